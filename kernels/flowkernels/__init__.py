@@ -1,0 +1,1 @@
+"""Compiled tensor kernels and a dataflow runtime."""

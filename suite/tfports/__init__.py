@@ -1,0 +1,1 @@
+"""TensorFlow's core microbenchmarks, one module per family. NOTICE credits their authors."""
