@@ -1,1 +1,57 @@
-"""Compiled tensor kernels and a dataflow runtime."""
+"""Compiled tensor kernels and a dataflow runtime.
+
+Each name is imported on first use, so that one part does not pay for loading the others.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from flowkernels.bfloat16 import bfloat16_to_float32, round_to_bfloat16, truncate_to_bfloat16
+    from flowkernels.compression import compress_proto
+    from flowkernels.errors import InvalidArgumentError
+    from flowkernels.graph import Graph, Session
+    from flowkernels.protos import TensorProto
+    from flowkernels.shape import TensorShape
+    from flowkernels.splitting import split
+    from flowkernels.tensor import Tensor
+
+__all__ = [
+    "Graph",
+    "InvalidArgumentError",
+    "Session",
+    "Tensor",
+    "TensorProto",
+    "TensorShape",
+    "bfloat16_to_float32",
+    "compress_proto",
+    "round_to_bfloat16",
+    "split",
+    "truncate_to_bfloat16",
+]
+
+_MODULE_OF = {
+    "Graph": "graph",
+    "InvalidArgumentError": "errors",
+    "Session": "graph",
+    "Tensor": "tensor",
+    "TensorProto": "protos",
+    "TensorShape": "shape",
+    "bfloat16_to_float32": "bfloat16",
+    "compress_proto": "compression",
+    "round_to_bfloat16": "bfloat16",
+    "split": "splitting",
+    "truncate_to_bfloat16": "bfloat16",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
