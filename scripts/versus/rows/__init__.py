@@ -1,0 +1,1 @@
+"""One module of comparisons a subject, each beside the C++ that it calls."""
