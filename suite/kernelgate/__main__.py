@@ -1,0 +1,5 @@
+"""`python -m kernelgate`."""
+
+from kernelgate.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""What a benchmark author sees: registration, arguments, State and the barrier."""

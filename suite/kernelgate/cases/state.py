@@ -1,0 +1,176 @@
+"""The object that a benchmark loops over and reports through."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NoReturn
+
+from kernelgate.cases.digest import digest_of
+from kernelgate.cases.meters import Meter
+
+
+@dataclass(frozen=True)
+class Counter:
+    """A value for `state.counters`. With a direction, `compare` gates it."""
+
+    value: float
+    better: Literal["lower", "higher"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.better not in ("lower", "higher", None):
+            raise ValueError(f'better must be "lower" or "higher", not {self.better!r}')
+
+
+# Neither is an Exception, so that a benchmark's own `except Exception` cannot hide them.
+class Skipped(BaseException):
+    """The case cannot run here."""
+
+
+class CheckFailed(BaseException):
+    """The case got a wrong answer, or misused its State."""
+
+
+@dataclass
+class Slice:
+    """A stretch of iterations that the harness asks for, and what measures it."""
+
+    iterations: int
+    meter: Meter
+    extra_work: Callable[[], object] | None = None
+    manual_seconds: float = 0.0
+
+
+@dataclass
+class Summary:
+    """What a case said about itself."""
+
+    looped: bool = False
+    finished: bool = False
+    label: str = ""
+    items: float | None = None
+    size_bytes: float | None = None
+    output_digest: str = ""
+    counters: dict[str, float | Counter] = field(default_factory=dict)
+
+
+class State:
+    """Drives one case. The harness makes it; a benchmark receives it.
+
+    Code before the loop is set-up and code after it checks the answer; neither is timed.
+    """
+
+    def __init__(
+        self,
+        slices: Iterable[Slice],
+        summary: Summary,
+        args: tuple[Any, ...] = (),
+        *,
+        verifying: bool = True,
+        manual_time: bool = False,
+    ) -> None:
+        self._slices = slices
+        self._summary = summary
+        self._args = args
+        self._verifying = verifying
+        self._manual_time = manual_time
+        self._iterations = 0
+        self._slice: Slice | None = None
+        self._paused = False
+
+    def __iter__(self) -> Iterator[None]:
+        # Chained C iterators: no Python code runs between the iterations of a slice.
+        return itertools.chain.from_iterable(
+            itertools.repeat(None, count) for count in self.batches()
+        )
+
+    def batches(self) -> Iterator[int]:
+        """Yield iteration counts, for a compiled loop that runs that many itself."""
+        if self._summary.looped:
+            raise CheckFailed("a case may loop over its state only once")
+        self._summary.looped = True
+        for piece in self._slices:
+            self._slice = piece
+            self._iterations += piece.iterations
+            piece.meter.start()
+            yield piece.iterations
+            if self._paused:
+                self.resume_timing()
+            if piece.extra_work is not None:
+                piece.extra_work()
+            piece.meter.stop()
+            self._slice = None
+        self._summary.finished = True
+
+    def range(self, index: int = 0) -> Any:
+        """The case's argument at `index`."""
+        if not 0 <= index < len(self._args):
+            raise CheckFailed(f"state.range({index}): the case has {len(self._args)} argument(s)")
+        return self._args[index]
+
+    @property
+    def iterations(self) -> int:
+        """How many iterations have run, the warm-up included."""
+        return self._iterations
+
+    @property
+    def verifying(self) -> bool:
+        """True in one process of each side: guard a costly check or output with it."""
+        return self._verifying
+
+    @property
+    def counters(self) -> dict[str, float | Counter]:
+        """Numbers to record beside the time, by name."""
+        return self._summary.counters
+
+    def pause_timing(self) -> None:
+        """Stop the clock, for set-up that each iteration needs."""
+        if self._slice is None or self._paused:
+            raise CheckFailed("pause_timing belongs inside the loop, while the clock runs")
+        self._slice.meter.stop()
+        self._paused = True
+
+    def resume_timing(self) -> None:
+        if self._slice is None or not self._paused:
+            raise CheckFailed("resume_timing belongs inside the loop, after pause_timing")
+        self._paused = False
+        self._slice.meter.start()
+
+    def set_iteration_time(self, seconds: float) -> None:
+        """Report this iteration's (or batch's) time. Needs `manual_time=True`."""
+        if not self._manual_time:
+            raise CheckFailed("set_iteration_time needs @benchmark(manual_time=True)")
+        if self._slice is None:
+            raise CheckFailed("set_iteration_time belongs inside the loop")
+        self._slice.manual_seconds += float(seconds)
+
+    def set_label(self, label: str) -> None:
+        self._summary.label = str(label)
+
+    def set_items_processed(self, total: float) -> None:
+        """Items handled by all `iterations`; shown as a rate."""
+        self._summary.items = float(total)
+
+    def set_bytes_processed(self, total: float) -> None:
+        """Bytes handled by all `iterations`; shown as a rate."""
+        self._summary.size_bytes = float(total)
+
+    def skip(self, reason: str) -> NoReturn:
+        """End the case without a measurement."""
+        raise Skipped(reason)
+
+    def check(self, condition: object, message: str = "the answer is wrong") -> None:
+        """Fail the case unless `condition` holds."""
+        if not condition:
+            raise CheckFailed(f"check failed: {message}")
+
+    def output(self, value: object) -> None:
+        """Record the case's answer; `compare` fails if it differs from the baseline's.
+
+        It must not depend on the number of iterations. Several calls add up.
+        """
+        if self._slice is not None:
+            raise CheckFailed("call state.output after the loop: digesting would be timed")
+        if self._verifying:
+            joined = self._summary.output_digest.encode() + digest_of(value)
+            self._summary.output_digest = hashlib.sha256(joined).hexdigest()[:32]

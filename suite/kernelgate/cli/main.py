@@ -1,0 +1,81 @@
+"""The `kernelgate` command: finds the subcommand, and turns errors into exit status 2."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+from kernelgate.errors import KernelgateError
+
+EXIT_ERROR = 2
+
+# Only the chosen command's module is imported, so that each starts quickly.
+_COMMANDS = {
+    "init": "give a project its settings, an example benchmark, nox sessions and a workflow",
+    "list": "print one case name a line",
+    "run": "measure the cases and write the results",
+    "baseline": "record the baseline",
+    "compare": "measure the working tree against a baseline, or judge two result files",
+    "show": "print any readable result file",
+    "convert": "rewrite any readable result file in another format",
+    "merge": "join the results or comparisons of shards",
+    "history": "find steps in a series of result files",
+    "bisect": "find the commit that slowed a case",
+    "profile": "write a flame graph of one case",
+    "calibrate": "measure this machine's false-alarm and detection rates",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    previous_handler = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        arguments = _parser(words[0] if words else "").parse_args(words)
+        status: int = arguments.execute(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as in `kernelgate list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (KernelgateError, OSError) as error:
+        print(f"kernelgate: error: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("kernelgate: interrupted", file=sys.stderr)
+    except Exception:
+        # A fault of ours. Python's own status for it is 1, which would read as a regression.
+        sys.excepthook(*sys.exc_info())
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
+    return EXIT_ERROR
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="kernelgate",
+        description="A benchmark regression gate for noisy machines.",
+        epilog="Exit status: 0 pass, 1 regression, 2 error, 3 inconclusive.",
+        allow_abbrev=False,
+    )
+    if chosen == "--version":
+        from importlib.metadata import version
+
+        parser.add_argument("--version", action="version", version=version("kernelgate"))
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(f"kernelgate.cli.commands.{name}")
+            module.add_arguments(command)
+            command.set_defaults(execute=module.execute)
+    return parser
+
+
+def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    raise KeyboardInterrupt

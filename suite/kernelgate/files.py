@@ -1,0 +1,56 @@
+"""Writes files so that a failure never costs what was there."""
+
+import os
+import secrets
+from pathlib import Path
+
+from kernelgate.errors import KernelgateError
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Replace `path` whole or not at all, making its folder if need be."""
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    try:
+        if _is_stream(path):
+            path.write_bytes(data)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        temporary = _temporary_beside(target)
+        try:
+            with temporary.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise KernelgateError(f"cannot write {path}: {error.strerror}") from error
+
+
+def require_writable(path: Path) -> None:
+    """Fail now, and not after minutes of measuring, if `path` cannot be written."""
+    try:
+        if path.is_dir():
+            raise KernelgateError(f"cannot write {path}: it is a folder; name a file")
+        if _is_stream(path):
+            return
+        # Probe the nearest thing that exists, so that nothing is left behind.
+        target = path.resolve()
+        while not target.parent.exists():
+            target = target.parent
+        probe = _temporary_beside(target)
+        probe.touch(exist_ok=False)
+        probe.unlink()
+    except OSError as error:
+        raise KernelgateError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/stdout, which a rename would destroy."""
+    return path.is_char_device() or path.is_fifo() or str(path) in ("/dev/stdout", "/dev/stderr")
+
+
+def _temporary_beside(path: Path) -> Path:
+    return path.with_name(f".kernelgate-{secrets.token_hex(8)}.tmp")

@@ -1,0 +1,1 @@
+"""The flows behind the commands: they join measuring, replay and judging."""

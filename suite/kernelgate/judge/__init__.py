@@ -1,0 +1,1 @@
+"""Statistics, verdicts, policy and change points, all as pure functions."""

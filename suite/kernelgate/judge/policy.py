@@ -1,0 +1,79 @@
+"""A project's rules for judging: thresholds, renames, removals and waivers."""
+
+import datetime
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+DEFAULT_THRESHOLD = 0.05
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """Accepts a regression of the matching cases, through the day `expires`."""
+
+    pattern: str
+    reason: str
+    expires: datetime.date
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Patterns are searched for in case names; renames and removals give whole names."""
+
+    threshold: float = DEFAULT_THRESHOLD
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    renames: Mapping[str, str] = field(default_factory=dict)
+    removed: tuple[str, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+
+    def threshold_for(self, name: str) -> float:
+        """That of the first pattern that matches."""
+        for pattern, threshold in self.thresholds.items():
+            if re.search(pattern, name):
+                return threshold
+        return self.threshold
+
+    def current_name(self, name: str) -> str:
+        """Follow renames of the case, or of its family, to today's name."""
+        for _ in self.renames:  # bounded, should the renames form a circle
+            old = next((part for part in _families(name) if part in self.renames), None)
+            if old is None:
+                break
+            name = self.renames[old] + name[len(old) :]
+        return name
+
+    def is_removed(self, name: str) -> bool:
+        return any(part in self.removed for part in _families(name))
+
+    def waiver_for(self, name: str, today: datetime.date) -> Waiver | None:
+        in_force = (waiver for waiver in self.waivers if today <= waiver.expires)
+        return next((waiver for waiver in in_force if re.search(waiver.pattern, name)), None)
+
+    def expired(self, today: datetime.date) -> list[str]:
+        return [
+            f"The waiver for {waiver.pattern!r} expired on {waiver.expires}: {waiver.reason}"
+            for waiver in self.waivers
+            if waiver.expires < today
+        ]
+
+    def unused(self, names: Collection[str]) -> list[str]:
+        """A sentence for each rule that applies to none of `names`."""
+        families = {part for name in names for part in _families(name)}
+        patterns = [("threshold", pattern) for pattern in self.thresholds]
+        patterns += [("waiver", waiver.pattern) for waiver in self.waivers]
+        idle = [rule for rule in patterns if not any(re.search(rule[1], name) for name in names)]
+        # A rename stays useful after the baseline has moved on: history still follows it.
+        idle += [
+            ("rename", old)
+            for old in self.renames
+            if old not in families and self.current_name(old) not in families
+        ]
+        idle += [("removal", name) for name in self.removed if name not in families]
+        return [f"The {kind} for {subject!r} matches no case." for kind, subject in idle]
+
+
+def _families(name: str) -> list[str]:
+    """`a/1/2`, then `a/1`, then `a`."""
+    parts = name.split("/")
+    return ["/".join(parts[:length]) for length in range(len(parts), 0, -1)]

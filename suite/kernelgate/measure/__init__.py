@@ -1,0 +1,1 @@
+"""Runs cases in fresh worker processes and turns their slices into results."""

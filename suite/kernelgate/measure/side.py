@@ -1,0 +1,21 @@
+"""One version of the code under test, ready to run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelgate.results.model import SourceIdentity
+
+
+@dataclass(frozen=True)
+class Side:
+    """Workers run in the project's folder, and import the measured code from `root`."""
+
+    label: str  # for a reader: "working tree", "commit 1a2b3c4"
+    python: Path
+    root: Path  # the project's folder, or an export with the same layout
+    identity: SourceIdentity  # its `suites` and `sources` say what to import
+    # For compiled code and bytecode. Named by a hash of all measured sources, because numba
+    # does not notice an edit to a callee in another file.
+    cache_folder: Path
+    # Holds the project as built and installed, if it is: sources are then imported from here.
+    installed: Path | None = None

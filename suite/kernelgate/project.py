@@ -1,0 +1,47 @@
+"""A project's settings, as `[tool.kernelgate]` and the command line give them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelgate.errors import KernelgateError
+from kernelgate.judge.policy import Policy
+
+DEFAULT_TIMEOUT_SECONDS = 300.0
+
+
+@dataclass(frozen=True)
+class LoggedBenchmark:
+    """A program that times itself, and is run whole."""
+
+    name: str
+    target: str  # a POSIX path relative to the project
+    type: str  # "python_benchmark" or "cpp_microbenchmark"
+    filter: str = ".."
+    tags: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    build: tuple[str, ...] = ()  # a command's words, run in the project's folder
+    requires_gpu: bool = False
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path  # absolute; the folder of pyproject.toml
+    # Each is a POSIX path relative to the root. A suite that lies outside the project is an
+    # absolute path or the name of an installed module, and is not replayed.
+    suites: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    build: bool = False  # build and install each side, for compiled extensions
+    logged: tuple[LoggedBenchmark, ...] = ()
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    policy: Policy = field(default_factory=Policy)
+
+    def state_folder(self) -> Path:
+        """`.kernelgate/`, made on first use and ignored by git."""
+        folder = self.root / ".kernelgate"
+        try:
+            folder.mkdir(exist_ok=True)
+            if not (folder / ".gitignore").exists():
+                (folder / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise KernelgateError(f"cannot write to {folder}: {error.strerror}") from error
+        return folder

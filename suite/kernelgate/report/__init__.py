@@ -1,0 +1,1 @@
+"""Renders results and comparisons as text; writes and prints nothing."""

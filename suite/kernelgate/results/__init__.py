@@ -1,0 +1,1 @@
+"""The result model, our result files, and one reader for each foreign format."""
