@@ -1,6 +1,5 @@
 """Stops the compiler from deleting or hoisting the work of a compiled benchmark loop."""
 
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 from llvmlite import ir
@@ -35,5 +34,8 @@ def _escape(typing_context: Any, value_type: Any) -> Any:
 
 
 @overload(do_not_optimize, jit_options={"forceinline": True})
-def _compiled(value: Any) -> Callable[[Any], Any]:
-    return lambda value: _escape(value)
+def _compiled(value: Any) -> Any:
+    def escape(value: Any) -> Any:
+        return _escape(value)
+
+    return escape
