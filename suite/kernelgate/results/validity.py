@@ -1,0 +1,62 @@
+"""The rules that every case obeys, whichever reader made it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from kernelgate.errors import KernelgateError
+from kernelgate.results.model import CaseResult, Status
+
+# Far outside any real time, yet products and ratios of such times cannot overflow.
+_SHORTEST_SECONDS = 1e-100
+_LONGEST_SECONDS = 1e100
+
+
+def is_time(seconds: float) -> bool:
+    return _SHORTEST_SECONDS < seconds < _LONGEST_SECONDS
+
+
+def first_invalid(times: Sequence[float]) -> float | None:
+    """The first value that cannot be a time, if there is one."""
+    # min() may pass over a NaN, but the sum cannot.
+    if not times or (min(times) > _SHORTEST_SECONDS and sum(times) < _LONGEST_SECONDS):
+        return None
+    return next((seconds for seconds in times if not is_time(seconds)), None)
+
+
+def checked(case: CaseResult) -> CaseResult:
+    """The case itself, or an error if it claims a time that is NaN, zero or negative."""
+    if case.status is not Status.TIMED:
+        return case
+    if case.wall_seconds is None:
+        return _failed(case, "no time was recorded")
+    for times in (*case.samples, (case.wall_seconds,)):
+        if (invalid := first_invalid(times)) is not None:
+            return _failed(case, f"a time of {invalid:g} s is not a measurement")
+    return case
+
+
+def by_name(cases: Iterable[CaseResult]) -> dict[str, CaseResult]:
+    named: dict[str, CaseResult] = {}
+    for case in cases:
+        if not case.name:
+            raise KernelgateError(f"case number {len(named) + 1} has no name")
+        if case.name in named:
+            raise KernelgateError(f"two cases are named {case.name!r}; rename or remove one")
+        named[case.name] = checked(case)
+    return named
+
+
+def median(values: Sequence[float]) -> float:
+    """NaN if any value is. Unlike `statistics`, this costs no 10 ms import."""
+    if any(map(math.isnan, values)):
+        return math.nan
+    ordered = sorted(values)
+    middle = len(ordered) // 2
+    return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
+
+
+def _failed(case: CaseResult, message: str) -> CaseResult:
+    return replace(
+        case, status=Status.ERROR, message=message, wall_seconds=None, samples=(), paired=None
+    )
