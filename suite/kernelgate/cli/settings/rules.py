@@ -1,0 +1,84 @@
+"""The settings that make up a Policy: thresholds, renames, removals and waivers."""
+
+import contextlib
+import datetime
+import re
+
+from kernelgate.cli.settings.table import Table
+from kernelgate.errors import KernelgateError
+from kernelgate.judge.policy import DEFAULT_THRESHOLD, Policy, Waiver
+
+POLICY_KEYS = ("threshold", "thresholds", "renames", "removed", "waivers")
+
+
+def read_policy(table: Table) -> Policy:
+    thresholds = table.table("thresholds")
+    return Policy(
+        threshold=parse_threshold(
+            table.values.get("threshold", DEFAULT_THRESHOLD), table.place_of("threshold")
+        ),
+        thresholds={
+            thresholds.pattern(pattern, pattern): parse_threshold(
+                value, thresholds.place_of(pattern)
+            )
+            for pattern, value in _flat(thresholds).values.items()
+        },
+        renames=_renames(_flat(table.table("renames"))),
+        removed=table.texts("removed"),
+        waivers=tuple(map(_waiver, table.tables("waivers"))),
+    )
+
+
+def parse_threshold(value: object, place: str) -> float:
+    """The fraction that "5%" or 0.05 stands for. `place` names the key or option in errors."""
+    text = f"{value:.12f}" if isinstance(value, float) else str(value)
+    match = re.fullmatch(r"\s*(\d{1,9}(?:\.\d*)?|\.\d+)\s*(%?)\s*", text, re.ASCII)
+    if not match or float(match[1]) == 0:
+        raise KernelgateError(
+            f'{place}: expected a threshold above zero, as "2.5%" or 0.025, not {value!r}'
+        )
+    number = float(match[1])
+    if match[2]:
+        return number / 100
+    if number >= 1:
+        raise KernelgateError(
+            f'{place}: {value} is ambiguous; write a percentage, as "{number:g}%", '
+            "or a fraction below 1"
+        )
+    return number
+
+
+def _flat(table: Table) -> Table:
+    for key, value in table.values.items():
+        if isinstance(value, dict):  # which is how TOML reads Class.method = "..."
+            raise table.error(key, "put a name that holds a dot in quotes")
+    return table
+
+
+def _renames(table: Table) -> dict[str, str]:
+    renames = {old: table.text(old) for old in table.values}
+    for old, name in renames.items():
+        for _ in renames:
+            if name == old:
+                raise table.error(old, "is renamed back to itself; keep only the latest rename")
+            name = renames.get(name, name)
+    return renames
+
+
+def _waiver(table: Table) -> Waiver:
+    table.refuse_unknown_keys(("pattern", "reason", "expires"))
+    pattern = table.pattern("pattern", table.text("pattern"))
+    return Waiver(pattern, table.text("reason"), _expiry(table))
+
+
+def _expiry(table: Table) -> datetime.date:
+    value = table.values.get("expires")
+    if isinstance(value, datetime.datetime):
+        return value.date()
+    if isinstance(value, datetime.date):
+        return value
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            return datetime.date.fromisoformat(value)
+    found = "is missing" if value is None else f"{value!r} is not a date"
+    raise table.error("expires", f"{found}; give the waiver's last day as YYYY-MM-DD")
