@@ -25,10 +25,8 @@ class Stopwatch:
         self._cpu_clock = cpu_clock
         self.wall_ns = 0
         self.cpu_ns = 0
-        self.starts = 0
 
     def start(self) -> None:
-        self.starts += 1
         # The CPU clock is a system call, so it is read outside the wall clock's span.
         self.cpu_ns -= self._cpu_clock()
         self.wall_ns -= self._wall_clock()

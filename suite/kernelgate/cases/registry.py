@@ -72,6 +72,8 @@ class Registry:
                 f"{case.place}: a case name must be one line of text, not {case.name!r}"
             )
         if earlier := self.cases.get(case.name):
+            if _is_same_file_imported_again(earlier, case):
+                return
             raise RegistrationError(
                 f"two cases are named {case.name!r}: {earlier.place} and {case.place}; rename one"
             )
@@ -89,6 +91,15 @@ class Registry:
 
 
 REGISTRY = Registry()
+
+
+def _is_same_file_imported_again(first: Case, second: Case) -> bool:
+    """In a folder without `__init__.py`, a file is both `benches.sorting` and `sorting`."""
+    one, other = (
+        getattr(getattr(case, "body", None), "__module__", "") for case in (first, second)
+    )
+    same_stem = one.rpartition(".")[2] == other.rpartition(".")[2]
+    return first.place == second.place and one != other and same_stem
 
 
 def _is_one_line_of_text(name: str) -> bool:

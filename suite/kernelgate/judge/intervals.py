@@ -1,0 +1,123 @@
+"""Estimates of a log-ratio, the intervals around them, and the verdict of an interval."""
+
+import functools
+import itertools
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernelgate.judge.model import Verdict
+from kernelgate.results.model import Interval
+
+# Each look's interval is 99%, so that the one at which measuring stops still covers 95%.
+_MISS_RATE = 0.01
+# One process's samples share its luck, so they count as no more than this many runs.
+_RUNS_IN_ONE_PROCESS = 5
+_MAD_TO_DEVIATION = 1.4826
+_LARGEST_LOG = 700.0  # exp() overflows a little above
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """The logarithm of new over old."""
+
+    center: float
+    error: float
+    degrees_of_freedom: int
+
+
+def within_pair(old_slices: Sequence[float], new_slices: Sequence[float]) -> float:
+    """Reduce a pair of processes to one log-ratio, from slices that ran next to each other.
+
+    This is the Hodges-Lehmann estimate: as deaf to a few disturbed slices as the median, but
+    steady when going first and going second give two clusters.
+    """
+    logs = [math.log(new) - math.log(old) for old, new in zip(old_slices, new_slices, strict=False)]
+    return statistics.median(
+        (one + other) / 2 for one, other in itertools.combinations_with_replacement(logs, 2)
+    )
+
+
+def across_pairs(log_ratios: Sequence[float]) -> Estimate:
+    """Tukey and McLaughlin's trimmed mean, dropping an eighth at each end. Needs two pairs."""
+    return _trimmed(log_ratios, len(log_ratios) // 8)
+
+
+def across_runs(
+    old_groups: Sequence[Sequence[float]], new_groups: Sequence[Sequence[float]], center: float
+) -> Estimate:
+    """For sides measured apart, each with two or more samples, grouped by process."""
+    old, new = _of_one_side(old_groups), _of_one_side(new_groups)
+    degrees_of_freedom = old.degrees_of_freedom + new.degrees_of_freedom
+    return Estimate(center, math.hypot(old.error, new.error), degrees_of_freedom)
+
+
+def interval_of(
+    estimate: Estimate,
+    threshold: float,
+    false_alarm_rate: float,
+    drift: tuple[float, float] = (0.0, 0.0),
+) -> Interval:
+    """A 99% interval, held back from claiming a change that chance could explain.
+
+    It lies beyond the threshold only if the estimate also differs from no change at
+    `false_alarm_rate`, this case's share of the whole suite's. `drift` is the least and the most
+    that the machine may have added to the log-ratio.
+    """
+    center, error, degrees = estimate.center, estimate.error, estimate.degrees_of_freedom
+    least, most = center - drift[1], center - drift[0]
+    reach = error * _t_quantile(degrees, _MISS_RATE / 2)
+    low, high = least - reach, most + reach
+    limit = math.log1p(threshold)
+    if low > limit or high < -limit:
+        chance = error * _t_quantile(degrees, false_alarm_rate)
+        if low > limit and least <= chance:
+            low = least - chance + limit
+        if high < -limit and most >= -chance:
+            high = most + chance - limit
+    return Interval(ratio_of(center), ratio_of(low), ratio_of(high))
+
+
+def verdict_of(interval: Interval, threshold: float) -> Verdict:
+    limit = 1 + threshold
+    if interval.low > limit:
+        return Verdict.REGRESSED
+    if interval.high < 1 / limit:
+        return Verdict.IMPROVED
+    if interval.low >= 1 / limit and interval.high <= limit:
+        return Verdict.UNCHANGED
+    return Verdict.INCONCLUSIVE
+
+
+def ratio_of(log_ratio: float) -> float:
+    return math.exp(max(-_LARGEST_LOG, min(_LARGEST_LOG, log_ratio)))
+
+
+def _of_one_side(groups: Sequence[Sequence[float]]) -> Estimate:
+    if len(groups) > 1:
+        logs = [math.log(statistics.median(group)) for group in groups]
+        return _trimmed(logs, len(logs) // 5)
+    logs = [math.log(sample) for sample in groups[0]]
+    if len(logs) < _RUNS_IN_ONE_PROCESS:
+        return _trimmed(logs, 0)
+    middle = statistics.median(logs)
+    deviation = _MAD_TO_DEVIATION * statistics.median([abs(log - middle) for log in logs])
+    return Estimate(middle, deviation / math.sqrt(_RUNS_IN_ONE_PROCESS), len(logs) - 1)
+
+
+def _trimmed(values: Sequence[float], dropped_each_end: int) -> Estimate:
+    ordered = sorted(values)
+    kept = ordered[dropped_each_end : len(ordered) - dropped_each_end]
+    winsorised = kept + [kept[0], kept[-1]] * dropped_each_end
+    mean = math.fsum(winsorised) / len(winsorised)
+    squares = math.fsum([(value - mean) ** 2 for value in winsorised])
+    error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
+    return Estimate(math.fsum(kept) / len(kept), error, len(kept) - 1)
+
+
+@functools.cache
+def _t_quantile(degrees_of_freedom: int, upper_tail: float) -> float:
+    from scipy.special import stdtrit  # slow to import, and some comparisons never need it
+
+    return -float(stdtrit(degrees_of_freedom, upper_tail))

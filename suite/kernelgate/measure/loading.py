@@ -1,0 +1,134 @@
+"""Imports a side's suites into a worker. Standard library only."""
+
+import importlib
+import importlib.machinery as machinery
+import importlib.util
+import os
+import pkgutil
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import CodeType
+
+from kernelgate.cases.registry import REGISTRY, Case
+from kernelgate.measure import layout
+
+_HARNESS = Path(__file__).parent.parent
+
+
+def load_suites(
+    root: Path, import_path: Iterable[str], suites: Iterable[str], bytecode: Path
+) -> dict[str, Case]:
+    """Import each suite (a path below `root`, or a module's name) and return all cases."""
+    _keep_bytecode_out_of(root, bytecode)
+    sys.path[:0] = import_path
+    for suite in suites:
+        if (root / suite).exists():
+            _import_path(root, root / suite)
+        else:
+            _import_module(suite)
+    return REGISTRY.collect()
+
+
+class ImportLog:
+    """Tells the driver where modules came from, so that it can prove which code ran."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._libraries = _library_folders()
+        self._harness = os.path.join(_HARNESS, "")
+
+    def news(self) -> list[tuple[str, str, bool]]:
+        """(Name, file, whether it is installed) for modules not yet reported."""
+        fresh = sys.modules.keys() - self._seen
+        self._seen |= fresh
+        modules = []
+        for name in fresh:
+            try:  # past `__getattr__` and `__getattribute__`, which would wake a lazy module
+                file = object.__getattribute__(sys.modules[name], "__dict__").get("__file__")
+            except (AttributeError, KeyError):
+                continue
+            if not isinstance(file, str) or not os.path.isabs(file):
+                continue
+            if not file.startswith(self._libraries):
+                if not file.startswith(self._harness):
+                    modules.append((name, file, False))
+            elif "." not in name:
+                modules.append((name, file, True))
+        return modules
+
+
+def _library_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return tuple(os.path.join(folder, "") for folder in folders)
+
+
+def _keep_bytecode_out_of(root: Path, bytecode: Path) -> None:
+    """Leave no `__pycache__` in a checkout, and never trust one that is there."""
+    libraries = _library_folders()
+
+    class Loader(machinery.SourceFileLoader):
+        def get_code(self, fullname: str) -> CodeType | None:
+            usual, sys.pycache_prefix = sys.pycache_prefix, str(bytecode)
+            try:
+                return super().get_code(fullname)
+            finally:
+                sys.pycache_prefix = usual
+
+    def find_in(entry: str) -> machinery.FileFinder:
+        folder = Path(entry)
+        installed = os.path.join(entry, "").startswith(libraries)
+        if installed or not folder.is_relative_to(root) or not folder.is_dir():
+            raise ImportError
+        return machinery.FileFinder(
+            entry,
+            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+            (Loader, machinery.SOURCE_SUFFIXES),
+        )
+
+    sys.path_hooks.insert(0, find_in)
+    sys.path_importer_cache.clear()
+
+
+def _import_module(name: str) -> None:
+    module = importlib.import_module(name)
+    for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if child.name != "__main__":
+            _import_module(f"{name}.{child.name}")
+
+
+def _import_path(root: Path, path: Path) -> None:
+    base = layout.top_level(root, path).parent
+    for file in _python_files(path):
+        parts = file.relative_to(base).with_suffix("").parts
+        name = ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
+        if _leads_to(name, file):
+            importlib.import_module(name)
+        else:  # the name has a dot in it, or belongs to another module
+            alias = "suite_" + "_".join(parts).replace(".", "_")
+            spec = importlib.util.spec_from_file_location(alias, file)
+            assert spec is not None
+            sys.modules[alias] = module = importlib.util.module_from_spec(spec)
+            exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), module.__dict__)
+
+
+def _python_files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+    elif not (path / "pyvenv.cfg").exists():
+        for child in sorted(path.iterdir()):
+            wanted = child.is_dir() or (child.suffix == ".py" and child.stem != "__main__")
+            if wanted and not child.name.startswith("."):
+                yield from _python_files(child)
+
+
+def _leads_to(name: str, file: Path) -> bool:
+    try:
+        spec = importlib.util.find_spec(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # a package of the suite failed to import something
+        return False
+    return spec is not None and spec.origin == str(file)

@@ -1,0 +1,65 @@
+"""Proves which code a worker ran. A comparison of the new code with itself always passes."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from kernelgate.errors import KernelgateError
+from kernelgate.measure import layout
+from kernelgate.measure.side import Side
+
+
+class Provenance:
+    """Checks each module that the workers of one side import."""
+
+    def __init__(self, side: Side, project_root: Path) -> None:
+        self._side = side
+        self._project_root = project_root.resolve()
+        self._root = side.root.resolve()
+        self._homes = [self._root / path for path in side.identity.trees]
+        self._homes += [side.installed.resolve()] if side.installed else []
+        self._measured_names = _top_level_names(side)
+        self._checked: set[str] = set()
+        self.libraries: set[str] = set()
+        # Files of the project that `suites` and `sources` leave out, so replay cannot cover them.
+        self.unlisted: set[str] = set()
+
+    def check(self, modules: Iterable[Sequence[Any]]) -> None:
+        for name, file, installed in modules:
+            if file not in self._checked:
+                self._check(name.partition(".")[0], file, installed)
+                self._checked.add(file)
+
+    def _check(self, package: str, file: str, installed: bool) -> None:
+        # A link inside the measured code is covered only if its target is.
+        path = Path(file) if installed else Path(os.path.realpath(file))
+        if any(path.is_relative_to(home) for home in self._homes):
+            return
+        if package in self._measured_names and not Path(file).is_relative_to(self._side.root):
+            raise KernelgateError(
+                f"{self._side.label}: {package} was imported from {file}, not from "
+                f"{self._side.root}, so the wrong code would be measured. Remove what imports it "
+                "first or changes sys.path: a .pth file, sitecustomize, or the suite itself."
+            )
+        if not installed:
+            for root in (self._root, self._project_root):
+                if path.is_relative_to(root):
+                    if ".kernelgate" not in path.relative_to(root).parts:
+                        top = layout.top_level(root, path)
+                        self.unlisted.add(top.relative_to(root).as_posix())
+                    return
+        self.libraries.add(package)
+
+
+def _top_level_names(side: Side) -> set[str]:
+    """The importable names that must come from the side's own sources."""
+    names = set()
+    for source in side.identity.sources:
+        top = layout.top_level(side.root, side.root / source)
+        plain_folder = top.is_dir() and not layout.is_package(top)
+        for path in top.iterdir() if plain_folder else [top]:
+            # In a plain folder, a file may share its name with a library by chance.
+            if layout.is_package(path) or (path.suffix == ".py" and not plain_folder):
+                names.add(path.stem)
+    return names

@@ -1,0 +1,212 @@
+"""Runs rounds: in each, one fresh worker a side goes through the cases in a shuffled order."""
+
+import dataclasses
+import random
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from kernelgate.measure import logged, observations, sampling, scheduling
+from kernelgate.measure.client import Listing, Worker
+from kernelgate.measure.controls import CONTROLS
+from kernelgate.measure.provenance import Provenance
+from kernelgate.measure.sampling import Conditions, Sampler
+from kernelgate.measure.side import Side
+from kernelgate.project import Project
+from kernelgate.results.model import CaseResult, Status
+
+ROUNDS = 6
+_WEIGHED_ROUNDS = 3
+_CASES_BETWEEN_CONTROLS = 40
+_SELF_TIMED_CALLS = 4
+
+
+@dataclass(frozen=True)
+class Task:
+    """One case as each side lists it; None where a side is not to run it."""
+
+    name: str
+    listings: tuple[Listing | None, ...]
+    slowdown: float = 0.0  # extra work for the last side, in calibration
+
+
+class Crew:
+    """One side's current worker, and what all its workers have measured."""
+
+    def __init__(self, side: Side, project: Project) -> None:
+        self.side = side
+        self.provenance = Provenance(side, project.root)
+        self.controls: dict[str, list[float]] = defaultdict(list)
+        self._project = project
+        self._worker: Worker | None = None
+        # By task, then by the name that it reported, then by round.
+        self.seen: dict[str, dict[str, dict[int, CaseResult]]] = defaultdict(dict)
+
+    def worker(self, seed: int) -> Worker:
+        if self._worker is None or not self._worker.alive:
+            self._worker = Worker(self.side, self._project, self.provenance, seed)
+        return self._worker
+
+    def dismiss(self, *, politely: bool) -> None:
+        if self._worker is not None:
+            self._worker.close(politely=politely)
+
+    def results(self, task_name: str) -> dict[str, CaseResult]:
+        return {
+            name: observations.combine(list(by_round.values()))
+            for name, by_round in self.seen[task_name].items()
+        }
+
+    def has_given_up(self, task_name: str) -> bool:
+        """Whether all that the task reported has failed or been skipped."""
+        ended = (Status.ERROR, Status.SKIPPED)
+        reported = self.seen[task_name].values()
+        return bool(reported) and all(
+            any(result.status in ended for result in by_round.values()) for by_round in reported
+        )
+
+
+class Rounds:
+    """Measures one side, or two side by side. Leaving the `with` block ends every worker."""
+
+    def __init__(
+        self, project: Project, sides: Sequence[Side], clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.crews = [Crew(side, project) for side in sides]
+        self.completed = 0
+        self._project = project
+        self._logged = {benchmark.name: benchmark for benchmark in project.logged}
+        self._clock = clock
+        self._random = random.Random()
+        self._cores = scheduling.allowed_cores()
+        self._seed = self._random.randrange(1, 1 << 32)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *details: object) -> None:
+        for crew in self.crews:
+            crew.dismiss(politely=error_type is None)
+
+    def discover(self) -> list[dict[str, Listing]]:
+        """Each side's cases. The workers that list them go on to run the first round."""
+        programs = {
+            name: Listing(name, benchmark.tags, threads="all", self_timed=True)
+            for name, benchmark in self._logged.items()
+        }
+        return [{**worker.listings(), **programs} for worker in self._workers()]
+
+    def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
+        """Run one round, yielding each task once it is measured."""
+        controls = [Task(name, (Listing(name),) * len(self.crews)) for name in CONTROLS]
+        repeats = 1 + len(tasks) // _CASES_BETWEEN_CONTROLS if self.completed < ROUNDS else 0
+        order = [(task, False) for task in tasks] + [(task, True) for task in controls * repeats]
+        self._random.shuffle(order)
+        control_seconds = defaultdict(list)
+        for task, is_control in order:
+            if not is_control:
+                self._measure(task)
+                yield task
+                continue
+            # The last side is the one whose results are stored.
+            sampler = Sampler(self._workers()[-1], task.name)
+            sampling.sample([sampler], Conditions(self._cores, threads=1, control=True))
+            control_seconds[task.name] += sampler.wall_seconds
+        for name, seconds in control_seconds.items():
+            self.crews[-1].controls[name] += [statistics.median(seconds)] if seconds else []
+        for crew in self.crews:
+            crew.dismiss(politely=True)
+        self.completed += 1
+        self._seed = self._random.randrange(1, 1 << 32)
+        self._cores = [*self._cores[1:], self._cores[0]]  # one core may have a worse neighbour
+
+    def _workers(self) -> list[Worker]:
+        workers = [crew.worker(self._seed) for crew in self.crews]
+        for worker in workers:  # all start before any is waited for
+            worker.listings()
+        return workers
+
+    def _measure(self, task: Task) -> None:
+        parts = [
+            (crew, listing)
+            for crew, listing in zip(self.crews, task.listings, strict=True)
+            if listing is not None and not crew.has_given_up(task.name)
+        ]
+        if not parts:
+            return
+        declared = parts[-1][1].threads
+        threads = len(self._cores) if declared == "all" else min(declared, len(self._cores))
+        if self.completed % 2:
+            parts.reverse()
+        self._workers()
+        began = self._clock()
+        if task.name in self._logged:
+            measured = [self._run_program(task.name, crew.side) for crew, _ in parts]
+        else:
+            measured = self._run_case(task, parts, threads)
+        cost_seconds = (self._clock() - began) / len(parts)
+        for (crew, listing), results in zip(parts, measured, strict=True):
+            for result in results:
+                crew.seen[task.name].setdefault(result.name, {})[self.completed] = (
+                    dataclasses.replace(
+                        result,
+                        cost_seconds=cost_seconds / len(results),
+                        version=listing.version,
+                        threads=threads,
+                        tags=listing.tags,
+                        selector="" if result.name == listing.name else listing.name,
+                    )
+                )
+
+    def _run_program(self, name: str, side: Side) -> list[CaseResult]:
+        benchmark, limit_seconds = self._logged[name], self._project.timeout_seconds
+        logged.build_logged(benchmark, side, limit_seconds)
+        return list(logged.run_logged(benchmark, side, limit_seconds).values())
+
+    def _run_case(
+        self, task: Task, parts: Sequence[tuple[Crew, Listing]], threads: int
+    ) -> list[list[CaseResult]]:
+        conditions = Conditions(
+            self._cores,
+            threads,
+            verifying=self.completed == 0,
+            weighing=self.completed < _WEIGHED_ROUNDS,
+        )
+        samplers = [
+            Sampler(
+                crew.worker(self._seed),
+                listing.name,
+                slowdown=task.slowdown if crew is self.crews[-1] else 0.0,
+            )
+            for crew, listing in parts
+        ]
+        if any(listing.self_timed for _, listing in parts):
+            return self._call_in_turn(samplers, conditions)
+        sampling.sample(samplers, conditions)
+        return [observations.results_of(sampler) for sampler in samplers]
+
+    def _call_in_turn(
+        self, samplers: Sequence[Sampler], conditions: Conditions
+    ) -> list[list[CaseResult]]:
+        """For a case that times itself, a whole call stands for a slice."""
+        calls: list[Mapping[str, list[CaseResult]]] = [defaultdict(list) for _ in samplers]
+        turns = list(zip(samplers, calls, strict=True))
+        end = self._clock() + len(samplers) * sampling.CASE_NS / 1e9
+        for _ in range(_SELF_TIMED_CALLS):
+            for sampler, by_name in turns:
+                sampling.sample([sampler], conditions)
+                for result in observations.results_of(sampler):
+                    by_name[result.name].append(result)
+            ended = any(s.ending is None or s.ending["kind"] != "reports" for s in samplers)
+            if ended or self._clock() > end:
+                break
+            for sampler in samplers:
+                sampler.ending = None
+            turns.reverse()
+        return [
+            [observations.within_process(results) for results in by_name.values()]
+            for by_name in calls
+        ]

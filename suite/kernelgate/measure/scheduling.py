@@ -1,0 +1,44 @@
+"""Every Linux-only call, each with a plain fallback. Standard library only."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+
+def allowed_cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def pin(pid: int, cores: Collection[int]) -> None:
+    """Confine every thread of a process to `cores`, where the system can."""
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):  # it may just have ended
+                os.sched_setaffinity(int(thread), cores)
+
+
+def descendants(pid: int) -> list[int]:
+    """Also those that left the process group; none, where the system cannot tell."""
+    children: list[int] = []
+    with contextlib.suppress(OSError):
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            children += map(int, listing.read_text().split())
+    return children + [member for child in children for member in descendants(child)]
+
+
+def queued_ns() -> int:
+    """How long the main thread has been ready to run while its core ran something else."""
+    descriptor = _scheduler_statistics()
+    return 0 if descriptor is None else int(os.pread(descriptor, 128, 0).split()[1])
+
+
+@functools.cache
+def _scheduler_statistics() -> int | None:
+    try:
+        return os.open("/proc/self/schedstat", os.O_RDONLY)
+    except OSError:
+        return None
