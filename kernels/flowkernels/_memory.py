@@ -1,0 +1,149 @@
+"""Raw memory for compiled code. Addresses are int64, and nothing here checks them."""
+
+import ctypes
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+WORD_BYTES = 8
+OWNER = types.MemInfoPointer(types.voidptr)  # numba's reference-counted handle; may be null
+
+_WORD = ir.IntType(64)
+
+
+def export(symbol: str, address: int) -> None:
+    """Name an address for compiled code. Unlike the address, the name can be cached on disk."""
+    binding.add_symbol(symbol, address)
+
+
+def c_function(symbol: str, function: Any, signature: Any) -> Any:
+    """A ctypes function or a callback, in the form that cached compiled code can call."""
+    pointer = getattr(function, "ctypes", function)
+    export(symbol, ctypes.cast(pointer, ctypes.c_void_p).value or 0)
+    return types.ExternalFunction(symbol, signature)
+
+
+@intrinsic(prefer_literal=True)
+def exported_address(typing_context: Any, symbol: Any) -> Any:
+    """The address that `export` gave this name."""
+    if not isinstance(symbol, types.StringLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        name = symbol.literal_value
+        variable = builder.module.globals.get(name)
+        return builder.ptrtoint(variable or ir.GlobalVariable(builder.module, _WORD, name), _WORD)
+
+    return types.int64(symbol), generate
+
+
+def _word_pointer(builder: Any, address: Any, index: Any) -> Any:
+    return builder.gep(builder.inttoptr(address, _WORD.as_pointer()), [index])
+
+
+@intrinsic
+def load(typing_context: Any, address: Any, index: Any) -> Any:
+    """Word `index` of the int64 array at `address`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_word_pointer(builder, *arguments))
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@intrinsic
+def store(typing_context: Any, address: Any, index: Any, value: Any) -> Any:
+    """Set word `index` of the int64 array at `address`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _word_pointer(builder, *arguments[:2]))
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def try_lock(typing_context: Any, address: Any, index: Any) -> Any:
+    """Set a lock word, and say whether it was clear."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        held = builder.atomic_rmw("xchg", _word_pointer(builder, *arguments), _WORD(1), "acquire")
+        return builder.icmp_unsigned("==", held, _WORD(0))
+
+    return types.boolean(types.int64, types.int64), generate
+
+
+@intrinsic
+def unlock(typing_context: Any, address: Any, index: Any) -> Any:
+    """Clear a lock word, publishing every earlier write."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store_atomic(_WORD(0), _word_pointer(builder, *arguments), "release", WORD_BYTES)
+
+    return types.void(types.int64, types.int64), generate
+
+
+@intrinsic
+def bit_length(typing_context: Any, value: Any) -> Any:
+    """`int.bit_length` of a number that is not negative."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sub(_WORD(64), builder.ctlz(arguments[0], cgutils.false_bit))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def copy_bytes(typing_context: Any, target: Any, source: Any, size_bytes: Any) -> Any:
+    """memcpy; a small constant size becomes plain loads and stores."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2]]
+        cgutils.raw_memcpy(builder, *pointers, arguments[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def address_of(typing_context: Any, source: Any) -> Any:
+    """Where the data of an array, of bytes or of an owner starts. This keeps nothing alive."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if source == OWNER:
+            return builder.ptrtoint(context.nrt.meminfo_data(builder, arguments[0]), _WORD)
+        array = context.make_array(source)(context, builder, arguments[0])
+        return builder.ptrtoint(array.data, _WORD)
+
+    return types.int64(source), generate
+
+
+@intrinsic
+def as_owner(typing_context: Any, block: Any) -> Any:
+    """Hand one reference to the MemInfo at `block` over to numba; 0 gives the null owner."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(OWNER))
+
+    return OWNER(types.int64), generate
+
+
+@intrinsic
+def as_bytes(typing_context: Any, block: Any, address: Any, size_bytes: Any) -> Any:
+    """A uint8 array at `address` that takes over one reference to the MemInfo at `block`."""
+    array_type = types.uint8[::1]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(array_type)(context, builder)
+        context.populate_array(
+            array,
+            data=builder.inttoptr(arguments[1], array.data.type),
+            shape=[arguments[2]],
+            strides=[_WORD(1)],
+            itemsize=_WORD(1),
+            meminfo=builder.inttoptr(arguments[0], array.meminfo.type),
+        )
+        return array._getvalue()
+
+    return array_type(types.int64, types.int64, types.int64), generate
