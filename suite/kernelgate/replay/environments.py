@@ -1,0 +1,169 @@
+"""Records which packages a run used, and brings back the versions that have since changed."""
+
+import os
+import platform
+import re
+import site
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from kernelgate.judge.model import Difference
+from kernelgate.measure.side import Side
+from kernelgate.project import Project
+from kernelgate.replay import store
+from kernelgate.replay.building import BuildFailed, built
+from kernelgate.replay.errors import EnvironmentUnavailable
+from kernelgate.replay.uv import UvFailed, run_uv
+
+__all__ = ["EnvironmentUnavailable", "changed_packages", "package_versions", "with_environment"]
+
+_HARNESS = "kernelgate"
+_NOT_INSTALLED = "not installed"
+_PYTHON = re.compile(r"(CPython|PyPy) (3\.[0-9]+\.[0-9]+(?:(?:a|b|rc)[0-9]+)?)")
+_OLDEST_PYTHON = Version("3.11.0")  # that today's worker runs on
+
+
+def package_versions(modules: Collection[str]) -> dict[str, str]:
+    """The versions of the distributions that provide `modules`, and of all that they require.
+
+    What was installed from a path or URL, as a project under test is, has no version that an
+    index could supply again, and is left out.
+    """
+    installed = {
+        name: distribution
+        for name, distribution in _distributions(sys.path).items()
+        if name != _HARNESS and distribution.read_text("direct_url.json") is None
+    }
+    tops = {module.partition(".")[0] for module in modules}
+    pending = [(name, "") for name, found in installed.items() if tops & _top_level_modules(found)]
+    seen = set(pending)
+    for name, extra in pending:
+        for requirement in _requirements(installed[name], extra):
+            required = canonicalize_name(requirement.name)
+            wanted = {(required, its_extra) for its_extra in ("", *requirement.extras)} - seen
+            if required in installed:
+                seen |= wanted
+                pending += wanted
+    return {name: installed[name].version for name in sorted({name for name, _ in seen})}
+
+
+def changed_packages(recorded: Mapping[str, str]) -> list[Difference]:
+    """The recorded packages that have another version today, or are gone."""
+    installed = _distributions(sys.path)
+    differences = []
+    for name, version in sorted(recorded.items()):
+        found = installed.get(canonicalize_name(name))
+        today = found.version if found else _NOT_INSTALLED
+        if today != version and canonicalize_name(name) != _HARNESS:
+            differences.append(Difference(name, version, today))
+    return differences
+
+
+def with_environment(
+    project: Project, side: Side, packages: Mapping[str, str], python: str | None
+) -> Side:
+    """`side`, set to run on the recorded `packages`, and on the recorded `python` if given.
+
+    On today's Python only the packages that changed are installed, ahead of today's others.
+    Neither argument is trusted: only names and versions reach uv, and nothing is built.
+    """
+    if python == f"{platform.python_implementation()} {platform.python_version()}":
+        python = None
+    if python is None:
+        interpreter, shared = sys.executable, _site_folders()
+        packages = {change.subject: change.old for change in changed_packages(packages)}
+        if not packages:
+            return side
+    else:
+        interpreter, shared = _python_request(python), []
+    pins = dict(_pin(name, version) for name, version in packages.items())
+    pins.pop(_HARNESS, None)
+    key = store.key_of([interpreter, sys.version, *shared, *map(str, sorted(pins.items()))])
+    create = partial(_create, project, interpreter, pins, shared)
+    try:
+        folder = store.obtain(project, store.Shelf.ENVIRONMENTS, key, create)
+        cache_key = store.key_of([side.cache_folder.name, key])
+        cache_folder = store.obtain(project, store.Shelf.CACHES, cache_key)
+        return built(project, replace(side, python=_python_in(folder), cache_folder=cache_folder))
+    except (UvFailed, BuildFailed) as error:
+        raise EnvironmentUnavailable(f"cannot rebuild the old environment: {error}") from error
+
+
+def _distributions(folders: Iterable[str]) -> dict[str, metadata.Distribution]:
+    """By normalised name. The first on the path wins, as it does on import."""
+    found: dict[str, metadata.Distribution] = {}
+    for distribution in metadata.distributions(path=list(folders)):
+        # Parsing all of the metadata, long descriptions included, is slow.
+        text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+        if name := re.search(r"^Name: *(\S+)", text, re.MULTILINE):
+            found.setdefault(canonicalize_name(name[1]), distribution)
+    return found
+
+
+def _top_level_modules(distribution: metadata.Distribution) -> set[str]:
+    # Without a RECORD it is a system's package, or what a build left in a source folder.
+    listing = distribution.read_text("RECORD") or ""
+    return set(re.findall(r"^(\w+)(?:/|\.(?:[\w-]+\.)?(?:py|so|pyd),)", listing, re.MULTILINE))
+
+
+def _requirements(distribution: metadata.Distribution, extra: str) -> Iterable[Requirement]:
+    for line in distribution.requires or ():
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue
+        if requirement.marker is None or requirement.marker.evaluate({"extra": extra}):
+            yield requirement
+
+
+def _pin(name: str, version: str) -> tuple[str, Version]:
+    try:
+        return canonicalize_name(name.strip(), validate=True), Version(version)
+    except ValueError as error:
+        raise EnvironmentUnavailable(
+            f"the baseline lists {name!r} at {version!r}, which is not a package and its version"
+        ) from error
+
+
+def _python_request(python: str) -> str:
+    match = _PYTHON.fullmatch(python)
+    if not match or Version(match[2]) < _OLDEST_PYTHON:
+        raise EnvironmentUnavailable(
+            f"cannot replay on {python!r}: CPython or PyPy {_OLDEST_PYTHON} or later is needed"
+        )
+    return f"{match[1].lower()}@{match[2]}"
+
+
+def _site_folders() -> list[str]:
+    candidates = {*site.getsitepackages(), site.getusersitepackages()}
+    return [folder for folder in sys.path if folder in candidates]
+
+
+def _python_in(environment: Path) -> Path:
+    return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def _create(
+    project: Project, interpreter: str, pins: Mapping[str, Version], shared: list[str], folder: Path
+) -> None:
+    uv = partial(run_uv, folder=project.root)
+    uv("venv", "--no-project", "--relocatable", f"--python={interpreter}", folder)
+    if pins:
+        options = ("--no-deps", "--no-sources", "--only-binary=:all:", "--compile-bytecode")
+        requirements = [f"{name}=={version}" for name, version in pins.items()]
+        uv("pip", "install", f"--python={_python_in(folder)}", *options, "--", *requirements)
+    packages = next(folder.glob("[Ll]ib/**/site-packages"))
+    installed = _distributions([str(packages)])
+    for name, version in pins.items():
+        if name not in installed or Version(installed[name].version).public != version.public:
+            raise UvFailed(f"the project's [tool.uv] settings overrule {name}=={version}")
+    lines = [f"import site; site.addsitedir({path!a})\n" for path in shared]
+    (packages / "zz-unchanged-packages.pth").write_text("".join(lines))

@@ -1,0 +1,36 @@
+"""Runs the uv that is installed with kernelgate."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from kernelgate.errors import KernelgateError
+
+_SHOWN_LINES = 25
+# These describe today's environment, and would change what is installed in another.
+_OVERRULING_VARIABLES = ("PYTHONPATH", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_PYTHON")
+
+
+class UvFailed(KernelgateError):
+    """Holds the end of what uv printed."""
+
+
+def run_uv(*words: str | Path, folder: Path, defaults: Mapping[str, str] | None = None) -> None:
+    """Run in `folder`, whose settings name the package index. `defaults` are variables."""
+    from uv import find_uv_bin
+
+    environment = {**(defaults or {}), **os.environ}
+    for name in _OVERRULING_VARIABLES:
+        environment.pop(name, None)
+    done = subprocess.run(
+        [find_uv_bin(), "--quiet", "--color=never", *words],
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    if done.returncode != 0:
+        lines = done.stdout.decode(errors="replace").strip().splitlines()
+        raise UvFailed("\n".join(lines[-_SHOWN_LINES:]))
