@@ -1,0 +1,142 @@
+"""Prints and writes reports, for every command that has one."""
+
+import argparse
+import datetime
+import difflib
+import os
+import re
+import secrets
+import sys
+import time
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from rich.console import Console
+from rich.segment import Segments
+
+from kernelgate.errors import KernelgateError
+from kernelgate.files import require_writable, write_atomically
+from kernelgate.judge.model import Comparison, Outcome
+from kernelgate.project import Project
+from kernelgate.report.json_report import comparison_to_json
+from kernelgate.report.phrases import printable
+from kernelgate.report.terminal import render_comparison, render_run
+from kernelgate.results.model import Run
+from kernelgate.results.store import write_run
+
+_Subject = TypeVar("_Subject")
+
+_EXIT_STATUS = {Outcome.PASS: 0, Outcome.REGRESSION: 1, Outcome.ERROR: 2, Outcome.INCONCLUSIVE: 3}
+
+_REPORTS = {
+    "json": "write the comparison as JSON",
+    "markdown": "write Markdown that fits a pull request comment",
+    "junit": "write JUnit XML",
+    "html": "write a self-contained page that works offline",
+}
+
+
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reports")
+    for name, summary in _REPORTS.items():
+        group.add_argument(f"--{name}", type=Path, metavar="FILE", help=summary)
+    group.add_argument(
+        "--history",
+        type=Path,
+        metavar="PATH",
+        help="earlier result files, from which the HTML page plots each case's history",
+    )
+
+
+def requested_reports(arguments: argparse.Namespace) -> dict[str, Path]:
+    """The files asked for, by the name of their flag."""
+    return {name: path for name in _REPORTS if (path := getattr(arguments, name)) is not None}
+
+
+def check_report_paths(arguments: argparse.Namespace) -> None:
+    """Refuse now, and not after measuring, what `emit` could not do."""
+    flags: dict[Path, str] = {}
+    for name, path in requested_reports(arguments).items():
+        require_writable(path)
+        if (other := flags.setdefault(path.resolve(), name)) != name and not path.is_char_device():
+            raise KernelgateError(f"--{other} and --{name} both name {path}; give each its own")
+    if arguments.history is not None and arguments.html is None:
+        raise KernelgateError("--history only adds to the HTML page; give --html FILE too")
+
+
+def refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:
+    if output.is_file() and any(path.is_file() and output.samefile(path) for path in inputs):
+        raise KernelgateError(f"{output} is one of the inputs; write to another file")
+
+
+def select_names(names: Collection[str], pattern: str) -> list[str]:
+    """Those in which `--benchmarks` finds its pattern. An empty pattern selects all."""
+    try:
+        selected = list(filter(re.compile(pattern).search, names))
+    except re.error as error:
+        raise KernelgateError(f"--benchmarks {pattern!r} is not a regex: {error}") from error
+    if pattern and not selected:
+        near = ", ".join(difflib.get_close_matches(pattern, names, cutoff=0.3))
+        hint = f"; the nearest are {printable(near)}" if near else ""
+        raise KernelgateError(f"--benchmarks {pattern!r} matches no case{hint}")
+    return selected
+
+
+def print_run(run: Run) -> None:
+    print_report(render_run, run)
+
+
+def print_report(render: Callable[[_Subject, int], Segments], subject: _Subject) -> None:
+    # Left to itself, rich keeps bold and dim under NO_COLOR.
+    console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
+    with console.capture() as capture:
+        console.print(render(subject, console.width), crop=False)
+    # Written here, because rich answers a closed pipe with status 1, which means a regression.
+    sys.stdout.write(capture.get())
+    sys.stdout.flush()
+
+
+def emit(comparison: Comparison, arguments: argparse.Namespace, project: Project) -> int:
+    """Write and print every report of `comparison`, and return the exit status."""
+    as_json = comparison_to_json(comparison)
+    try:
+        write_atomically(project.state_folder() / "compare.json", as_json)
+    except KernelgateError as error:
+        print(f"kernelgate: warning: {error}", file=sys.stderr)
+    failures = []
+    for name, path in requested_reports(arguments).items():
+        try:
+            text = as_json if name == "json" else _render(name, comparison, arguments, project)
+            write_atomically(path, text)
+        except KernelgateError as error:  # the other reports are still worth having
+            failures.append(str(error))
+    print_report(render_comparison, comparison)
+    if failures:
+        raise KernelgateError("; ".join(failures))
+    return _EXIT_STATUS[comparison.outcome]
+
+
+def record_in_history(run: Run, folder: Path) -> Path:
+    """Add `run` to a history folder, under a name that no other writer can choose."""
+    started = datetime.datetime.fromtimestamp(run.start_time or time.time(), datetime.UTC)
+    commit = re.sub("[^0-9a-f]", "", run.source.commit)[:12]
+    parts = (f"{started:%Y%m%dT%H%M%SZ}", commit, secrets.token_hex(6))
+    path = folder / f"{'-'.join(part for part in parts if part)}.pb"
+    write_run(run, path)
+    return path
+
+
+def _render(
+    name: str, comparison: Comparison, arguments: argparse.Namespace, project: Project
+) -> str:
+    # Each is imported on demand: the libraries of the page take longer than most comparisons.
+    if name == "markdown":
+        from kernelgate.report.markdown import render_markdown
+
+        return render_markdown(comparison)
+    if name == "junit":
+        from kernelgate.report.junit import render_junit
+
+        return render_junit(comparison)
+    raise KernelgateError("the HTML page is not available yet")

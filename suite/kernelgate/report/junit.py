@@ -1,0 +1,85 @@
+"""JUnit XML: one test a case, for the test tabs of CI systems."""
+
+from xml.etree import ElementTree
+
+from kernelgate.judge.model import CaseComparison, Comparison, Outcome, Verdict
+from kernelgate.report import phrases
+from kernelgate.report.units import format_range, format_ratio
+from kernelgate.results.model import Status
+
+_OUTCOME_ELEMENTS = {
+    Outcome.REGRESSION: "failure",
+    Outcome.INCONCLUSIVE: "failure",
+    Outcome.ERROR: "error",
+}
+
+
+def render_junit(comparison: Comparison) -> str:
+    suite = ElementTree.Element("testsuite", name="kernelgate")
+    for case in comparison.cases:
+        _add_case(suite, case, comparison.strict)
+    # A gate can fail with no failing case, as when nothing was compared; it must not look green.
+    element = _OUTCOME_ELEMENTS.get(comparison.outcome)
+    if element and suite.find(f"testcase/{element}") is None:
+        test = ElementTree.SubElement(suite, "testcase", classname="kernelgate", name="outcome")
+        lines = [comparison.reason, *phrases.obstacles(comparison)]
+        _add_result(test, element, comparison.outcome, lines)
+    counts = {
+        "tests": str(len(suite)),
+        "failures": str(len(suite.findall("testcase/failure"))),
+        "errors": str(len(suite.findall("testcase/error"))),
+        "skipped": str(len(suite.findall("testcase/skipped"))),
+    }
+    suite.attrib.update(counts)
+    summary = [f"{comparison.outcome}: {comparison.reason}", *phrases.obstacles(comparison)]
+    summary += [f"{item.subject}: {item.old} → {item.new}" for item in comparison.differences]
+    ElementTree.SubElement(suite, "system-out").text = _text([*summary, *comparison.notes])
+    root = ElementTree.Element("testsuites", counts, name="kernelgate")
+    root.append(suite)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _add_case(suite: ElementTree.Element, case: CaseComparison, strict: bool) -> None:
+    name = phrases.printable(case.name)
+    family = name.split("/")[0] or "kernelgate"
+    test = ElementTree.SubElement(suite, "testcase", classname=family, name=name)
+    if seconds := phrases.new_seconds(case):
+        test.set("time", f"{seconds:.9f}")
+    headline = str(case.verdict)
+    if case.interval:
+        headline += f": new/old {format_ratio(case.interval.ratio)}"
+        headline += f" ({bounds})" if (bounds := format_range(case.interval)) else ""
+    elif case.reason:
+        headline += f": {case.reason}"
+    lines = [headline, phrases.grounds(case), *phrases.remarks(case)]
+    if element := _element_for(case, strict):
+        _add_result(test, element, case.verdict, [*lines, case.reproduce])
+    else:
+        ElementTree.SubElement(test, "system-out").text = _text(lines)
+
+
+def _element_for(case: CaseComparison, strict: bool) -> str | None:
+    if case.excuse:
+        return "skipped"
+    match case.verdict:
+        case Verdict.REGRESSED:
+            return "failure"
+        case Verdict.FAILED | Verdict.MISSING:
+            return "error"
+        case Verdict.INCONCLUSIVE:
+            return "failure" if strict else "skipped"
+        case Verdict.SKIPPED:
+            newly = case.old is not None and case.old.status is not Status.SKIPPED
+            return "error" if newly else "skipped"
+    return None
+
+
+def _add_result(test: ElementTree.Element, element: str, kind: str, lines: list[str]) -> None:
+    text = _text(lines)
+    result = ElementTree.SubElement(test, element, message=text.partition("\n")[0], type=str(kind))
+    result.text = text
+
+
+def _text(lines: list[str]) -> str:
+    return "\n".join(piece for line in lines for piece in phrases.printable_lines(line))

@@ -1,0 +1,103 @@
+"""Lays out terminal text as rich segments.
+
+A rich Table measures and wraps every cell, which takes seconds for 10,000 rows and breaks long
+names. Here a name or a command is never cut: it takes a line of its own instead.
+"""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from kernelgate.report.phrases import printable, printable_lines
+
+_GAP = "  "
+_NARROWEST_NAME_COLUMN = 12
+
+
+class Sheet:
+    """Lines of styled text. Nothing given to it is read as markup."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._segments: list[Segment] = []
+        self._name_width = 0
+        self._cell_widths: list[int] = []
+
+    def finish(self) -> Segments:
+        return Segments(self._segments)
+
+    def line(self, text: str = "", style: str = "") -> None:
+        """One line, however long."""
+        self._add(printable(text), style)
+
+    def gap(self) -> None:
+        """An empty line, except at the top or after another."""
+        if self._segments and self._segments[-2].text:
+            self.line()
+
+    def paragraph(
+        self, text: str, style: str = "", lead: str = "", keep: Sequence[str] = ()
+    ) -> None:
+        """Prose that hangs after `lead`. A `command`, and each text in `keep`, stays whole."""
+        for line in printable_lines(text):
+            pieces = [lead + line]
+            if len(lead) + len(line) > self.width:
+                pieces = _wrap(line, self.width, lead, keep)
+            for piece in pieces:
+                self._add(piece, style)
+            lead = " " * len(lead)
+
+    def facts(self, facts: Sequence[tuple[str, str]]) -> None:
+        """Titles and values, in two columns. Empty values are left out."""
+        title_width = max((len(title) for title, value in facts if value), default=0)
+        for title, value in facts:
+            self.paragraph(value, lead=title.ljust(title_width) + _GAP)
+
+    def start_table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Size the columns for `rows`, which start with a name. Empty columns vanish."""
+        names, *columns = zip(*rows, strict=True)
+        self._cell_widths = [
+            max(len(heading), *map(len, column)) if any(column) else 0
+            for heading, column in zip(headings[1:], columns, strict=True)
+        ]
+        room = self.width - sum(width + len(_GAP) for width in self._cell_widths if width)
+        widest = max(cell_len(printable(name)) for name in (headings[0], *names))
+        self._name_width = min(widest, max(room, _NARROWEST_NAME_COLUMN))
+        self.row(headings, "bold")
+
+    def row(self, cells: Sequence[str], style: str = "") -> None:
+        name = printable(cells[0])
+        padding = self._name_width - cell_len(name)
+        figures = "".join(
+            _GAP + cell.rjust(width)
+            for cell, width in zip(cells[1:], self._cell_widths, strict=True)
+            if width
+        )
+        # A long name may use the blanks before the first figure.
+        blanks = len(figures) - len(figures.lstrip()) - len(_GAP)
+        if padding + blanks < 0:
+            self._add(name, style)
+            name, padding = "", self._name_width
+        self._add((name + " " * padding + figures[max(0, -padding) :]).rstrip(), style)
+
+    def _add(self, text: str, style: str) -> None:
+        self._segments += (Segment(text, Style.parse(style) if style else None), Segment.line())
+
+
+def _wrap(line: str, width: int, lead: str, keep: Sequence[str]) -> list[str]:
+    # `printable` has removed NULs, so one can stand for a space at which a line must not break.
+    for whole in (*keep, *re.findall("`[^`]+`", line)):
+        line = line.replace(whole, whole.replace(" ", "\0"))
+    pieces = textwrap.wrap(
+        line,
+        max(width, len(lead) + 1),
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [piece.replace("\0", " ") for piece in pieces]
