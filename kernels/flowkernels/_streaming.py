@@ -1,0 +1,63 @@
+"""Stores that bypass the cache, for work that is too large to stay in it."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from flowkernels._compile import inlined
+from flowkernels._memory import copy_bytes
+
+LINE_BYTES = 64
+
+# An ordinary store first reads its line from memory. Streaming stores do not, but leave nothing in
+# the cache, so they pay only for work that would not have stayed there.
+STREAMING_MIN_BYTES = 24 << 20
+
+
+def emit_load(builder: Any, address: Any, value_type: Any) -> Any:
+    return builder.load(builder.inttoptr(address, value_type.as_pointer()), align=1)
+
+
+def emit_store(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
+
+
+def emit_streaming_store(builder: Any, address: Any, line: Any) -> None:
+    """Write a whole, aligned cache line past the cache; `finish_streaming` must follow."""
+    pointer = builder.inttoptr(address, line.type.as_pointer())
+    store = builder.store(line, pointer, align=LINE_BYTES)
+    store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+
+@intrinsic
+def finish_streaming(typing_context: Any) -> Any:
+    """Make streaming stores visible to other threads."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), generate
+
+
+@intrinsic
+def _stream_line(typing_context: Any, source: Any, target: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        line = emit_load(builder, arguments[0], ir.VectorType(ir.IntType(64), LINE_BYTES // 8))
+        emit_streaming_store(builder, arguments[1], line)
+
+    return types.void(types.int64, types.int64), generate
+
+
+@inlined
+def copy_streaming(target: int, source: int, size_bytes: int) -> None:
+    """Stream the target's whole lines, and copy its ragged ends."""
+    head = min(-target % LINE_BYTES, size_bytes)
+    tail = size_bytes - (size_bytes - head) % LINE_BYTES
+    if head:
+        copy_bytes(target, source, head)
+    for offset in range(head, tail, LINE_BYTES):
+        _stream_line(source + offset, target + offset)
+    if tail < size_bytes:
+        copy_bytes(target + tail, source + tail, size_bytes - tail)

@@ -1,0 +1,76 @@
+"""Helper threads that share one kernel's work with its caller.
+
+numba's own layers do not serve: OpenMP spins while idle and dies after fork, the work queue aborts
+when two threads call at once, and both fix their size when they start.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+# Waking a helper and waiting for it takes about 0.1 ms, the time in which one core moves 2 MiB.
+_MIN_BYTES_PER_THREAD = 4 << 20
+# These kernels are bound by memory, which a few cores saturate.
+_MAX_THREADS = 8
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(_MAX_THREADS - 1, thread_name_prefix="flowkernels")
+
+
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)  # the child inherits none of the threads
+
+
+@intrinsic
+def claim(typing_context: Any, cursor: Any) -> Any:
+    """The number of the next part of the work, which no other thread gets."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        counter = context.make_array(cursor)(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", counter, counter.type.pointee(1), "monotonic")
+
+    return types.int64(cursor), generate
+
+
+def worth_sharing(moved_bytes: int) -> bool:
+    return moved_bytes >= 2 * _MIN_BYTES_PER_THREAD
+
+
+def share(worker: Callable[..., None], moved_bytes: int, *arguments: Any) -> None:
+    """Run `worker(cursor, *arguments)` here and on helpers; it `claim`s parts until none is left.
+
+    Pass arrays, not addresses: after Ctrl-C a helper may outlive the caller's references.
+    """
+    cursor = np.zeros(1, np.int64)
+    cores = _allowed_cores()
+    helpers: list[Future[None]] = []
+    for _ in range(min(len(cores), _MAX_THREADS, moved_bytes // _MIN_BYTES_PER_THREAD) - 1):
+        try:
+            helpers.append(_pool.submit(_help, cores, worker, cursor, *arguments))
+        except RuntimeError:  # the interpreter is exiting, or no thread can start
+            break
+    worker(cursor, *arguments)
+    for helper in helpers:
+        if not helper.cancel():  # one that is still queued behind another caller is not needed
+            helper.result()
+
+
+def _allowed_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def _help(cores: set[int], worker: Callable[..., None], *arguments: Any) -> None:
+    if _allowed_cores() != cores:  # affinity belongs to a thread, and the caller's has changed
+        os.sched_setaffinity(0, cores)
+    worker(*arguments)
