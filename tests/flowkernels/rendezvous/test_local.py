@@ -1,0 +1,222 @@
+import copy
+import threading
+import types
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from flowkernels.errors import (
+    AbortedError,
+    CancelledError,
+    DeadlineExceededError,
+    InvalidArgumentError,
+)
+from flowkernels.rendezvous import Cancellation, Rendezvous, create_key, local, parse_key
+
+
+def key(name, iteration=0):
+    return parse_key(create_key("/cpu:0", 1, "/cpu:0", name, 0, iteration))
+
+
+FOO, BAR = key("foo"), key("bar")
+
+
+class Calls(list):
+    def __call__(self, *arguments):
+        self.append(arguments)
+
+
+@pytest.fixture
+def rendezvous():
+    return Rendezvous()
+
+
+def test_each_key_is_its_own_first_in_first_out_queue(rendezvous):
+    rendezvous.send(FOO, 1)
+    rendezvous.send(key("foo", iteration=1), 2)
+    rendezvous.send(key("foo"), 3, is_dead=True)
+
+    assert rendezvous.recv(key("foo", iteration=1)) == (2, False)
+    assert [rendezvous.recv(FOO), rendezvous.recv(FOO)] == [(1, False), (3, True)]
+
+
+def test_a_value_is_shared_and_then_forgotten(rendezvous):
+    value = np.zeros(3)
+    watch = weakref.ref(value)
+    rendezvous.send(FOO, value)
+
+    assert rendezvous.recv(FOO).value is value
+    del value
+    assert watch() is None
+
+
+def test_callbacks_run_in_order_before_send_returns(rendezvous):
+    first, second = Calls(), Calls()
+    rendezvous.recv_async(FOO, first)
+    rendezvous.recv_async(FOO, second)
+
+    rendezvous.send(FOO, "val", is_dead=True)
+
+    assert (first, second) == ([(None, "val", True)], [])
+
+
+def test_a_callback_may_use_the_rendezvous(rendezvous):
+    rendezvous.recv_async(FOO, lambda error, value, is_dead: rendezvous.send(BAR, value + 1))
+
+    rendezvous.send(FOO, 1)
+
+    assert rendezvous.recv(BAR, timeout=0).value == 2
+
+
+def test_racing_threads_get_every_message_once(rendezvous):
+    def produce(first):
+        for value in range(first, first + 500):
+            rendezvous.send(FOO, value)
+
+    def consume(timeout):
+        values = []
+        while len(values) < 500:
+            try:
+                values.append(rendezvous.recv(FOO, timeout).value)
+            except DeadlineExceededError:
+                continue
+        return values
+
+    with ThreadPoolExecutor(6) as pool:
+        consumers = pool.map(consume, [None, 0, 1e-5])
+        list(pool.map(produce, [0, 500, 1000]))
+
+        assert sorted(value for values in consumers for value in values) == list(range(1500))
+
+
+def test_a_receive_that_timed_out_takes_no_later_message(rendezvous):
+    with pytest.raises(DeadlineExceededError, match="'foo'"):
+        rendezvous.recv(FOO, timeout=0)
+    rendezvous.send(FOO, 1)
+
+    assert rendezvous.recv(FOO, timeout=0).value == 1
+
+
+def test_an_interrupted_receive_takes_no_later_message(rendezvous, monkeypatch):
+    class InterruptedLock:
+        def acquire(self, timeout=None):
+            if timeout is not None:
+                raise KeyboardInterrupt
+
+        def release(self):
+            pass
+
+    with monkeypatch.context() as patch:
+        patch.setattr(local, "threading", types.SimpleNamespace(Lock=InterruptedLock))
+        with pytest.raises(KeyboardInterrupt):
+            rendezvous.recv(FOO)
+    rendezvous.send(FOO, 1)
+
+    assert rendezvous.recv(FOO, timeout=0).value == 1
+
+
+def test_cancelling_fails_only_its_own_receivers(rendezvous):
+    cancellation, before, cancelled, after = Cancellation(), Calls(), Calls(), Calls()
+    rendezvous.recv_async(FOO, before)
+    rendezvous.recv_async(FOO, cancelled, cancellation)
+    rendezvous.recv_async(FOO, after)
+
+    cancellation.cancel()
+    rendezvous.send(FOO, 1)
+    rendezvous.send(FOO, 2)
+
+    assert [type(error) for error, _, _ in cancelled] == [CancelledError]
+    assert (before, after) == ([(None, 1, False)], [(None, 2, False)])
+
+
+def test_after_cancelling_a_receive_still_takes_a_message_but_never_waits(rendezvous):
+    cancellation = Cancellation()
+    cancellation.cancel()
+    rendezvous.send(FOO, 1)
+
+    assert rendezvous.recv(FOO, cancellation=cancellation).value == 1
+    with pytest.raises(CancelledError, match="'foo'"):
+        rendezvous.recv(FOO, cancellation=cancellation)
+
+
+def test_a_cancellation_forgets_a_finished_receive():
+    rendezvous, cancellation, calls = Rendezvous(), Cancellation(), Calls()
+    watch = weakref.ref(rendezvous)
+    rendezvous.recv_async(FOO, calls, cancellation)
+    rendezvous.send(FOO, 1)
+
+    del rendezvous
+    assert watch() is None
+    cancellation.cancel()
+    assert calls == [(None, 1, False)]
+
+
+def test_aborting_fails_waiters_and_later_calls_with_the_first_error(rendezvous):
+    error, calls = AbortedError("first"), Calls()
+    rendezvous.send(BAR, 1)
+    rendezvous.recv_async(FOO, calls)
+
+    rendezvous.abort(error)
+    rendezvous.abort(AbortedError("second"))
+    rendezvous.recv_async(BAR, calls)
+
+    assert calls == [(error, None, False)] * 2
+    with pytest.raises(AbortedError, match="first"):
+        rendezvous.send(FOO, 1)
+    with pytest.raises(AbortedError, match="first"):
+        rendezvous.recv(BAR)
+
+
+def test_aborting_wakes_a_blocked_thread(rendezvous):
+    aborter = threading.Thread(target=rendezvous.abort, args=[AbortedError("stop")])
+    aborter.start()
+
+    with pytest.raises(AbortedError, match="stop"):
+        rendezvous.recv(FOO, timeout=float("inf"))
+    aborter.join()
+
+
+def test_a_callback_that_raises_strands_no_other_waiter(rendezvous):
+    calls = Calls()
+    rendezvous.recv_async(FOO, lambda *outcome: 1 / 0)
+    rendezvous.recv_async(FOO, calls)
+
+    with pytest.raises(ZeroDivisionError):
+        rendezvous.abort(AbortedError())
+
+    assert len(calls) == 1
+
+
+def test_deleting_a_rendezvous_cancels_its_waiters():
+    calls = Calls()
+
+    Rendezvous().recv_async(FOO, calls)
+
+    assert [type(error) for error, _, _ in calls] == [CancelledError]
+
+
+def test_a_rendezvous_cannot_be_copied(rendezvous):
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.copy(rendezvous)
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "message"),
+    [
+        ("send", (FOO.text, 1), "parse_key"),
+        ("recv", (FOO.text,), "parse_key"),
+        ("recv", (FOO, -1), "timeout"),
+        ("recv", (FOO, float("nan")), "timeout"),
+        ("recv", (FOO, 1, threading.Event()), "Cancellation"),
+        ("recv_async", (FOO, None), "callable"),
+        ("abort", ("stop",), "exception"),
+    ],
+)
+def test_a_bad_argument_is_refused_and_changes_nothing(rendezvous, method, arguments, message):
+    with pytest.raises(InvalidArgumentError, match=message):
+        getattr(rendezvous, method)(*arguments)
+    rendezvous.send(FOO, 2)
+
+    assert rendezvous.recv(FOO, timeout=0).value == 2
