@@ -1,0 +1,21 @@
+"""The process that runs a logged Python benchmark as `__main__`. Standard library only."""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+from kernelgate.measure.loading import ImportLog, load_suites
+
+
+def main() -> None:
+    """`sys.argv` holds the driver's request as JSON, then the script and its arguments."""
+    request = json.loads(sys.argv[1])
+    del sys.argv[:2]
+    imports = ImportLog()
+    load_suites(Path(request["root"]), request["import_path"], (), Path(request["bytecode"]))
+    try:
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    finally:
+        files = [file for _, file, installed in imports.news() if not installed]
+        Path(request["imports_file"]).write_text(json.dumps(files))
