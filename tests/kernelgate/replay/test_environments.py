@@ -1,0 +1,142 @@
+"""Package versions are recorded, and old ones come back from an index and from nowhere else."""
+
+import platform
+import subprocess
+import zipfile
+from importlib.metadata import version
+
+import pytest
+
+from kernelgate.judge.model import Difference
+from kernelgate.replay import environments
+from kernelgate.replay.environments import (
+    EnvironmentUnavailable,
+    changed_packages,
+    package_versions,
+    with_environment,
+)
+from kernelgate.replay.sides import working_side
+
+
+def metadata_of(name, release, *requirements):
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {release}"]
+    return "\n".join(lines + [f"Requires-Dist: {line}" for line in requirements]) + "\n"
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def add(name, file, *requirements):
+        folder = tmp_path / f"{name}-1.0.dist-info"
+        folder.mkdir()
+        (folder / "METADATA").write_text(metadata_of(name, "1.0", *requirements))
+        (folder / "RECORD").write_text(f"{file},,\n")
+        return folder
+
+    return add
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """A folder that stands for the package index, with one wheel and one source archive."""
+    folder = tmp_path / "index"
+    folder.mkdir()
+    with zipfile.ZipFile(folder / "old_library-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("old_library.py", "RELEASE = 1\n")
+        info = "old_library-1.0.dist-info"
+        wheel.writestr(f"{info}/METADATA", metadata_of("old_library", "1.0"))
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    with zipfile.ZipFile(folder / "unbuilt-1.0.zip", "w") as archive:
+        archive.writestr("unbuilt-1.0/setup.py", "")
+    monkeypatch.setenv("UV_FIND_LINKS", str(folder))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    return folder
+
+
+def replay(checkout, packages, python=None):
+    return with_environment(checkout.project(), working_side(checkout.project()), packages, python)
+
+
+@pytest.mark.parametrize("file", ["alpha/x.py", "alpha.py", "alpha.cpython-311-x86_64-linux.so"])
+def test_a_module_is_traced_to_its_distribution(install, file):
+    install("Some_Name", file)
+    install("unrelated", "alphabet.py")
+
+    assert package_versions(["alpha", "os"]) == {"some-name": "1.0"}
+
+
+def test_requirements_are_followed_where_they_apply(install):
+    install("a", "a.py", "b[fast]", "absent", "c; extra == 'docs'", "c; python_version < '3'")
+    install("b", "b.py", "a", "d; extra == 'fast'")
+    install("c", "c.py")
+    install("d", "d.py")
+
+    assert list(package_versions(["a"])) == ["a", "b", "d"]
+
+
+def test_what_no_index_supplies_is_left_out(install):
+    (install("mine", "mine.py") / "direct_url.json").write_text("{}")
+
+    assert package_versions(["mine", "kernelgate"]) == {}
+
+
+def test_changed_and_removed_packages_are_listed():
+    recorded = {"numpy": "1.0", "gone": "2", "ml_dtypes": version("ml_dtypes"), "kernelgate": "0"}
+
+    assert changed_packages(recorded) == [
+        Difference("gone", "2", "not installed"),
+        Difference("numpy", "1.0", version("numpy")),
+    ]
+
+
+def test_an_unchanged_environment_is_not_rebuilt(checkout):
+    python = f"{platform.python_implementation()} {platform.python_version()}"
+
+    side = replay(checkout, {"numpy": version("numpy")}, python)
+
+    assert side == working_side(checkout.project())
+
+
+def test_an_old_package_is_installed_once_beside_todays_others(checkout, index, monkeypatch):
+    side = replay(checkout, {"old-library": "1.0"})
+    monkeypatch.delattr(environments, "run_uv")
+
+    code = "import old_library, packaging; print(old_library.RELEASE)"
+    assert subprocess.check_output([side.python, "-c", code]).strip() == b"1"
+    assert side.cache_folder != working_side(checkout.project()).cache_folder
+    assert replay(checkout, {"old-library": "1.0"}) == side
+
+
+@pytest.mark.parametrize("packages", [{"old-library": "0.9"}, {"unbuilt": "1.0"}])
+def test_a_release_without_a_wheel_is_unavailable(checkout, index, packages):
+    with pytest.raises(EnvironmentUnavailable, match=next(iter(packages))):
+        replay(checkout, packages)
+
+
+def test_a_missing_python_is_unavailable(checkout, index):
+    with pytest.raises(EnvironmentUnavailable, match=r"3\.99\.0"):
+        replay(checkout, {}, "CPython 3.99.0")
+
+
+@pytest.mark.parametrize(
+    ("packages", "python"),
+    [
+        ({"./local": "1"}, None),
+        ({"--index-url=x": "1"}, None),
+        ({"a @ file:///a": "1"}, None),
+        ({"a": "1 --no-binary a"}, None),
+        ({"a": "1; b"}, None),
+        ({"a": "=./a.whl"}, None),
+        ({}, "/bin/sh"),
+        ({}, "CPython ./python"),
+        ({}, "CPython 3.8.1"),
+    ],
+)
+def test_only_names_and_versions_reach_uv(checkout, monkeypatch, packages, python):
+    monkeypatch.delattr(environments, "run_uv")
+
+    with pytest.raises(EnvironmentUnavailable):
+        replay(checkout, packages, python)
