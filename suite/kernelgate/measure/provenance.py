@@ -21,6 +21,7 @@ class Provenance:
         self._homes += [side.installed.resolve()] if side.installed else []
         self._measured_names = _top_level_names(side)
         self._checked: set[str] = set()
+        self._modified_ns: dict[str, int] = {}
         self.libraries: set[str] = set()
         # Files of the project that `suites` and `sources` leave out, so replay cannot cover them.
         self.unlisted: set[str] = set()
@@ -30,11 +31,14 @@ class Provenance:
             if file not in self._checked:
                 self._check(name.partition(".")[0], file, installed)
                 self._checked.add(file)
+            elif file in self._modified_ns and self._modified_ns[file] != _modified_ns(file):
+                raise KernelgateError(f"{file} changed while it was being measured; run again")
 
     def _check(self, package: str, file: str, installed: bool) -> None:
         # A link inside the measured code is covered only if its target is.
         path = Path(file) if installed else Path(os.path.realpath(file))
         if any(path.is_relative_to(home) for home in self._homes):
+            self._modified_ns[file] = _modified_ns(file)
             return
         if package in self._measured_names and not Path(file).is_relative_to(self._side.root):
             raise KernelgateError(
@@ -63,3 +67,10 @@ def _top_level_names(side: Side) -> set[str]:
             if layout.is_package(path) or (path.suffix == ".py" and not plain_folder):
                 names.add(path.stem)
     return names
+
+
+def _modified_ns(file: str) -> int:
+    try:
+        return os.stat(file).st_mtime_ns
+    except OSError:
+        return 0

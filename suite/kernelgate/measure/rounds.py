@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from kernelgate.errors import KernelgateError
 from kernelgate.measure import logged, observations, sampling, scheduling
 from kernelgate.measure.client import Listing, Worker
 from kernelgate.measure.controls import CONTROLS
@@ -31,6 +32,7 @@ class Task:
     name: str
     listings: tuple[Listing | None, ...]
     slowdown: float = 0.0  # extra work for the last side, in calibration
+    old_name: str = ""  # what the first of two sides calls it
 
 
 class Crew:
@@ -93,11 +95,10 @@ class Rounds:
 
     def discover(self) -> list[dict[str, Listing]]:
         """Each side's cases. The workers that list them go on to run the first round."""
-        programs = {
-            name: Listing(name, benchmark.tags, threads="all", self_timed=True)
-            for name, benchmark in self._logged.items()
-        }
-        return [{**worker.listings(), **programs} for worker in self._workers()]
+        return [
+            _with_programs(worker.listings(), self._project, crew.side)
+            for crew, worker in zip(self.crews, self._workers(), strict=True)
+        ]
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
         """Run one round, yielding each task once it is measured."""
@@ -210,3 +211,16 @@ class Rounds:
             [observations.within_process(results) for results in by_name.values()]
             for by_name in calls
         ]
+
+
+def _with_programs(
+    cases: Mapping[str, Listing], project: Project, side: Side
+) -> dict[str, Listing]:
+    listings = dict(cases)
+    for program in project.logged:
+        if program.name in cases:
+            raise KernelgateError(f"a case and a logged benchmark are both named {program.name!r}")
+        is_new = (project.root / program.target).exists() > (side.root / program.target).exists()
+        if program.build or not is_new:
+            listings[program.name] = Listing(program.name, program.tags, threads="all")
+    return listings

@@ -1,0 +1,66 @@
+"""`kernelgate baseline`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from kernelgate.cli import options
+from kernelgate.cli.progress import monitored
+from kernelgate.cli.reporting import print_run
+from kernelgate.errors import KernelgateError
+from kernelgate.files import require_writable
+from kernelgate.gate.recording import record, require_no_failure
+from kernelgate.gate.refreshing import describe_refresh
+from kernelgate.project import Project
+from kernelgate.replay.sides import keep_snapshot, working_side
+from kernelgate.results.model import Run, Status
+from kernelgate.results.store import read_run, write_run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=options.file_name,
+        metavar="FILE",
+        help=f"where the baseline goes (default {options.DEFAULT_BASELINE})",
+    )
+    options.add_timeout(parser)
+    options.add_selection(parser, shards=False)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    project = options.project_from(arguments)
+    output = arguments.output or project.root / options.DEFAULT_BASELINE
+    require_writable(output)
+    side = working_side(project)
+    keep_snapshot(project, side)
+    # The results land here first, so that a refused run is not lost.
+    results = project.state_folder() / options.LATEST_RESULTS
+    with monitored(results) as monitor:
+        run = record(project, side, options.request_from(arguments), monitor)
+        write_run(run, results)
+    print_run(run)
+    require_no_failure(run, ", so the baseline was not written")
+    if all(case.status is Status.SKIPPED for case in run.cases.values()):
+        raise KernelgateError("every case was skipped, so the baseline was not written")
+
+    changes = _changes(output, run, project)
+    write_run(run, output)
+    print(f"\nRecorded {options.shown(output)}.", *changes, sep="\n  ")
+    if run.source.dirty:
+        print(
+            "Warning: the measured source has uncommitted edits. Commit them unchanged with the "
+            "baseline, or other checkouts cannot replay it.",
+            file=sys.stderr,
+        )
+    return 0
+
+
+def _changes(output: Path, run: Run, project: Project) -> list[str]:
+    if not output.is_file():
+        return [f"It is new, with {len(run.cases)} case(s)."]
+    try:
+        return describe_refresh(read_run(output), run, project.policy)
+    except KernelgateError as error:
+        return [f"It replaces an unusable file ({error})."]

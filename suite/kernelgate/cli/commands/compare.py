@@ -1,0 +1,177 @@
+"""`kernelgate compare`."""
+
+import argparse
+import dataclasses
+import gc
+import os
+from pathlib import Path
+
+from kernelgate.cli import options, saving
+from kernelgate.cli.reporting import add_report_arguments, check_report_paths, emit
+from kernelgate.cli.settings import load_project
+from kernelgate.errors import KernelgateError
+from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
+from kernelgate.gate.selection import recorded_costs
+from kernelgate.gate.stored import compare_runs
+from kernelgate.judge.model import Comparison
+from kernelgate.project import Project
+from kernelgate.results.model import Run
+from kernelgate.results.store import read_run
+
+# The command as the user would type it; the nox session sets it.
+_COMMAND_VARIABLE = "KERNELGATE_COMPARE_COMMAND"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "baseline",
+        nargs="?",
+        type=options.file_name,
+        metavar="BASELINE",
+        help="looked for here, then in baselines/ (default baseline.pb)",
+    )
+    parser.add_argument(
+        "current",
+        nargs="?",
+        type=options.file_name,
+        metavar="CURRENT",
+        help="judge this result file, and run nothing",
+    )
+    parser.add_argument("--last", action="store_true", help="CURRENT is the latest `run`")
+    parser.add_argument("--against", metavar="REV", help="replay this git revision, not a baseline")
+    parser.add_argument("--strict", action="store_true", help="exit 3 on any inconclusive case")
+    parser.add_argument(
+        "--budget",
+        type=options.seconds,
+        default=DEFAULT_BUDGET_SECONDS,
+        metavar="SECONDS",
+        help="time for extra pairs on undecided cases (default %(default)g)",
+    )
+    parser.add_argument(
+        "--ignore-machine",
+        action="store_true",
+        help="judge stored numbers from another machine, Python or thread count",
+    )
+    parser.add_argument(
+        "--replay-python", action="store_true", help="run the baseline on the Python it recorded"
+    )
+    options.add_outputs(parser)
+    options.add_timeout(parser)
+    options.add_selection(parser)
+    add_report_arguments(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    stored = arguments.current is not None or arguments.last
+    _check_combination(arguments, stored=stored)
+    check_report_paths(arguments)
+    request = dataclasses.replace(
+        options.request_from(arguments),
+        strict=arguments.strict,
+        budget_seconds=arguments.budget,
+        ignore_machine=arguments.ignore_machine,
+        replay_python=arguments.replay_python,
+        command=_command(arguments),
+    )
+    if stored:
+        project = load_project(required=False)
+        comparison = _judge_files(arguments, project, request)
+    else:
+        project = options.project_from(arguments)
+        comparison = _measure(arguments, project, request)
+    return emit(comparison, arguments, project)
+
+
+def _check_combination(arguments: argparse.Namespace, *, stored: bool) -> None:
+    if arguments.last and arguments.current:
+        raise KernelgateError("--last stands for CURRENT; give one of them")
+    if arguments.against is not None and (stored or arguments.baseline):
+        raise KernelgateError("--against replaces the baseline file; give one of them")
+    if arguments.against == "":
+        raise KernelgateError("--against needs a revision, and got an empty string")
+    for flag in ("output", "record", "shard", "suite", "timeout", "replay_python"):
+        if stored and getattr(arguments, flag):
+            name = flag.replace("_", "-")
+            raise KernelgateError(f"--{name} is for measuring, and two files are only judged")
+
+
+def _command(arguments: argparse.Namespace) -> tuple[str, ...]:
+    words = os.environ.get(_COMMAND_VARIABLE, "kernelgate compare").split()
+    words += [str(path) for path in (arguments.baseline, arguments.current) if path]
+    words += [f"--against={arguments.against}"] if arguments.against else []
+    words += [f"--suite={suite}" for suite in arguments.suite]
+    flags = ("last", "strict", "ignore_machine", "replay_python")
+    return (*words, *("--" + flag.replace("_", "-") for flag in flags if getattr(arguments, flag)))
+
+
+def _read_baseline(arguments: argparse.Namespace, project: Project) -> tuple[Path, Run]:
+    path = options.find_baseline(arguments.baseline or Path(options.DEFAULT_BASELINE.name), project)
+    run = read_run(path)
+    if not run.cases:
+        raise KernelgateError(f"{options.shown(path)} holds no case, so nothing can be compared")
+    return path, run
+
+
+def _judge_files(arguments: argparse.Namespace, project: Project, request: Request) -> Comparison:
+    current = arguments.current or saving.latest_run(project)
+    if arguments.last and not current.exists():
+        raise KernelgateError("--last needs an earlier `kernelgate run` in this project")
+    gc.disable()  # reading makes many objects and no cycles; collecting would take a third longer
+    try:
+        path, old = _read_baseline(arguments, project)
+        new = read_run(current)
+        if new.selection.shard != old.selection.shard:
+            raise KernelgateError(
+                "the files hold different shards; join each run's with `kernelgate merge` first"
+            )
+        comparison = compare_runs(old, new, project.policy, request)
+    finally:
+        gc.freeze()
+        gc.enable()
+    current_label = "the latest run" if arguments.last else options.shown(current)
+    return dataclasses.replace(
+        comparison, baseline=options.shown(path), current=current_label, selection=None
+    )
+
+
+def _measure(arguments: argparse.Namespace, project: Project, request: Request) -> Comparison:
+    # Imported here, so that judging two files starts quickly.
+    from kernelgate.cli.progress import monitored
+    from kernelgate.gate import baselines
+    from kernelgate.replay.sides import keep_snapshot, working_side
+
+    output = saving.checked_output(arguments, project)
+    if not arguments.against:
+        path, baseline = _read_baseline(arguments, project)
+        if not baseline.complete:
+            raise KernelgateError(f"{options.shown(path)} is incomplete: its run was interrupted")
+        if output.exists() and output.samefile(path):
+            output = _beside_the_baseline(arguments, output)
+        request = dataclasses.replace(request, cost_seconds=recorded_costs(baseline))
+    new = working_side(project)
+    keep_snapshot(project, new)
+    with monitored(output) as monitor:
+        if arguments.against:
+            comparison, run = baselines.compare_with_revision(
+                project,
+                new,
+                arguments.against,
+                project.root / options.DEFAULT_BASELINE,
+                options.with_default_costs(request, project),
+                monitor,
+            )
+        else:
+            comparison, run = baselines.compare_with_baseline(
+                project, new, baseline, request, monitor
+            )
+            replayed = f" ({comparison.baseline})" if comparison.baseline else ""
+            comparison = dataclasses.replace(comparison, baseline=options.shown(path) + replayed)
+    saving.save(run, output, arguments.record)
+    return comparison
+
+
+def _beside_the_baseline(arguments: argparse.Namespace, output: Path) -> Path:
+    """The new results never replace the baseline that they were compared with."""
+    if arguments.output:
+        raise KernelgateError(f"-o {output} is the baseline; `kernelgate baseline` replaces that")
+    return output.with_stem(f"{output.stem}-new")

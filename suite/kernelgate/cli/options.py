@@ -1,0 +1,143 @@
+"""Flags that several commands share, and the parsers of their values."""
+
+import argparse
+import dataclasses
+import math
+import re
+from pathlib import Path
+
+from kernelgate.cli.settings import load_project
+from kernelgate.errors import KernelgateError
+from kernelgate.gate.request import Request
+from kernelgate.gate.selection import recorded_costs
+from kernelgate.project import DEFAULT_TIMEOUT_SECONDS, Project
+from kernelgate.results.store import read_run
+
+DEFAULT_BASELINE = Path("baselines", "baseline.pb")
+LATEST_RESULTS = "results.pb"
+
+
+def add_selection(parser: argparse.ArgumentParser, *, shards: bool = True) -> None:
+    group = parser.add_argument_group("choosing cases")
+    group.add_argument(
+        "--benchmarks",
+        type=regex,
+        default="",
+        metavar="REGEX",
+        help="only cases in whose name REGEX is found",
+    )
+    group.add_argument(
+        "--tag",
+        action="append",
+        default=[],
+        help="only cases with this tag; repeat for any of them",
+    )
+    group.add_argument(
+        "--suite",
+        action="append",
+        default=[],
+        metavar="PATH_OR_MODULE",
+        help="use this in place of the configured suites; may be repeated",
+    )
+    parser.set_defaults(shard=None, timeout=None)
+    if shards:
+        group.add_argument(
+            "--shard", type=shard, metavar="I/N", help="part I of N, divided by recorded cost"
+        )
+
+
+def add_timeout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=positive_seconds,
+        metavar="SECONDS",
+        help=f"fail a case that is silent this long (default {DEFAULT_TIMEOUT_SECONDS:g})",
+    )
+
+
+def add_outputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=file_name,
+        metavar="FILE",
+        help=f"where the results go: .pb, .pbtxt or .json (default .kernelgate/{LATEST_RESULTS})",
+    )
+    parser.add_argument(
+        "--record", type=file_name, metavar="FOLDER", help="also add them to this history folder"
+    )
+
+
+def project_from(arguments: argparse.Namespace, given: Project | None = None) -> Project:
+    project = given or load_project(arguments.suite)
+    if arguments.timeout is None:
+        return project
+    return dataclasses.replace(project, timeout_seconds=arguments.timeout)
+
+
+def request_from(arguments: argparse.Namespace) -> Request:
+    return Request(arguments.benchmarks, tuple(arguments.tag), arguments.shard)
+
+
+def with_default_costs(request: Request, project: Project) -> Request:
+    """Shards are divided by the costs in the project's baseline, which every machine has."""
+    baseline = project.root / DEFAULT_BASELINE
+    if request.shard is None or not baseline.exists():
+        return request
+    return dataclasses.replace(request, cost_seconds=recorded_costs(read_run(baseline)))
+
+
+def find_baseline(name: Path, project: Project) -> Path:
+    """Where the user stands, then in the project's `baselines/`."""
+    places = [name]
+    if not name.is_absolute() and len(name.parts) == 1:
+        places.append(project.root / DEFAULT_BASELINE.parent / name)
+    for place in places:
+        if place.exists() or place.is_symlink():
+            return place
+    raise KernelgateError(
+        f"there is no baseline at {' or '.join(map(shown, places))}; record one with "
+        "`kernelgate baseline`, or use `compare --against REV`"
+    )
+
+
+def shown(path: Path) -> str:
+    """Relative to the current folder, if it lies below."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def file_name(text: str) -> Path:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the file name is empty")
+    return Path(text)
+
+
+def regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
+    return text
+
+
+def shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"'{text}' is not I/N with I from 1 to N, such as 2/4")
+    return int(found[1]), int(found[2])
+
+
+def seconds(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds")
+    return value
+
+
+def positive_seconds(text: str) -> float:
+    if (value := seconds(text)) == 0:
+        raise argparse.ArgumentTypeError("it must be more than 0 seconds")
+    return value

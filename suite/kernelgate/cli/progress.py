@@ -1,0 +1,121 @@
+"""Shows how measuring is getting on, and saves what is finished in case it is cut short."""
+
+import contextlib
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.table import Column
+
+from kernelgate.cli.options import shown
+from kernelgate.gate.request import Monitor
+from kernelgate.results.model import Run
+from kernelgate.results.store import write_run
+
+_PLAIN_LINE_SECONDS = 10.0
+_REDRAW_SECONDS = 0.1
+# Saving may take this share of the time; a small run is simply saved after every case.
+_SAVING_SHARE = 0.02
+_CHEAP_SAVE_SECONDS = 0.02
+
+
+@contextlib.contextmanager
+def monitored(output: Path | None = None) -> Iterator[Monitor]:
+    """Results so far are kept beside `output` until the block ends well."""
+    partial = output.with_name(f"{output.stem}.incomplete{output.suffix}") if output else None
+    monitor = ConsoleMonitor(partial)
+    try:
+        yield monitor
+    except BaseException:
+        monitor.end_bar()
+        if monitor.save() and partial:
+            print(f"The finished cases are in {shown(partial)}.", file=sys.stderr)
+        raise
+    monitor.end_bar()
+    if partial:
+        partial.unlink(missing_ok=True)
+
+
+class ConsoleMonitor(Monitor):
+    """A bar on a terminal, plain lines elsewhere. It draws only between cases, from no thread."""
+
+    def __init__(self, partial: Path | None, clock: Callable[[], float] = time.monotonic) -> None:
+        self._partial = partial
+        self._clock = clock
+        self._console = Console(stderr=True)
+        self._bar: Progress | None = None
+        self._title = ""
+        self._done = self._steps = 0
+        self._times: deque[float] = deque()
+        self._shown_at = self._next_save = 0.0
+        self._results_so_far: Callable[[], Run] | None = None
+        self._measured: set[str] = set()
+        self._has_news = False
+        self._save_seconds = 0.0
+
+    def announce(self, activity: str) -> None:
+        self.end_bar()
+        print(activity, file=sys.stderr, flush=True)
+
+    def begin(self, title: str, steps: int) -> None:
+        self.end_bar()
+        self._title, self._done, self._steps = title, 0, steps
+        self._shown_at = self._clock()
+        # Judging by recent steps alone lets the estimate forget the first round's compilation.
+        self._times = deque([self._shown_at], maxlen=max(10, steps // 6) + 1)
+        if not sys.stderr.isatty():
+            print(f"{title}: 0/{steps}", file=sys.stderr, flush=True)
+            return
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(20),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[detail]}", markup=False, table_column=Column(no_wrap=True)),
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+        )
+        self._bar.add_task(title, total=steps, detail="")
+        self._bar.start()
+
+    def step(self, name: str) -> None:
+        now = self._clock()
+        self._done += 1
+        self._times.append(now)
+        self._has_news = name not in self._measured
+        self._measured.add(name)
+        if now - self._shown_at < (_REDRAW_SECONDS if self._bar else _PLAIN_LINE_SECONDS):
+            return
+        self._shown_at = now
+        pace = (now - self._times[0]) / (len(self._times) - 1)
+        minutes, seconds = divmod(round(pace * (self._steps - self._done)), 60)
+        left = f"{minutes}:{seconds:02} left"
+        if self._bar:
+            [task] = self._bar.task_ids
+            self._bar.update(task, completed=self._done, detail=left, refresh=True)
+        else:
+            print(f"{self._title}: {self._done}/{self._steps}, {left}", file=sys.stderr, flush=True)
+
+    def offer(self, results_so_far: Callable[[], Run]) -> None:
+        self._results_so_far = results_so_far
+        began = self._clock()
+        cheap_news = self._has_news and self._save_seconds < _CHEAP_SAVE_SECONDS
+        if cheap_news or began >= self._next_save:
+            self.save()
+            self._save_seconds = self._clock() - began
+            self._next_save = began + self._save_seconds / _SAVING_SHARE
+
+    def save(self) -> bool:
+        if self._partial is None or self._results_so_far is None:
+            return False
+        write_run(self._results_so_far(), self._partial)
+        return True
+
+    def end_bar(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None

@@ -1,0 +1,210 @@
+"""Measures two sides in pairs of processes until each case is decided, and judges them."""
+
+import dataclasses
+import datetime
+import hashlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from kernelgate.errors import KernelgateError
+from kernelgate.gate.recording import Recorder
+from kernelgate.gate.request import Monitor, Request
+from kernelgate.gate.selection import listed_name, select, take_shard
+from kernelgate.judge import intervals, stopping
+from kernelgate.judge.cases import Rules, judge_case, match_names
+from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome
+from kernelgate.judge.outcome import conclude
+from kernelgate.measure.client import Listing
+from kernelgate.measure.rounds import Crew, Rounds, Task
+from kernelgate.measure.side import Side
+from kernelgate.project import Project
+from kernelgate.results.model import CaseResult, Run, Status
+
+
+@dataclass(frozen=True)
+class PairedRun:
+    comparison: Comparison
+    run: Run  # the new side's results
+    log_ratios: Mapping[str, Sequence[float]]  # by case, one for each pair
+
+
+def compare_sides(
+    project: Project,
+    old: Side,
+    new: Side,
+    request: Request,
+    monitor: Monitor,
+    *,
+    recorded: Run | None = None,
+    clock: Callable[[], float] = time.monotonic,
+) -> PairedRun:
+    """`recorded` is the baseline file, if any: a case that it holds must still be accounted for."""
+    today = datetime.date.today()
+    with Rounds(project, [old, new], clock) as rounds:
+        old_listings, new_listings = rounds.discover()
+        _require_all_code_replayed(rounds.crews[-1])
+        stored = _stored_by_listed_name(recorded)
+        tasks, tags = _match(project, old_listings, new_listings, stored, request)
+        selected = select(tags, request)
+        names, selection = take_shard(selected, request)
+        chosen = [tasks[name] for name in names]
+        # Counting every shard's cases keeps the false-alarm rate for the merged whole.
+        others = len(selected) - len(names)
+        recorder = Recorder(project, rounds, chosen, selection, monitor)
+        recorder.measure("Measuring in pairs", _runnable(chosen), stopping.LOOKS[0])
+
+        reported = sum(max(1, len(rounds.crews[-1].seen[name])) for name in names)
+        rate = stopping.false_alarm_rate(others + reported)
+        judge = _Judge(rounds.crews, stored, Rules(project.policy, today, Evidence.PAIRED, rate))
+        deadline = clock() + request.budget_seconds
+        undecided = judge.undecided(chosen, strict=request.strict)
+        for pairs in stopping.LOOKS[1:]:
+            if not undecided or clock() >= deadline:
+                break
+            title = f"Up to {pairs} pairs for {len(undecided)} undecided"
+            recorder.measure(
+                title, undecided, pairs - rounds.completed, lambda: clock() >= deadline
+            )
+            undecided = judge.undecided(undecided, strict=request.strict)
+        _require_all_code_replayed(rounds.crews[-1])
+
+    cases = [
+        dataclasses.replace(case, reproduce=request.command_for(task.name))
+        for task in chosen
+        for case in judge.cases_of(task)
+    ]
+    run = recorder.finish()
+    known_names = {*tags, *old_listings, *stored, *(case.name for case in cases)}
+    notes = project.policy.expired(today) + project.policy.unused(known_names)
+    if undecided and clock() >= deadline:
+        notes.append(
+            f"The {request.budget_seconds:g} s for extra pairs ran out with {len(undecided)} "
+            "case(s) undecided; --budget SECONDS allows more."
+        )
+    comparison = Comparison(
+        Outcome.ERROR,
+        "",
+        tuple(cases),
+        baseline=old.label,
+        current=new.label,
+        notes=tuple(notes),
+        machine=run.machine,
+        selection=selection,
+        strict=request.strict,
+    )
+    return PairedRun(conclude(comparison), _with_ratios(run, cases, old), judge.log_ratios)
+
+
+def _stored_by_listed_name(recorded: Run | None) -> dict[str, list[CaseResult]]:
+    stored: dict[str, list[CaseResult]] = {}
+    for result in recorded.cases.values() if recorded else ():
+        stored.setdefault(listed_name(result), []).append(result)
+    return stored
+
+
+def _match(
+    project: Project,
+    old: Mapping[str, Listing],
+    new: Mapping[str, Listing],
+    stored: Mapping[str, Sequence[CaseResult]],
+    request: Request,
+) -> tuple[dict[str, Task], dict[str, tuple[str, ...]]]:
+    """A task and its tags for every name that either side or the baseline file knows."""
+    old_names = match_names({**stored, **old}, new, project.policy)
+    tasks, tags = {}, {}
+    for name in {**new, **old_names}:
+        old_name = old_names.get(name, name)
+        before, after = old.get(old_name), new.get(name)
+        tasks[name] = Task(name, (before, after), request.slowdown, old_name)
+        # Either side's tags select it, so that dropping a tag cannot hide a case.
+        tagged = [*filter(None, (before, after)), *stored.get(old_name, ())]
+        tags[name] = tuple({tag for holder in tagged for tag in holder.tags})
+    return tasks, tags
+
+
+def _runnable(tasks: Sequence[Task]) -> list[Task]:
+    """Without the old side of a case that is gone or redefined."""
+    runnable = []
+    for task in tasks:
+        before, after = task.listings
+        if after is not None:
+            same = before is not None and before.version == after.version
+            runnable.append(task if same else dataclasses.replace(task, listings=(None, after)))
+    return runnable
+
+
+class _Judge:
+    """Judges a task on whatever has been measured so far."""
+
+    def __init__(
+        self, crews: Sequence[Crew], stored: Mapping[str, Sequence[CaseResult]], rules: Rules
+    ) -> None:
+        self._old, self._new = crews
+        self._stored = stored
+        self._rules = rules
+        self.log_ratios: dict[str, list[float]] = {}
+
+    def undecided(self, tasks: Sequence[Task], *, strict: bool) -> list[Task]:
+        return [
+            task
+            for task in tasks
+            if any(stopping.needs_more_pairs(case, strict=strict) for case in self.cases_of(task))
+        ]
+
+    def cases_of(self, task: Task) -> list[CaseComparison]:
+        old, new = self._old_results(task), self._new.results(task.name)
+        old_names = match_names(old, new, self._rules.policy)
+        cases = []
+        for name in {**new, **old_names}:
+            old_name = old_names.get(name, "")
+            before = self._old.seen[task.name].get(old_name, {})
+            after = self._new.seen[task.name].get(name, {})
+            self.log_ratios[name] = [
+                intervals.within_pair(before[index].samples[0], result.samples[0])
+                for index, result in after.items()
+                if result.samples and index in before and before[index].samples
+            ]
+            cases.append(
+                judge_case(
+                    name, old.get(old_name), new.get(name), self._rules, self.log_ratios[name]
+                )
+            )
+        return cases
+
+    def _old_results(self, task: Task) -> dict[str, CaseResult]:
+        replayed = self._old.results(task.name)
+        stored = {result.name: result for result in self._stored.get(task.old_name, ())}
+        listing = task.listings[0]
+        if not replayed and not stored and listing is not None:
+            # Gone or redefined, so never run: only its name and version are known.
+            return {
+                listing.name: CaseResult(listing.name, Status.NOT_TIME, version=listing.version)
+            }
+        for name, result in stored.items():
+            again = replayed.get(name)
+            # What failed or ran when the baseline was recorded cannot be undone by replaying it.
+            if again is None or result.status is Status.ERROR or again.status is Status.SKIPPED:
+                replayed[name] = result
+        return replayed
+
+
+def _require_all_code_replayed(crew: Crew) -> None:
+    if unlisted := sorted(crew.provenance.unlisted):
+        raise KernelgateError(
+            f"the benchmarks import {', '.join(unlisted)}, which would not be replayed, so a "
+            "slowdown there would pass. Add it to `sources` in [tool.kernelgate], and record the "
+            "baseline again."
+        )
+
+
+def _with_ratios(run: Run, cases: Sequence[CaseComparison], old: Side) -> Run:
+    """History follows paired ratios, which mean the same on any machine."""
+    results = dict(run.cases)
+    for case in cases:
+        if case.evidence is Evidence.PAIRED and case.pairs:
+            results[case.name] = dataclasses.replace(results[case.name], paired=case.interval)
+    code = repr(sorted(old.identity.trees.items()))
+    return dataclasses.replace(
+        run, cases=results, paired_with=hashlib.sha256(code.encode()).hexdigest()[:16]
+    )

@@ -1,0 +1,106 @@
+"""Measures the working tree, and assembles what rounds have measured into a Run."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Sequence
+
+from kernelgate.errors import KernelgateError
+from kernelgate.gate.request import Monitor, Request
+from kernelgate.gate.selection import select, take_shard
+from kernelgate.measure.machine import describe_machine, describe_python
+from kernelgate.measure.rounds import ROUNDS, Rounds, Task
+from kernelgate.measure.side import Side
+from kernelgate.project import Project
+from kernelgate.replay.environments import package_versions
+from kernelgate.results.model import Run, Selection, Status
+
+
+def list_cases(project: Project, side: Side, request: Request) -> list[str]:
+    with Rounds(project, [side]) as rounds:
+        [listings] = rounds.discover()
+    names = select({name: listing.tags for name, listing in listings.items()}, request)
+    return take_shard(names, request)[0]
+
+
+def record(project: Project, side: Side, request: Request, monitor: Monitor) -> Run:
+    with Rounds(project, [side]) as rounds:
+        [listings] = rounds.discover()
+        names = select({name: listing.tags for name, listing in listings.items()}, request)
+        names, selection = take_shard(names, request)
+        tasks = [Task(name, (listings[name],)) for name in names]
+        recorder = Recorder(project, rounds, tasks, selection, monitor)
+        recorder.measure("Measuring", tasks, ROUNDS)
+    return recorder.finish()
+
+
+class Recorder:
+    """Runs rounds, and keeps the last side's results ready to be saved."""
+
+    def __init__(
+        self,
+        project: Project,
+        rounds: Rounds,
+        tasks: Sequence[Task],
+        selection: Selection,
+        monitor: Monitor,
+    ) -> None:
+        self._rounds = rounds
+        self._crew = rounds.crews[-1]
+        self._tasks = tasks
+        self._monitor = monitor
+        self._began = time.monotonic()
+        self._header = Run(
+            {},
+            complete=False,
+            start_time=time.time(),
+            machine=describe_machine(),
+            python=describe_python(),
+            source=self._crew.side.identity,
+            selection=selection,
+        )
+        if len(project.logged) == 1 and not project.suites:
+            [only] = project.logged
+            self._header = dataclasses.replace(
+                self._header,
+                name=only.name,
+                target=only.target,
+                benchmark_type=only.type.upper(),
+                arguments=only.args,
+            )
+
+    def measure(
+        self,
+        title: str,
+        tasks: Sequence[Task],
+        round_count: int,
+        out_of_time: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._monitor.begin(title, len(tasks) * round_count)
+        for _ in range(round_count):
+            for task in self._rounds.run(tasks):
+                self._monitor.step(task.name)
+                self._monitor.offer(self._so_far)
+                if out_of_time():
+                    return
+
+    def finish(self) -> Run:
+        packages = package_versions(self._crew.provenance.libraries)
+        return dataclasses.replace(self._so_far(), complete=True, packages=packages)
+
+    def _so_far(self) -> Run:
+        return dataclasses.replace(
+            self._header,
+            cases={
+                name: result
+                for task in self._tasks
+                for name, result in self._crew.results(task.name).items()
+            },
+            run_seconds=time.monotonic() - self._began,
+            controls={name: tuple(seconds) for name, seconds in self._crew.controls.items()},
+        )
+
+
+def require_no_failure(run: Run, consequence: str = "") -> None:
+    if failed := [case for case in run.cases.values() if case.status is Status.ERROR]:
+        causes = "".join(f"\n  {case.name}: {case.message}" for case in failed)
+        raise KernelgateError(f"{len(failed)} case(s) failed{consequence}:{causes}")

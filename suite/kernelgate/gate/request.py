@@ -1,0 +1,46 @@
+"""What the user asked a flow to do, and how a flow tells of its progress."""
+
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from kernelgate.results.model import Run
+
+DEFAULT_BUDGET_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Request:
+    pattern: str = ""
+    tags: tuple[str, ...] = ()
+    shard: tuple[int, int] | None = None
+    cost_seconds: Mapping[str, float] = field(default_factory=dict)  # divides the shards
+    strict: bool = False
+    budget_seconds: float = DEFAULT_BUDGET_SECONDS  # for pairs beyond the first look
+    ignore_machine: bool = False
+    replay_python: bool = False
+    slowdown: float = 0.0  # calibration: extra work in every case of the new side
+    command: tuple[str, ...] = ()  # repeats this comparison, given a selection
+
+    def command_for(self, name: str) -> str:
+        if not self.command:
+            return ""
+        # Not re.escape: it also escapes spaces and hyphens, which makes names hard to read.
+        pattern = "".join("\\" + c if c in r"\.^$*+?{}[]|()" else c for c in name)
+        return shlex.join([*self.command, "--benchmarks", f"^{pattern}$"])
+
+
+class Monitor:
+    """Hears how a flow is getting on. This one ignores it all."""
+
+    def announce(self, activity: str) -> None:
+        """Something slow and of unknown length begins."""
+
+    def begin(self, title: str, steps: int) -> None:
+        """Measuring begins."""
+
+    def step(self, name: str) -> None:
+        """One case has been measured once more."""
+
+    def offer(self, results_so_far: Callable[[], Run]) -> None:
+        """A chance to save what is finished. The latest offer always gives all of it."""

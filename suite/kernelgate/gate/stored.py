@@ -1,0 +1,56 @@
+"""Compares two runs by their stored numbers, running nothing."""
+
+import dataclasses
+import datetime
+
+from kernelgate.gate import selection
+from kernelgate.gate.request import Request
+from kernelgate.judge.cases import match_names
+from kernelgate.judge.model import Comparison, Verdict
+from kernelgate.judge.policy import Policy
+from kernelgate.judge.stored import judge_stored
+from kernelgate.results.model import Run
+
+
+def compare_runs(old: Run, new: Run, policy: Policy, request: Request) -> Comparison:
+    today = datetime.date.today()
+    notes = policy.expired(today)
+    if policy != Policy():
+        notes += policy.unused({*old.cases, *new.cases})
+    if request.pattern or request.tags or new.selection.pattern or new.selection.tags:
+        old_count = len(old.cases)
+        old, new = _narrow(old, new, policy, request)
+        if len(old.cases) < old_count:
+            notes.append(f"The selection leaves out {old_count - len(old.cases)} baseline case(s).")
+    comparison = judge_stored(
+        old, new, policy, today, strict=request.strict, ignore_machine=request.ignore_machine
+    )
+    cases = tuple(
+        case
+        if case.verdict is Verdict.UNCHANGED
+        else dataclasses.replace(
+            case,
+            reproduce=request.command_for(
+                selection.listed_name(case.new) if case.new else case.name
+            ),
+        )
+        for case in comparison.cases
+    )
+    return dataclasses.replace(comparison, cases=cases, notes=(*comparison.notes, *notes))
+
+
+def _narrow(old: Run, new: Run, policy: Policy, request: Request) -> tuple[Run, Run]:
+    """A case that the new run was never asked to measure is not missing from it."""
+    old_tags, new_tags = (
+        {selection.listed_name(case): case.tags for case in run.cases.values()}
+        for run in (old, new)
+    )
+    old_names = match_names(old_tags, new_tags, policy)
+    tags = {name: old_tags[old_name] for name, old_name in old_names.items()} | new_tags
+    names = {
+        name
+        for name in selection.select(tags, request)
+        if name in new_tags or selection.is_selected(name, tags[name], new.selection)
+    }
+    kept = {old_names[name] for name in names if name in old_names}
+    return selection.keep_cases(old, kept), selection.keep_cases(new, names)

@@ -1,0 +1,100 @@
+"""Judges what is measured beside the time: peak memory, and counters with a direction."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+
+from kernelgate.judge import intervals
+from kernelgate.judge.model import MetricComparison, Verdict
+from kernelgate.results.model import PEAK_MEMORY, Interval, Metric
+
+# With one number a side, nothing smaller can be told from noise.
+SINGLE_NUMBER_THRESHOLD = 0.25
+# Free lists and caches move a Python process's allocations by a few kilobytes.
+_MEMORY_SLACK_BYTES = 64 << 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Tolerance:
+    threshold: float
+    false_alarm_rate: float
+    drift: tuple[float, float]
+    # The time's interval. A rate without samples is the time in disguise, and as uncertain.
+    time: Interval | None = None
+
+
+def judge_metrics(
+    old: Mapping[str, Metric], new: Mapping[str, Metric], tolerance: Tolerance
+) -> tuple[MetricComparison, ...]:
+    """Those that both sides have, the judged ones first."""
+    compared = [
+        MetricComparison(
+            name,
+            old[name].value,
+            metric.value,
+            metric.unit,
+            metric.better,
+            _verdict(name, old[name], metric, tolerance),
+        )
+        for name, metric in new.items()
+        if name in old
+    ]
+    return tuple(sorted(compared, key=lambda metric: metric.verdict is None))
+
+
+def interval_of_metric(old: Metric, new: Metric, tolerance: Tolerance) -> Interval | None:
+    """New over old, if that ratio has a meaning."""
+    if not all(
+        0 < value < math.inf for value in (old.value, new.value, *old.samples, *new.samples)
+    ):
+        return None
+    center = math.log(new.value) - math.log(old.value)
+    if not has_samples(old, new):
+        return Interval(*[intervals.ratio_of(center)] * 3)
+    estimate = intervals.across_runs(
+        [[sample] for sample in old.samples], [[sample] for sample in new.samples], center
+    )
+    drift = tolerance.drift
+    if len(set(old.samples)) == len(set(new.samples)) == 1:
+        drift = (0.0, 0.0)  # a count that never varies does not depend on the machine's speed
+    elif new.better == "higher":
+        drift = (-drift[1], -drift[0])
+    return intervals.interval_of(estimate, tolerance.threshold, tolerance.false_alarm_rate, drift)
+
+
+def has_samples(old: Metric, new: Metric) -> bool:
+    return min(len(old.samples), len(new.samples)) > 1
+
+
+def _verdict(name: str, old: Metric, new: Metric, tolerance: Tolerance) -> Verdict | None:
+    if new.better is None or old.unit != new.unit:
+        return None
+    if not (math.isfinite(old.value) and math.isfinite(new.value)):
+        return None
+    if name == PEAK_MEMORY:
+        return _by_separation(old, new, tolerance.threshold, _MEMORY_SLACK_BYTES)
+    threshold = tolerance.threshold
+    if not has_samples(old, new):
+        threshold = max(threshold, SINGLE_NUMBER_THRESHOLD)
+    interval = interval_of_metric(old, new, tolerance)
+    if interval is None:
+        return _by_separation(old, new, threshold, 0)
+    if new.better == "higher":
+        interval = Interval(1 / interval.ratio, 1 / interval.high, 1 / interval.low)
+    if (time := tolerance.time) and not has_samples(old, new):
+        scale = interval.ratio / time.ratio
+        interval = Interval(interval.ratio, time.low * scale, time.high * scale)
+    return intervals.verdict_of(interval, threshold)
+
+
+def _by_separation(old: Metric, new: Metric, threshold: float, slack: float) -> Verdict:
+    """A change counts only if every sample of one side lies beyond every one of the other."""
+    sign = 1 if new.better == "lower" else -1
+    before = [sign * value for value in old.samples or (old.value,)]
+    after = [sign * value for value in new.samples or (new.value,)]
+    margin = max(slack, threshold * abs(old.value))
+    if min(after) > max(before) + margin:
+        return Verdict.REGRESSED
+    if max(after) < min(before) - margin:
+        return Verdict.IMPROVED
+    return Verdict.UNCHANGED
