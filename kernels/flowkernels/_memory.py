@@ -65,6 +65,39 @@ def store(typing_context: Any, address: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def store_low_bytes(typing_context: Any, address: Any, value: Any, size_bytes: Any) -> Any:
+    """Store `value` as an integer of 1, 2, 4 or 8 bytes, wrapping it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        done = builder.append_basic_block()
+        switch = builder.switch(arguments[2], done)
+        for width in (1, 2, 4, 8):
+            narrow = ir.IntType(8 * width)
+            branch = builder.append_basic_block()
+            switch.add_case(_WORD(width), branch)
+            builder.position_at_end(branch)
+            pointer = builder.inttoptr(arguments[0], narrow.as_pointer())
+            builder.store(builder.trunc(arguments[1], narrow), pointer)
+            builder.branch(done)
+        builder.position_at_end(done)
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
+def stamp_lines(typing_context: Any, source: Any, start: Any, end: Any) -> Any:
+    """Copy the 64 bytes at `source` to each aligned 64-byte line that begins in [start, end)."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        line_pointer = ir.VectorType(_WORD, 8).as_pointer()
+        line = builder.load(builder.inttoptr(arguments[0], line_pointer), align=64)
+        with cgutils.for_range_slice(builder, *arguments[1:], _WORD(64)) as (address, _):
+            builder.store(line, builder.inttoptr(address, line_pointer), align=64)
+
+    return types.void(types.int64, types.int64, types.int64), generate
+
+
+@intrinsic
 def try_lock(typing_context: Any, address: Any, index: Any) -> Any:
     """Set a lock word, and say whether it was clear."""
 
@@ -87,7 +120,7 @@ def unlock(typing_context: Any, address: Any, index: Any) -> Any:
 
 @intrinsic
 def bit_length(typing_context: Any, value: Any) -> Any:
-    """`int.bit_length` of a number that is not negative."""
+    """`int.bit_length` of the value read as unsigned."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.sub(_WORD(64), builder.ctlz(arguments[0], cgutils.false_bit))
@@ -115,6 +148,21 @@ def address_of(typing_context: Any, source: Any) -> Any:
             return builder.ptrtoint(context.nrt.meminfo_data(builder, arguments[0]), _WORD)
         array = context.make_array(source)(context, builder, arguments[0])
         return builder.ptrtoint(array.data, _WORD)
+
+    return types.int64(source), generate
+
+
+@intrinsic
+def count_references(typing_context: Any, source: Any) -> Any:
+    """The reference count behind an array, or 0 if nothing owns its memory."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        owner = context.make_array(source)(context, builder, arguments[0]).meminfo
+        count = cgutils.alloca_once_value(builder, _WORD(0))
+        with builder.if_then(cgutils.is_not_null(builder, owner)):
+            pointer = builder.bitcast(owner, _WORD.as_pointer())
+            builder.store(builder.load_atomic(pointer, "monotonic", WORD_BYTES), count)
+        return builder.load(count)
 
     return types.int64(source), generate
 

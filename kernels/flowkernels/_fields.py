@@ -1,0 +1,167 @@
+"""Moves numbers between a TensorProto's repeated field and a buffer, by way of the wire format.
+
+Serialising a field and reading that takes under 1 µs for short fields, where `numpy.array(field)`
+takes 3 µs, and it keeps every bit of a signalling NaN, which a Python float does not.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowkernels._compile import inlined, kernel
+from flowkernels._memory import (
+    address_of,
+    as_owner,
+    bit_length,
+    copy_bytes,
+    stamp_lines,
+    store,
+    store_low_bytes,
+)
+from flowkernels._pool import ALIGNMENT_BYTES, HEADER_BYTES
+from flowkernels.allocator import allocate_raw, default_pool
+from flowkernels.dtypes import ElementType
+from flowkernels.errors import InvalidArgumentError
+
+MAX_PROTO_BYTES = 1 << 31
+_LENGTH_DELIMITED = 2  # the wire type of packed fields; the other one here is 0, varint
+
+# From here on one copy through NumPy beats the three copies through the wire format.
+_LONG_FIELD_VALUES = 12_000
+
+
+@inlined
+def _read_varint(wire: Any, position: int) -> tuple[int, int]:
+    """The value and the next position, which is past the end if the varint is cut off."""
+    value = shift = 0
+    while position < len(wire) and shift < 64:
+        byte = np.int64(wire[np.uint64(position)])
+        position += 1
+        value |= (byte & 0x7F) << shift  # type: ignore[assignment]
+        if byte < 0x80:
+            return value, position
+        shift += 7
+    return 0, len(wire) + 1
+
+
+@inlined
+def _find_packed(wire: bytes, field_number: int) -> tuple[int, int]:
+    """Where a field's values start and end in a message that protobuf has just serialised.
+
+    It writes known fields first, each packed in one piece, so no other wire type comes before.
+    """
+    position = 0
+    while position < len(wire):
+        tag, position = _read_varint(wire, position)
+        value, position = _read_varint(wire, position)
+        if tag & 7 == _LENGTH_DELIMITED:
+            if not 0 <= value <= len(wire) - position:
+                break
+            if tag >> 3 == field_number:
+                return position, position + value
+            position += value
+    return 0, 0
+
+
+@inlined
+def _repeat_last(address: int, filled_bytes: int, size_bytes: int, element_bytes: int) -> None:
+    """Fill the rest of a pooled buffer with its last element, or with zeros if it has none."""
+    if not filled_bytes:
+        store(address, 0, 0)
+        store(address, 1, 0)
+        filled_bytes = 16
+    # Double the run of equal elements until it covers one whole line, then stamp that line.
+    # Capacities are whole lines, so the last stamp stays inside the block.
+    run = filled_bytes - element_bytes
+    while filled_bytes < min(size_bytes, run + 2 * ALIGNMENT_BYTES):
+        copied_bytes = min(filled_bytes - run, size_bytes - filled_bytes)
+        copy_bytes(address + filled_bytes, address + run, copied_bytes)
+        filled_bytes += copied_bytes
+    if filled_bytes < size_bytes:
+        start = address + (filled_bytes & -ALIGNMENT_BYTES)
+        stamp_lines(start - ALIGNMENT_BYTES, start, address + size_bytes)
+
+
+@kernel
+def _read_field(
+    wire: bytes, field_number: int, is_varint: bool, element_bytes: int, count: int
+) -> Any:
+    size_bytes = count * element_bytes
+    address = allocate_raw(default_pool(), size_bytes)
+    position, end = _find_packed(wire, field_number)
+    filled_bytes = 0
+    if is_varint:
+        while position < end and filled_bytes < size_bytes:
+            value, position = _read_varint(wire, position)
+            store_low_bytes(address + filled_bytes, value, element_bytes)
+            filled_bytes += element_bytes
+    else:
+        filled_bytes = min((end - position) & -element_bytes, size_bytes)
+        copy_bytes(address, address_of(wire) + position, filled_bytes)
+    if filled_bytes < size_bytes:
+        _repeat_last(address, filled_bytes, size_bytes, element_bytes)
+    return as_owner(address - HEADER_BYTES)
+
+
+def read_field(message: Any, element: ElementType, count: int) -> Any:
+    """A pooled buffer of `count` elements. Surplus values are dropped; the last one repeats."""
+    field = getattr(message, element.field)
+    if (
+        len(field) >= _LONG_FIELD_VALUES
+        and len(field) == count * element.values_per_element
+        and hasattr(field, "__array__")  # older protobuf releases lack it
+    ):
+        from flowkernels._numpy_pool import pooled_array
+
+        return pooled_array(field, element.value_dtype).view(np.uint8)
+    wire = message.SerializeToString()
+    return _read_field(wire, element.field_number, element.is_varint, element.size_bytes, count)
+
+
+@kernel
+def encode_varints(values: NDArray[np.int64]) -> NDArray[np.uint8]:
+    """The values as varints, a negative one taking ten bytes."""
+    size_bytes = 0
+    for value in values:
+        size_bytes += (bit_length(value | 1) + 6) // 7
+    wire = np.empty(size_bytes, np.uint8)
+    position = 0
+    for value in values:
+        rest = np.uint64(value)
+        while rest >= 0x80:
+            wire[np.uint64(position)] = rest | np.uint64(0x80)
+            rest >>= np.uint64(7)
+            position += 1
+        wire[np.uint64(position)] = rest
+        position += 1
+    return wire
+
+
+@kernel
+def decode_varints(wire: bytes, values: NDArray[np.int64]) -> int:
+    """Fill `values` from the start of `wire`. Gives the bytes used, or more than there are."""
+    position = 0
+    for index in range(values.size):
+        values[index], position = _read_varint(wire, position)
+    return position
+
+
+def write_field(message: Any, element: ElementType, data: NDArray[np.uint8]) -> None:
+    """Append the elements in `data` to the message's field for their type."""
+    if not data.size:
+        return
+    if element.is_varint:
+        data = encode_varints(data.view(element.value_dtype).astype(np.int64))
+    check_fits_in_proto(data.size)
+    tag = element.field_number << 3 | _LENGTH_DELIMITED
+    header = encode_varints(np.array([tag, data.size], np.int64))
+    message.MergeFromString(b"".join((header.data, data.data)))
+
+
+def check_fits_in_proto(size_bytes: int) -> None:
+    if size_bytes >= MAX_PROTO_BYTES:
+        raise InvalidArgumentError(
+            f"the values take {size_bytes:,} bytes, and protobuf holds less than 2 GiB; "
+            "split the tensor"
+        )

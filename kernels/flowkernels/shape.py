@@ -1,0 +1,106 @@
+"""The sizes of a tensor's dimensions. `flowkernels.compiled` brings them into numba code."""
+
+import operator
+import reprlib
+from collections.abc import Iterable, Iterator
+from typing import Any, SupportsIndex, overload
+
+import numba.extending
+from numba import types
+
+from flowkernels._compile import inlined
+from flowkernels.errors import InvalidArgumentError
+
+__all__ = ["MAX_RANK", "TensorShape"]
+
+MAX_RANK = 254
+_INT64_MAX = (1 << 63) - 1
+
+
+def multiply_checked(left: int, right: int) -> tuple[int, bool]:
+    """The product of two sizes, and whether int64 is too small for it or for `right`."""
+    product = left * right
+    return product, product > _INT64_MAX or right > _INT64_MAX
+
+
+@numba.extending.intrinsic
+def _multiply_with_overflow(typing_context: Any, left: Any, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.smul_with_overflow(*arguments)
+
+    return types.Tuple((types.int64, types.boolean))(types.int64, types.int64), generate
+
+
+@numba.extending.overload(multiply_checked, jit_options={"forceinline": True}, strict=False)
+def _compiled_multiply_checked(left: Any, right: Any) -> Any:
+    return lambda left, right: _multiply_with_overflow(left, right)
+
+
+@inlined
+def count_elements(dims: Any) -> int:
+    """The product of the sizes. This is the one check of a shape, compiled or not."""
+    if len(dims) > MAX_RANK:
+        raise InvalidArgumentError("the rank is above 254")
+    count = 1
+    for size in dims:
+        if size < 0:
+            raise InvalidArgumentError("a size is negative")
+        count, overflows = multiply_checked(count, size)
+        if overflows:
+            raise InvalidArgumentError("the number of elements overflows int64")
+    return count
+
+
+class TensorShape:
+    """An immutable, fully known shape. It reads as a tuple of sizes, and equals that tuple."""
+
+    __slots__ = ("_dims", "_num_elements")
+
+    def __init__(self, dims: Iterable[SupportsIndex] = ()) -> None:
+        try:
+            self._dims = tuple(map(operator.index, dims))
+        except TypeError:
+            raise InvalidArgumentError(
+                f"a shape is a sequence of whole numbers, not {reprlib.repr(dims)}"
+            ) from None
+        try:
+            self._num_elements = count_elements(self._dims)
+        except InvalidArgumentError as error:
+            shown = reprlib.repr(list(self._dims))
+            raise InvalidArgumentError(f"invalid shape {shown}: {error}") from None
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        return self._dims
+
+    @property
+    def rank(self) -> int:
+        return len(self._dims)
+
+    @property
+    def num_elements(self) -> int:
+        return self._num_elements
+
+    def __len__(self) -> int:
+        return len(self._dims)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._dims)
+
+    @overload
+    def __getitem__(self, index: int) -> int: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[int, ...]: ...
+    def __getitem__(self, index: int | slice) -> int | tuple[int, ...]:
+        return self._dims[index]
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, TensorShape | tuple | list):
+            return self._dims == tuple(other)
+        return NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._dims)
+
+    def __repr__(self) -> str:
+        return f"TensorShape({list(self._dims)})"
