@@ -1,0 +1,55 @@
+"""Building and copying shapes of each representation."""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from flowkernels.compiled import TensorShape
+from kernelgate import State, benchmark, do_not_optimize
+
+DIMS = (
+    (100,),
+    (100, 1000),
+    (100, 1_000_000),  # 32-bit sizes
+    (100, 256, 192, 3),
+    (1, 2, 1 << 34, 1, 1, 1),  # on the heap
+)
+
+
+@numba.njit(cache=True)
+def init_shapes(iterations: int, dims: NDArray[np.int64]) -> int:
+    """Gives the last element count. The barrier makes each iteration read `dims` afresh."""
+    count = 0
+    for _ in range(iterations):
+        count = do_not_optimize(TensorShape(dims)).num_elements
+    return count
+
+
+@numba.njit(cache=True)
+def assign_shapes(iterations: int, shape: Any) -> Any:
+    """Gives the last copy."""
+    copy = TensorShape()
+    for _ in range(iterations):
+        copy = do_not_optimize(shape)
+    return copy
+
+
+@benchmark(args=range(len(DIMS)), tags=["shape"])
+def BM_TensorShape_Init(state: State) -> None:
+    dims = np.array(DIMS[state.range(0)], np.int64)
+    for iterations in state.batches():
+        count = init_shapes(iterations, dims)
+    state.check(count == math.prod(DIMS[state.range(0)]), "the element count is wrong")
+    state.output(count)
+
+
+@benchmark(args=range(len(DIMS)), tags=["shape"])
+def BM_TensorShape_Assign(state: State) -> None:
+    shape = TensorShape(DIMS[state.range(0)])
+    for iterations in state.batches():
+        copy = assign_shapes(iterations, shape)
+    state.check(copy == shape, "the copy differs")
+    state.output(list(copy))

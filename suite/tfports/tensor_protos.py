@@ -1,0 +1,81 @@
+"""Decoding parsed TensorProtos, and whole round trips through their bytes."""
+
+from itertools import product
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from flowkernels import Tensor, TensorProto, compress_proto
+from kernelgate import Counter, State, arg_range, benchmark
+
+SIZES = arg_range(1, 1 << 20)
+_DTYPES = {"float32": np.float32, "bfloat16": ml_dtypes.bfloat16}
+
+
+def all_42(count: int) -> NDArray[np.float32]:
+    return np.full(count, 42, np.float32)
+
+
+def one_then_zeros(count: int) -> NDArray[np.float32]:
+    values = np.zeros(count, np.float32)
+    values[0] = 1
+    return values
+
+
+def field_proto(values: NDArray[np.float32], *, compressed: bool) -> Any:
+    message = Tensor.from_numpy(values).to_proto("field")
+    if compressed:
+        compress_proto(message)
+    return message
+
+
+def _check_same(state: State, tensor: Tensor, values: NDArray[Any]) -> None:
+    decoded = tensor.numpy()
+    state.check((decoded.dtype, decoded.shape) == (values.dtype, values.shape), "wrong type")
+    state.check(np.array_equal(decoded.view(np.uint8), values.view(np.uint8)), "wrong elements")
+    state.output(decoded.view(np.uint8))
+
+
+def _decode(state: State, values: NDArray[np.float32], kept: int | None = None) -> None:
+    """`kept` is how many values compression must leave, or None not to compress."""
+    message = field_proto(values, compressed=kept is not None)
+    stored = values.size if kept is None or values.size < 64 else kept
+    state.check(len(message.float_val) == stored, f"float_val does not hold {stored} values")
+    for _ in state:
+        Tensor.from_proto(message)  # dropped at once, as in C++, so that one buffer is reused
+    _check_same(state, Tensor.from_proto(message), values)
+
+
+@benchmark(args=SIZES, tags=["proto"])
+def BM_FromProto(state: State) -> None:
+    _decode(state, all_42(state.range(0)))
+
+
+@benchmark(args=SIZES, tags=["proto"])
+def BM_FromProtoCompressed(state: State) -> None:
+    _decode(state, all_42(state.range(0)), kept=1)
+
+
+@benchmark(args=SIZES, tags=["proto"])
+def BM_FromProtoCompressedZero(state: State) -> None:
+    _decode(state, one_then_zeros(state.range(0)), kept=2)
+
+
+@benchmark(args=product(_DTYPES, ["constant", "random"], [256, 1 << 20]), tags=["proto"])
+def BM_ProtoRoundTrip(state: State) -> None:
+    """Encode, compress, serialise, parse and decode. TensorFlow has no such benchmark."""
+    dtype, pattern, count = (state.range(index) for index in range(3))
+    values = all_42(count) if pattern == "constant" else np.random.default_rng(0).random(count)
+    values = values.astype(_DTYPES[dtype])
+    tensor = Tensor.from_numpy(values)
+    for _ in state:
+        message = tensor.to_proto()
+        compress_proto(message)
+        wire = message.SerializeToString()
+        decoded = Tensor.from_proto(TensorProto.FromString(wire))
+    _check_same(state, decoded, values)
+    state.counters["compressed_bytes"] = Counter(len(wire), better="lower")
+    state.set_items_processed(state.iterations * count)
+    state.set_bytes_processed(state.iterations * values.nbytes)
