@@ -4,7 +4,13 @@ import re
 from collections import Counter
 
 from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Verdict
-from kernelgate.report.units import format_bytes, format_metric, format_percent, format_seconds
+from kernelgate.report.units import (
+    format_bytes,
+    format_count,
+    format_metric,
+    format_percent,
+    format_seconds,
+)
 from kernelgate.results.model import PEAK_MEMORY, Machine
 
 # Terminals obey control characters, and XML and UTF-8 cannot hold some of these at all.
@@ -106,7 +112,7 @@ def describe_machine(machine: Machine | None) -> str:
     cores = machine.cores_allowed or machine.cores
     parts = (
         machine.cpu,
-        f"{cores} core{'s' * (cores != 1)}" if cores else "",
+        format_count(cores, "core") if cores else "",
         format_bytes(machine.memory_bytes) if machine.memory_bytes else "",
         f"{machine.system} {machine.architecture}".strip(),
     )

@@ -51,6 +51,13 @@ class Sheet:
                 self._add(piece, style)
             lead = " " * len(lead)
 
+    def bullets(self, title: str, sentences: Sequence[str]) -> None:
+        if sentences:
+            self.gap()
+            self.line(title, "bold")
+        for sentence in sentences:
+            self.paragraph(sentence, lead="- ")
+
     def facts(self, facts: Sequence[tuple[str, str]]) -> None:
         """Titles and values, in two columns. Empty values are left out."""
         title_width = max((len(title) for title, value in facts if value), default=0)

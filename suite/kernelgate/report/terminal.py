@@ -1,6 +1,5 @@
 """The terminal's view of a comparison and of a run."""
 
-import datetime
 import statistics
 from collections import Counter
 
@@ -9,7 +8,14 @@ from rich.segment import Segments
 from kernelgate.judge.model import CaseComparison, Comparison, Outcome, Verdict
 from kernelgate.report import phrases
 from kernelgate.report.sheet import Sheet
-from kernelgate.report.units import format_metric, format_range, format_ratio, format_seconds
+from kernelgate.report.units import (
+    format_count,
+    format_date,
+    format_metric,
+    format_range,
+    format_ratio,
+    format_seconds,
+)
 from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, CaseResult, Run, Status
 
 _INDENT = "    "
@@ -49,9 +55,9 @@ def render_comparison(comparison: Comparison, width: int) -> Segments:
         f"{item.subject}: {item.old or 'none'} → {item.new or 'none'}"
         for item in comparison.differences
     ]
-    _add_list(sheet, "Differences between the sides", differences)
-    _add_list(sheet, "Notes", list(comparison.notes))
-    _add_list(sheet, "Problems", phrases.obstacles(comparison))
+    sheet.bullets("Differences between the sides", differences)
+    sheet.bullets("Notes", comparison.notes)
+    sheet.bullets("Problems", phrases.obstacles(comparison))
     sheet.gap()
     sheet.paragraph(phrases.tally(comparison))
     headline = f"{comparison.outcome.upper()}: {comparison.reason}"
@@ -82,24 +88,14 @@ def render_run(run: Run, width: int) -> Segments:
             sheet.row(row, _STATUS_STYLES.get(case.status, ""))
             sheet.paragraph(case.message, lead=_INDENT)
             _add_particulars(sheet, case)
-    _add_list(sheet, "Notes", list(run.notes))
+    sheet.bullets("Notes", run.notes)
     sheet.gap()
     counts = Counter(case.status for case in run.cases.values())
     statuses = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
-    sheet.paragraph(f"{len(run.cases)} case{'s' * (len(run.cases) != 1)}: {statuses or 'none'}")
+    sheet.paragraph(f"{format_count(len(run.cases), 'case')}: {statuses or 'none'}")
     if not run.complete:
         sheet.paragraph("Incomplete: the run ended before it had measured everything.", "yellow")
     return sheet.finish()
-
-
-def format_date(unix_seconds: float | None) -> str:
-    """Empty if unknown, or outside the calendar."""
-    if unix_seconds is None:
-        return ""
-    try:
-        return f"{datetime.datetime.fromtimestamp(unix_seconds, datetime.UTC):%Y-%m-%d %H:%M} UTC"
-    except (OverflowError, OSError, ValueError):
-        return ""
 
 
 def _add_compared_cases(sheet: Sheet, comparison: Comparison) -> None:
@@ -171,11 +167,3 @@ def _add_particulars(sheet: Sheet, case: CaseResult) -> None:
             lines.append(_INDENT + part)
     for line in lines:
         sheet.line(line, "dim")
-
-
-def _add_list(sheet: Sheet, title: str, sentences: list[str]) -> None:
-    if sentences:
-        sheet.gap()
-        sheet.line(title, "bold")
-        for sentence in sentences:
-            sheet.paragraph(sentence, lead="- ")

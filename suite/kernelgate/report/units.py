@@ -1,5 +1,6 @@
 """Numbers as people read them: three significant figures and a fitting unit."""
 
+import datetime
 import math
 from collections.abc import Sequence
 
@@ -46,6 +47,20 @@ def format_range(interval: Interval) -> str:
 
 def format_percent(fraction: float) -> str:
     return f"{_significant(100 * fraction).removesuffix('.00').removesuffix('.0')}%"
+
+
+def format_date(unix_seconds: float | None) -> str:
+    """Empty if unknown, or outside the calendar."""
+    if unix_seconds is None:
+        return ""
+    try:
+        return f"{datetime.datetime.fromtimestamp(unix_seconds, datetime.UTC):%Y-%m-%d %H:%M} UTC"
+    except (OverflowError, OSError, ValueError):
+        return ""
+
+
+def format_count(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
 
 
 def _scaled(value: float, scale: _Scale) -> str:

@@ -1,0 +1,46 @@
+"""`kernelgate history`: finds steps in a series of result files."""
+
+import argparse
+import dataclasses
+import functools
+from pathlib import Path
+
+from kernelgate.cli.reporting import print_report, refuse_to_overwrite, select_names
+from kernelgate.cli.settings import load_project
+from kernelgate.errors import KernelgateError
+from kernelgate.files import require_writable, write_atomically
+from kernelgate.gate.archive import read_history
+from kernelgate.judge.history import find_changes
+from kernelgate.report.history import history_to_json, render_history
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="result files, or folders of them"
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the steps as JSON")
+    parser.add_argument("--benchmarks", default="", metavar="REGEX", help="only matching cases")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    policy = load_project(required=False).policy
+    if arguments.json is not None:
+        require_writable(arguments.json)
+    history = read_history(arguments.paths, policy)
+    if not history.series:
+        where = ", ".join(map(str, arguments.paths))
+        advice = f"found no measurement in {where}; add runs with `--record FOLDER`"
+        raise KernelgateError("\n".join([advice, *history.notes]))
+    names = select_names(history.series, arguments.benchmarks)
+    history = dataclasses.replace(history, series={name: history.series[name] for name in names})
+    changes = [
+        change
+        for name, points in history.series.items()
+        for change in find_changes(name, points, policy)
+    ]
+    changes.sort(key=lambda change: (change.index, -change.ratio))
+    if arguments.json is not None:
+        refuse_to_overwrite(arguments.json, [Path(entry.file) for entry in history.entries])
+        write_atomically(arguments.json, history_to_json(history, changes))
+    print_report(functools.partial(render_history, history), changes)
+    return 0

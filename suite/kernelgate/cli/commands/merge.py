@@ -1,0 +1,80 @@
+"""`kernelgate merge`: joins the results or comparisons of shards."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from kernelgate.cli import reporting
+from kernelgate.cli.settings import load_project
+from kernelgate.errors import KernelgateError
+from kernelgate.files import require_writable
+from kernelgate.gate.merging import merge_comparisons, merge_runs, read_shard, require_one_division
+from kernelgate.judge.model import Comparison
+from kernelgate.results.model import Run, Status
+from kernelgate.results.store import write_run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="every shard's result file, its comparison's JSON report, or both",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="where the joined results go (default: .kernelgate/results.pb)",
+    )
+    parser.add_argument(
+        "--record", type=Path, metavar="FOLDER", help="add the joined results to a history"
+    )
+    reporting.add_report_arguments(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    project = load_project(required=False)
+    shards = [(path, read_shard(path)) for path in arguments.files]
+    require_one_division(shards)
+    runs = [(path, shard) for path, shard in shards if isinstance(shard, Run)]
+    comparisons = [(path, shard) for path, shard in shards if isinstance(shard, Comparison)]
+    _check_outputs(arguments, bool(runs), bool(comparisons))
+    run = merge_runs(runs) if runs else None
+    comparison = merge_comparisons(comparisons) if comparisons else None
+
+    if run is not None:
+        output = arguments.output or project.state_folder() / "results.pb"
+        write_run(run, output)
+        print(f"Wrote {output}", file=sys.stderr)
+        if arguments.record is not None:
+            print(f"Recorded {reporting.record_in_history(run, arguments.record)}", file=sys.stderr)
+        if comparison is None:
+            reporting.print_run(run)
+    status = 0 if comparison is None else reporting.emit(comparison, arguments, project)
+
+    if unfinished := [str(path) for path, shard in runs if not shard.complete]:
+        raise KernelgateError(f"{', '.join(unfinished)} ended early; run that shard again")
+    if comparison is None and run is not None:
+        failed = [name for name, case in run.cases.items() if case.status is Status.ERROR]
+        if failed:
+            raise KernelgateError(f"{len(failed)} of the cases failed, first {failed[0]}")
+    return status
+
+
+def _check_outputs(arguments: argparse.Namespace, has_runs: bool, has_comparisons: bool) -> None:
+    reports = reporting.requested_reports(arguments)
+    if reports and not has_comparisons:
+        raise KernelgateError(
+            f"--{next(iter(reports))} reports a comparison; give the shards' JSON reports too"
+        )
+    if (arguments.output or arguments.record) and not has_runs:
+        raise KernelgateError("-o and --record write results; give the shards' result files too")
+    reporting.check_report_paths(arguments)
+    for path in filter(None, [arguments.output, *reports.values()]):
+        require_writable(path)
+        reporting.refuse_to_overwrite(path, arguments.files)
+    if arguments.record is not None:
+        require_writable(arguments.record / "results.pb")

@@ -1,0 +1,48 @@
+"""Reads a history from result files and folders of them."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kernelgate.errors import KernelgateError
+from kernelgate.judge.history import Entry, History, assemble, points_of
+from kernelgate.judge.policy import Policy
+from kernelgate.results.store import read_run
+
+
+def read_history(paths: Sequence[Path], policy: Policy) -> History:
+    """A file that is named must be readable. In a folder, others are passed over with a note."""
+    runs, notes, seen = [], [], set()
+    for named in paths:
+        for path in _files_in(named) if named.is_dir() else [named]:
+            if (real := os.path.realpath(path)) in seen:
+                continue
+            seen.add(real)
+            try:
+                run = read_run(path)
+            except KernelgateError as error:
+                if path is named:
+                    raise
+                notes.append(f"Left out: {error}")
+                continue
+            runs.append((Entry(str(path), run.start_time, run.source.commit), points_of(run)))
+    history = assemble(runs, policy)
+    return dataclasses.replace(history, notes=(*history.notes, *notes))
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """Hidden files are git's, or a writer's work in progress."""
+    for path in sorted(folder.iterdir(), key=_natural_order):
+        if path.name.startswith("."):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink():
+            yield from _files_in(path)
+
+
+def _natural_order(path: Path) -> list[str]:
+    """run9 before run10."""
+    return [part.zfill(32) for part in re.split("([0-9]+)", path.name)]

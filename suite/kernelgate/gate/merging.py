@@ -1,0 +1,175 @@
+"""Joins the results, or the comparisons, of shards into the whole."""
+
+import dataclasses
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from kernelgate.errors import KernelgateError
+from kernelgate.judge.model import CaseComparison, Comparison, Verdict
+from kernelgate.judge.outcome import conclude
+from kernelgate.report.json_report import COMPARISON_FORMAT, comparison_from_json
+from kernelgate.results.model import Machine, Run, Selection
+from kernelgate.results.store import read_run
+
+_Shard = TypeVar("_Shard", Run, Comparison)
+_Subject = TypeVar("_Subject")
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+def read_shard(path: Path) -> Run | Comparison:
+    """A result file, or the JSON report of a comparison."""
+    try:
+        data = path.read_bytes()
+        if not (data.lstrip().startswith(b"{") and f'"{COMPARISON_FORMAT}"'.encode() in data):
+            return read_run(path)
+        document = json.loads(data)
+        if document.get("format") != COMPARISON_FORMAT:
+            return read_run(path)
+        return comparison_from_json(document)
+    except OSError as error:
+        raise KernelgateError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise KernelgateError(f"cannot read the comparison in {path}: {error}") from error
+
+
+def merge_runs(shards: Sequence[tuple[Path, Run]]) -> Run:
+    shards = _whole_set(shards, "results")
+    _require_same(shards, "source", lambda run: dict(run.source.trees) or run.source.commit)
+    _require_same(shards, "Python", lambda run: run.python)
+    # A shard that paired nothing names no baseline.
+    paired = [(path, run) for path, run in shards if run.paired_with]
+    _require_same(paired, "baseline", lambda run: run.paired_with)
+    _require_disjoint((path, name) for path, run in shards for name in run.cases)
+    runs = [run for _, run in shards]
+    controls: dict[str, tuple[float, ...]] = defaultdict(tuple)
+    versions = defaultdict(list)
+    for run in runs:
+        for name, times in run.controls.items():
+            controls[name] += times
+        for name, version in run.packages.items():
+            versions[name].append(version)
+    notes = [note for run in runs for note in run.notes]
+    notes += [
+        f"The shards ran with different versions of {name}: {', '.join(_unique(used))}."
+        for name, used in versions.items()
+        if len(set(used)) > 1
+    ]
+    return dataclasses.replace(
+        runs[0],
+        cases={name: case for run in runs for name, case in run.cases.items()},
+        complete=all(run.complete for run in runs),
+        start_time=min((run.start_time for run in runs if run.start_time), default=None),
+        run_seconds=sum(run.run_seconds or 0.0 for run in runs) or None,
+        machine=_joint_machine([run.machine for run in runs]),
+        packages={name: used[0] for name, used in versions.items()},
+        selection=_unsharded(runs[0].selection),
+        controls=dict(controls),
+        paired_with=paired[0][1].paired_with if paired else "",
+        notes=_unique(notes),
+    )
+
+
+def merge_comparisons(shards: Sequence[tuple[Path, Comparison]]) -> Comparison:
+    """Each shard allowed for the whole suite's case count, so its verdicts stand as they are."""
+    shards = _whole_set(shards, "comparisons")
+    _require_same(shards, "baseline", lambda part: part.baseline)
+    _require_same(shards, "source", lambda part: part.current)
+    _require_same(shards, "--strict setting", lambda part: part.strict)
+    parts = [part for _, part in shards]
+    cases: dict[str, CaseComparison] = {}
+    for part in parts:
+        cases |= {case.name: case for case in part.cases}
+    # A case that has left the suite may be missed by several shards.
+    gone = {name for name, case in cases.items() if case.verdict is Verdict.MISSING}
+    _require_disjoint(
+        (path, case.name)
+        for path, part in shards
+        for case in part.cases
+        if not (case.verdict is Verdict.MISSING and case.name in gone)
+    )
+    machines = [part.machine for part in parts if part.machine]
+    merged = dataclasses.replace(
+        parts[0],
+        cases=tuple(cases.values()),
+        differences=_unique(item for part in parts for item in part.differences),
+        notes=_unique(note for part in parts for note in part.notes),
+        machine=_joint_machine(machines) if machines else None,
+        selection=_unsharded(parts[0].selection or Selection()),
+        errors=_unique(error for part in parts for error in part.errors),
+        incomparable=_unique(reason for part in parts for reason in part.incomparable),
+    )
+    return conclude(merged)
+
+
+def require_one_division(shards: Sequence[tuple[Path, Run | Comparison]]) -> None:
+    """Results and comparisons that are merged together must come from the same shards."""
+    for path, shard in shards:
+        if shard.selection is None or shard.selection.shard is None:
+            raise KernelgateError(f"{path} is not a shard; merge takes what `--shard I/N` wrote")
+    selections = [(path, shard.selection) for path, shard in shards if shard.selection]
+    _require_same(selections, "number of shards", lambda chosen: chosen.shard and chosen.shard[1])
+    _require_same(selections, "selection", lambda chosen: (chosen.pattern, sorted(chosen.tags)))
+    _require_same(selections, "division into shards", lambda chosen: chosen.shard_plan)
+
+
+def _whole_set(shards: Sequence[tuple[Path, _Shard]], kind: str) -> list[tuple[Path, _Shard]]:
+    """Each of the N shards exactly once, in order."""
+    require_one_division(shards)
+    by_number: dict[int, tuple[Path, _Shard]] = {}
+    for path, shard in shards:
+        assert shard.selection is not None
+        assert shard.selection.shard is not None
+        number, count = shard.selection.shard
+        if not 1 <= number <= count:
+            raise KernelgateError(f"{path} calls itself shard {number}/{count}, which cannot be")
+        if number in by_number:
+            raise KernelgateError(
+                f"shard {number}/{count} is repeated, in {by_number[number][0]} and {path}; "
+                "give each once"
+            )
+        by_number[number] = path, shard
+    if len(by_number) < count:
+        candidates = range(1, min(count, len(by_number) + 10) + 1)
+        missing = ", ".join(f"{number}/{count}" for number in candidates if number not in by_number)
+        raise KernelgateError(f"the {kind} are missing shard {missing}; run it, and merge again")
+    return [by_number[number] for number in sorted(by_number)]
+
+
+def _require_same(
+    shards: Sequence[tuple[Path, _Subject]], what: str, fact: Callable[[_Subject], object]
+) -> None:
+    for path, shard in shards[1:]:
+        if (own := fact(shard)) != (first := fact(shards[0][1])):
+            raise KernelgateError(
+                f"mismatched shards: {shards[0][0]} and {path} differ in their {what} "
+                f"({first!r} and {own!r}); merge the shards of one run"
+            )
+
+
+def _require_disjoint(cases: Iterable[tuple[Path, str]]) -> None:
+    homes: dict[str, Path] = {}
+    for path, name in cases:
+        if homes.setdefault(name, path) != path:
+            raise KernelgateError(
+                f"mismatched shards: {name} is in both {homes[name]} and {path}; "
+                "merge the shards of one run"
+            )
+
+
+def _joint_machine(machines: Sequence[Machine]) -> Machine:
+    """Shards on unlike machines make a whole that compares only with the same arrangement."""
+    names = [f"{machine.cpu} ({machine.cores_allowed or machine.cores})" for machine in machines]
+    if len(set(names)) == 1:
+        return machines[0]
+    return dataclasses.replace(machines[0], cpu=" + ".join(names))
+
+
+def _unsharded(selection: Selection) -> Selection:
+    return dataclasses.replace(selection, shard=None, shard_plan="")
+
+
+def _unique(items: Iterable[_Item]) -> tuple[_Item, ...]:
+    return tuple(dict.fromkeys(items))

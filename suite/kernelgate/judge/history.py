@@ -1,0 +1,196 @@
+"""Turns a sequence of runs into one series a case, and finds the steps in each."""
+
+import dataclasses
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernelgate.judge.policy import Policy
+from kernelgate.judge.steps import RUNS_TO_CONFIRM, Step, find_steps, shift
+from kernelgate.results.model import CaseResult, Interval, Run, Status
+
+# History is there to catch what slips under the gate, so it looks at half the threshold.
+_SHARE_OF_THRESHOLD = 0.5
+_WITNESS_RUNS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One run of the history."""
+
+    file: str
+    start_time: float | None
+    commit: str
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """One case in one run."""
+
+    index: int  # of the run, from 0
+    value: float
+    unit: str  # empty for seconds
+    version: str
+    machine: str
+    paired: Interval | None
+    paired_with: str
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    name: str
+    index: int  # the first run at the new level
+    previous_index: int  # the last run known to be at the old level
+    ratio: float
+    confirmed: bool
+    paired: bool  # found in paired ratios, and not in stored times
+
+
+@dataclass(frozen=True)
+class History:
+    entries: tuple[Entry, ...]  # oldest first
+    series: Mapping[str, Sequence[Point]]  # by today's name
+    notes: tuple[str, ...] = ()
+
+
+def points_of(run: Run) -> dict[str, Point]:
+    """What history needs of a run, at index 0. Failed and skipped cases leave a gap."""
+    facts = run.machine
+    cores = facts.cores_allowed or facts.cores
+    machine = f"{facts.cpu}|{cores}|{facts.system}|{facts.architecture}"
+    points = {}
+    for name, case in run.cases.items():
+        value, unit = _measurement(case)
+        if 0 < value < math.inf:
+            usable = case.paired is not None and 0 < case.paired.ratio < math.inf
+            paired = case.paired if usable else None
+            points[name] = Point(0, value, unit, case.version, machine, paired, run.paired_with)
+    return points
+
+
+def assemble(runs: Sequence[tuple[Entry, Mapping[str, Point]]], policy: Policy) -> History:
+    """Order the runs by their recorded time. One without a time keeps its place."""
+    dated = [run for run in runs if run[0].start_time is not None]
+    in_order = iter(sorted(dated, key=lambda run: run[0].start_time or 0.0))
+    runs = [run if run[0].start_time is None else next(in_order) for run in runs]
+    names = {name for _, points in runs for name in points}
+    current_names = {name: policy.current_name(name) for name in names}
+    series = defaultdict(list)
+    for index, (_, points) in enumerate(runs):
+        for name, point in points.items():
+            # Where a run has both names, the one in use today wins.
+            if (current := current_names[name]) == name or current not in points:
+                series[current].append(dataclasses.replace(point, index=index))
+    undated = len(runs) - len(dated)
+    note = f"{undated} of {len(runs)} runs record no time, and stay in the order given."
+    return History(tuple(entry for entry, _ in runs), dict(series), (note,) if undated else ())
+
+
+def find_changes(name: str, points: Sequence[Point], policy: Policy) -> list[Change]:
+    """The steps of one case, each once, oldest first."""
+    least = policy.threshold_for(name) * _SHARE_OF_THRESHOLD
+    changes: list[Change] = []
+    for _, group in itertools.groupby(points, lambda point: (point.version, point.unit)):
+        defined_alike = list(group)
+        found = [*_in_ratios(name, defined_alike, least), *_in_times(name, defined_alike, least)]
+        for change in found:
+            # Only the newest runs can be unconfirmed; later runs settle an older jump.
+            is_recent = sum(point.index >= change.index for point in points) < RUNS_TO_CONFIRM
+            if (change.confirmed or is_recent) and not any(_same(change, c) for c in changes):
+                changes.append(change)
+    return sorted(changes, key=lambda change: change.index)
+
+
+def _measurement(case: CaseResult) -> tuple[float, str]:
+    if case.status is Status.TIMED:
+        return case.wall_seconds or 0.0, ""
+    if case.status is Status.NOT_TIME and case.metrics:
+        name, metric = next(iter(case.metrics.items()))
+        return metric.value, metric.unit or name
+    return 0.0, ""
+
+
+def _same(one: Change, other: Change) -> bool:
+    overlap = max(one.previous_index, other.previous_index) < min(one.index, other.index)
+    return overlap and (one.ratio > 1) == (other.ratio > 1)
+
+
+def _change(name: str, points: Sequence[Point], step: Step, paired: bool) -> Change:
+    before, at = points[step.index - 1], points[step.index]
+    return Change(name, at.index, before.index, step.ratio, step.confirmed, paired)
+
+
+def _in_times(name: str, points: Sequence[Point], least: float) -> list[Change]:
+    """Each machine has a series of its own, even if the runs alternate between machines."""
+    if all(point.paired for point in points):
+        return []
+    by_machine = defaultdict(list)
+    for point in points:
+        by_machine[point.machine].append(point)
+    changes = [
+        _change(name, own, step, paired=False)
+        for own in by_machine.values()
+        for step in find_steps([point.value for point in own], least)
+        # Between two paired runs, the ratios know better.
+        if not (own[step.index - 1].paired and own[step.index].paired)
+    ]
+    return sorted(changes, key=lambda change: (not change.confirmed, change.index))
+
+
+def _in_ratios(name: str, points: Sequence[Point], least: float) -> Iterator[Change]:
+    for era in _machine_eras([point for point in points if point.paired]):
+        start = 0
+        for _, against_one_baseline in itertools.groupby(era, lambda point: point.paired_with):
+            end = start + len(list(against_one_baseline))
+            for step in _against_one_baseline(era, start, end, least):
+                yield _change(name, era, step, paired=True)
+            start = end
+
+
+def _machine_eras(points: Sequence[Point]) -> Iterator[Sequence[Point]]:
+    """Cut where the machines change for good. A pool that takes turns shares one series."""
+    last_seen = {point.machine: place for place, point in enumerate(points)}
+    start = end = 0
+    for place, point in enumerate(points):
+        end = max(end, last_seen[point.machine])
+        if place == end:
+            yield points[start : end + 1]
+            start = end + 1
+
+
+def _against_one_baseline(
+    era: Sequence[Point], start: int, end: int, least: float
+) -> Iterator[Step]:
+    """Steps in `era[start:end]`, with indices into `era`.
+
+    A baseline is often refreshed right after a step, which leaves too few ratios on one side to
+    confirm it. There, and only there, the stored times are asked to bear it out.
+    """
+    # A new baseline is presumably the code of the runs before it, whose ratio would be 1.
+    lead_in = RUNS_TO_CONFIRM if start else 0
+    ratios = [1.0] * lead_in + [point.paired.ratio for point in era[start:end] if point.paired]
+    for step in find_steps(ratios, least):
+        index = start + step.index - lead_in
+        is_early = bool(lead_in) and index < start + RUNS_TO_CONFIRM
+        is_late = not step.confirmed and end < len(era)
+        if not (is_early or is_late):
+            yield dataclasses.replace(step, index=index)
+        elif _is_borne_out(era, index, step.ratio):
+            yield Step(index, step.ratio, confirmed=len(era) - index >= RUNS_TO_CONFIRM)
+
+
+def _is_borne_out(era: Sequence[Point], index: int, ratio: float) -> bool:
+    interval = era[index].paired
+    if interval is None or interval.low <= interval.ratio / ratio <= interval.high:
+        return False
+    before, after = (
+        np.log([point.value for point in side if point.machine == era[index].machine])
+        for side in (era[:index], era[index:])
+    )
+    if not len(before):
+        return False
+    return shift(before[-_WITNESS_RUNS:], after[:_WITNESS_RUNS]) / math.log(ratio) > 0.5
