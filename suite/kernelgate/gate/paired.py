@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import hashlib
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -92,6 +93,11 @@ def compare_sides(
         machine=run.machine,
         selection=selection,
         strict=request.strict,
+        errors=tuple(
+            f"Two benchmarks report the name {name}."
+            for name, count in Counter(case.name for case in cases if case.new).items()
+            if count > 1
+        ),
     )
     return PairedRun(conclude(comparison), _with_ratios(run, cases, old), judge.log_ratios)
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.request import Monitor, Request
-from kernelgate.gate.selection import select, take_shard
+from kernelgate.gate.selection import listed_name, select, take_shard
 from kernelgate.measure.machine import describe_machine, describe_python
 from kernelgate.measure.rounds import ROUNDS, Rounds, Task
 from kernelgate.measure.side import Side
 from kernelgate.project import Project
 from kernelgate.replay.environments import package_versions
-from kernelgate.results.model import Run, Selection, Status
+from kernelgate.results.model import CaseResult, Run, Selection, Status
 
 
 def list_cases(project: Project, side: Side, request: Request) -> list[str]:
@@ -88,13 +88,16 @@ class Recorder:
         return dataclasses.replace(self._so_far(), complete=True, packages=packages)
 
     def _so_far(self) -> Run:
+        cases: dict[str, CaseResult] = {}
+        for task in self._tasks:
+            for name, result in self._crew.results(task.name).items():
+                if name in cases:
+                    clash = f"both {listed_name(cases[name])} and {task.name} report this name"
+                    result = CaseResult(name, Status.ERROR, clash)
+                cases[name] = result
         return dataclasses.replace(
             self._header,
-            cases={
-                name: result
-                for task in self._tasks
-                for name, result in self._crew.results(task.name).items()
-            },
+            cases=cases,
             run_seconds=time.monotonic() - self._began,
             controls={name: tuple(seconds) for name, seconds in self._crew.controls.items()},
         )

@@ -136,10 +136,10 @@ def _judge_time(
         judged = metrics.judge_metrics(old.metrics, new.metrics, tolerance)
     if verdict is not Verdict.REGRESSED and (worse := _describe(judged, Verdict.REGRESSED)):
         verdict, reason = Verdict.REGRESSED, worse
-    elif verdict in (Verdict.UNCHANGED, Verdict.IMPROVED) and evidence is Evidence.PAIRED:
-        # More pairs can settle a noisy counter, as they can a time.
-        if unsettled := _describe(judged, Verdict.INCONCLUSIVE):
-            verdict, reason = Verdict.INCONCLUSIVE, unsettled
+    # More pairs can settle a noisy counter, as they can a time.
+    unsettled = _describe(judged, Verdict.INCONCLUSIVE) if evidence is Evidence.PAIRED else ""
+    if unsettled and verdict in (Verdict.UNCHANGED, Verdict.IMPROVED):
+        verdict, reason = Verdict.INCONCLUSIVE, unsettled
     return CaseComparison(
         name,
         verdict,

@@ -96,7 +96,9 @@ class Rounds:
     def discover(self) -> list[dict[str, Listing]]:
         """Each side's cases. The workers that list them go on to run the first round."""
         return [
-            _with_programs(worker.listings(), self._project, crew.side)
+            _with_programs(
+                worker.listings(), self._project, crew.side, is_newest=crew is self.crews[-1]
+            )
             for crew, worker in zip(self.crews, self._workers(), strict=True)
         ]
 
@@ -214,13 +216,12 @@ class Rounds:
 
 
 def _with_programs(
-    cases: Mapping[str, Listing], project: Project, side: Side
+    cases: Mapping[str, Listing], project: Project, side: Side, *, is_newest: bool
 ) -> dict[str, Listing]:
     listings = dict(cases)
     for program in project.logged:
         if program.name in cases:
             raise KernelgateError(f"a case and a logged benchmark are both named {program.name!r}")
-        is_new = (project.root / program.target).exists() > (side.root / program.target).exists()
-        if program.build or not is_new:
+        if is_newest or logged.existed_in(program, side, project.timeout_seconds):
             listings[program.name] = Listing(program.name, program.tags, threads="all")
     return listings

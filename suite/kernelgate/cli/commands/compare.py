@@ -1,6 +1,7 @@
 """`kernelgate compare`."""
 
 import argparse
+import contextlib
 import dataclasses
 import gc
 import os
@@ -10,11 +11,13 @@ from kernelgate.cli import options, saving
 from kernelgate.cli.reporting import add_report_arguments, check_report_paths, emit
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
+from kernelgate.files import write_atomically
 from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
 from kernelgate.gate.selection import recorded_costs
 from kernelgate.gate.stored import compare_runs
-from kernelgate.judge.model import Comparison
+from kernelgate.judge.model import Comparison, Outcome
 from kernelgate.project import Project
+from kernelgate.report.json_report import comparison_to_json
 from kernelgate.results.model import Run
 from kernelgate.results.store import read_run
 
@@ -62,6 +65,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    try:
+        project, comparison = _compare(arguments)
+    except BaseException as error:
+        _leave_no_stale_outcome(str(error) or "The comparison was interrupted.")
+        raise
+    return emit(comparison, arguments, project)
+
+
+def _leave_no_stale_outcome(reason: str) -> None:
+    """nox turns every failure into status 1, so scripts read the outcome from this file."""
+    with contextlib.suppress(KernelgateError):
+        path = load_project(required=False).state_folder() / "compare.json"
+        write_atomically(
+            path, comparison_to_json(Comparison(Outcome.ERROR, reason, (), errors=(reason,)))
+        )
+
+
+def _compare(arguments: argparse.Namespace) -> tuple[Project, Comparison]:
     stored = arguments.current is not None or arguments.last
     _check_combination(arguments, stored=stored)
     check_report_paths(arguments)
@@ -75,11 +96,9 @@ def execute(arguments: argparse.Namespace) -> int:
     )
     if stored:
         project = load_project(required=False)
-        comparison = _judge_files(arguments, project, request)
-    else:
-        project = options.project_from(arguments)
-        comparison = _measure(arguments, project, request)
-    return emit(comparison, arguments, project)
+        return project, _judge_files(arguments, project, request)
+    project = options.project_from(arguments)
+    return project, _measure(arguments, project, request)
 
 
 def _check_combination(arguments: argparse.Namespace, *, stored: bool) -> None:

@@ -1,0 +1,127 @@
+"""Thin sessions over the command line. Arguments after `--` are passed on."""
+
+import argparse
+import hashlib
+import sys
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.reuse_venv = "yes"
+nox.options.default_venv_backend = "uv|virtualenv"
+
+ROOT = Path(__file__).parent.resolve()
+PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    """Install the project and dependency groups at their pinned versions, unless that is done."""
+    requirements = [
+        "-c",
+        "constraints.txt",
+        "-e",
+        ".",
+        *nox.project.dependency_groups(PYPROJECT, *groups),
+    ]
+    inputs = [(ROOT / name).read_text() for name in ("pyproject.toml", "constraints.txt")]
+    wanted = hashlib.sha256(repr([ROOT, requirements, inputs]).encode()).hexdigest()
+    stamp = Path(session.virtualenv.location, "installed.sha256")
+    if not stamp.exists() or stamp.read_text() != wanted:
+        session.install(*requirements)
+        stamp.write_text(wanted)
+
+
+def kernelgate(session: nox.Session, *arguments: str, env: dict[str, str] | None = None) -> None:
+    install(session)
+    # nox moves to this folder, but file names mean what they do where the user stands.
+    here = Path(session.invoked_from).resolve()
+    with session.chdir(here if here.is_relative_to(ROOT) else ROOT):
+        session.run("python", "-m", "kernelgate", *arguments, env=env)
+
+
+def without_compare_arguments(posargs: list[str]) -> list[str]:
+    """Chained with `compare`, a session is handed that one's arguments too, and must drop them."""
+    nox_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    if "compare" not in nox_arguments:
+        return posargs
+    shared = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--benchmarks", "--tag", "--suite", "--timeout"):
+        shared.add_argument(flag, action="append", default=[])
+    known = vars(shared.parse_known_args(posargs)[0])
+    return [f"--{name}={value}" for name, values in known.items() for value in values]
+
+
+@nox.session(default=False)
+def benchmarks(session: nox.Session) -> None:
+    """Measure every case, and write .kernelgate/results.pb."""
+    kernelgate(session, "run", *without_compare_arguments(session.posargs))
+
+
+@nox.session(default=False)
+def baseline(session: nox.Session) -> None:
+    """Record baselines/baseline.pb."""
+    kernelgate(session, "baseline", *without_compare_arguments(session.posargs))
+
+
+@nox.session(default=False)
+def compare(session: nox.Session) -> None:
+    """Measure the working tree beside the baseline's source, and fail on a regression."""
+    environment = {"KERNELGATE_COMPARE_COMMAND": "nox -s compare --"}
+    kernelgate(session, "compare", *session.posargs, env=environment)
+
+
+@nox.session(default=False)
+def calibrate(session: nox.Session) -> None:
+    """Measure this machine's false-alarm and detection rates."""
+    kernelgate(session, "calibrate", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, and the boundaries between the packages."""
+    install(session, "lint")
+    session.run("ruff", "check", *session.posargs)
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def typecheck(session: nox.Session) -> None:
+    """Run mypy on the source."""
+    install(session, "typecheck")
+    session.run("mypy", *session.posargs)
+
+
+@nox.session(default=False)
+def tests(session: nox.Session) -> None:
+    """Run the tests."""
+    install(session, "tests")
+    session.run("pytest", "--numprocesses=auto", "--dist=loadfile", *session.posargs)
+
+
+@nox.session(default=False)
+def oracle(session: nox.Session) -> None:
+    """Test against TensorFlow itself."""
+    install(session, "tensorflow")
+    session.run("python", "-c", "import tensorflow", silent=True)  # or every test would skip
+    session.run("pytest", "tests/oracle", *session.posargs)
+
+
+@nox.session(default=False)
+def versus(session: nox.Session) -> None:
+    """Time the kernels against TensorFlow and other peers. Needs a C++ compiler."""
+    install(session, "tensorflow")
+    session.run("python", "-m", "scripts.versus", *session.posargs)
+
+
+@nox.session(default=False)
+def constraints(session: nox.Session) -> None:
+    """Pin the newest versions in constraints.txt. Refresh the baseline afterwards."""
+    session.install("uv")
+    groups = [f"--group={name}" for name in PYPROJECT["dependency-groups"]]
+    options = ["--universal", "--python-version=3.11", "--fork-strategy=fewest", "--no-annotate"]
+    session.run(
+        *("uv", "pip", "compile", "pyproject.toml", *groups, *options, "--upgrade", "--quiet"),
+        *("--custom-compile-command=nox -s constraints", "--output-file=constraints.txt"),
+    )
