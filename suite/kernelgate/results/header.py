@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kernelgate.results.model import CaseResult, Machine, Run, SourceIdentity
+from kernelgate.results.privacy import without_absolute_paths
 from kernelgate.results.protos import TestResults
 
 _TYPE_NUMBERS: dict[str, int] = dict(TestResults.BenchmarkType.items())
@@ -18,7 +19,7 @@ def utf8(text: str) -> str:
 
 def write_header(run: Run, message: Any) -> None:
     message.name = utf8(run.name)
-    message.target = utf8(run.target)
+    message.target = utf8(without_absolute_paths(run.target))
     message.benchmark_type = _TYPE_NUMBERS.get(run.benchmark_type.upper(), 0)
     if run.start_time is not None and abs(run.start_time) < 2**63:
         message.start_time = int(run.start_time)
@@ -26,7 +27,9 @@ def write_header(run: Run, message: Any) -> None:
     if run.source.commit:
         message.commit_id.hash = utf8(run.source.commit)
     if run.arguments:
-        message.run_configuration.argument.extend(map(utf8, run.arguments))
+        message.run_configuration.argument.extend(
+            utf8(without_absolute_paths(argument)) for argument in run.arguments
+        )
 
     machine, configuration = run.machine, message.machine_configuration
     configuration.memory_info.total = machine.memory_bytes

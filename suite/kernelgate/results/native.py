@@ -27,6 +27,7 @@ from kernelgate.results.model import (
     SourceIdentity,
     Status,
 )
+from kernelgate.results.privacy import without_absolute_paths
 from kernelgate.results.protos import TestResults
 from kernelgate.results.validity import by_name, checked, first_invalid
 
@@ -44,6 +45,7 @@ _to_json = json.JSONEncoder(separators=(",", ":")).encode
 def to_message(run: Run) -> Any:
     message = TestResults()
     write_header(run, message)
+    message.entries.SetInParent()
     for case in run.cases.values():
         _write_case(checked(case), message.entries.entry.add())
     message.build_configuration.opts.append(_OPTION + _to_json(_run_record(run)))
@@ -99,7 +101,7 @@ def _run_record(run: Run) -> Record:
         shard_plan=selection.shard_plan,
         controls={name: _pack(times) for name, times in run.controls.items()},
         paired_with=run.paired_with,
-        notes=run.notes,
+        notes=[without_absolute_paths(note) for note in run.notes],
     )
 
 
@@ -161,7 +163,7 @@ def _write_case(case: CaseResult, entry: Any) -> None:
     record = _without_blanks(
         format=FORMAT_VERSION,
         status=None if case.status is Status.TIMED else case.status.value,
-        message=case.message,
+        message=without_absolute_paths(case.message),
         cpu_is_zero=case.cpu_seconds == 0,  # proto3 cannot tell zero from absent
         metrics=details,
         first_call_seconds=case.first_call_seconds,

@@ -1,47 +1,72 @@
 """Reads a result file of any known format, and writes ours."""
 
+import contextlib
+import gc
 import gzip
+from collections.abc import Iterator
 from pathlib import Path
-
-from google.protobuf import json_format, text_format
-from google.protobuf.message import DecodeError
 
 from kernelgate.errors import KernelgateError
 from kernelgate.files import write_atomically
-from kernelgate.results import native
+from kernelgate.results.loading import load
 from kernelgate.results.model import Run
-from kernelgate.results.protos import TestResults
+from kernelgate.results.readers.recognise import read_bytes
 
 __all__ = ["read_run", "write_run"]
 
 _TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".prototxt", ".textproto", ".textpb", ".txtpb", ".txt")
 
 
+def read_run(path: Path) -> Run:
+    """Read a result file, or a folder of reporter files, whole; or raise KernelgateError."""
+    try:
+        with _collector_paused():
+            if path.is_dir():
+                from kernelgate.results.readers.tensorflow import read_folder
+
+                return read_folder(path)
+            return read_bytes(load(path))
+    except OSError as error:
+        raise KernelgateError(f"cannot read {path}: {error.strerror}") from error
+    except KernelgateError as error:
+        raise KernelgateError(f"cannot read {path}: {error}") from error
+
+
 def write_run(run: Run, path: Path) -> None:
     """Replace `path` atomically. Its extension chooses text, JSON or (any other) binary."""
+    # Imported here because reading other tools' files needs no protobuf.
+    from google.protobuf import json_format, text_format
+
+    from kernelgate.results import native
+
     message = native.to_message(run)
-    name = path.name.lower()
-    stem = name.removesuffix(".gz")
-    if stem.endswith(".json"):
+    # No final newline in either text form, so that not even the last byte can be cut unnoticed.
+    if (suffix := content_suffix(path)) == ".json":
         data = json_format.MessageToJson(message, sort_keys=True).encode()
-    elif stem.endswith(_TEXT_SUFFIXES):
-        # No final newline, so that not even the last byte can be cut unnoticed.
+    elif suffix in _TEXT_SUFFIXES:
         data = text_format.MessageToString(message, as_utf8=False).rstrip().encode()
     else:
         data = message.SerializeToString(deterministic=True)
-    write_atomically(path, data if stem == name else gzip.compress(data, mtime=0))
+    save(path, data)
 
 
-def read_run(path: Path) -> Run:
-    """Read a result file. Raises KernelgateError, naming it, unless it can be read whole."""
+def content_suffix(path: Path) -> str:
+    """`.json` for both `a.JSON` and `a.json.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def save(path: Path, data: bytes) -> None:
+    """Write atomically, and gzipped if the name says so."""
+    write_atomically(path, gzip.compress(data, mtime=0) if path.suffix.lower() == ".gz" else data)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes many objects and no cycles, so collecting would only rescan them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
-        data = path.read_bytes()
-        if data.startswith(b"{"):
-            return native.from_message(json_format.Parse(data, TestResults()))
-        if data[:1].isalpha() and data[:4].isalpha():
-            return native.from_message(text_format.Parse(data, TestResults()))
-        return native.from_message(TestResults.FromString(data))
-    except OSError as error:
-        raise KernelgateError(f"cannot read {path}: {error.strerror}") from error
-    except (KernelgateError, DecodeError, json_format.Error, text_format.Error) as error:
-        raise KernelgateError(f"cannot read {path}: {error}") from error
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -48,12 +48,14 @@ def by_name(cases: Iterable[CaseResult]) -> dict[str, CaseResult]:
 
 
 def median(values: Sequence[float]) -> float:
-    """NaN if any value is. Unlike `statistics`, this costs no 10 ms import."""
+    """NaN if any value is, where `statistics.median` would return an arbitrary value."""
+    if len(values) == 1:
+        return values[0]
     if any(map(math.isnan, values)):
         return math.nan
     ordered = sorted(values)
     middle = len(ordered) // 2
-    return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
+    return ordered[middle] if len(ordered) % 2 else ordered[middle - 1] / 2 + ordered[middle] / 2
 
 
 def _failed(case: CaseResult, message: str) -> CaseResult:

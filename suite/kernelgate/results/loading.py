@@ -1,0 +1,61 @@
+"""Gets a file's bytes, gzipped or not, within stated limits."""
+
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+from kernelgate.errors import KernelgateError
+
+MAX_BYTES = 256 << 20  # as stored, and unpacked
+MAX_NESTING = 100
+MAX_LINES = 2_000_000  # of the formats that are read line by line
+
+_CHUNK_BYTES = 1 << 20
+
+
+def load(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise too_large("it")
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)  # a pipe has no size
+    if len(data) > MAX_BYTES:
+        raise too_large("it")
+    return _unpack(data) if data.startswith(b"\x1f\x8b") else data
+
+
+def split_lines(text: str) -> list[str]:
+    """The last item is empty unless the last line is unfinished."""
+    require_few_lines(text)
+    return text.split("\n")
+
+
+def require_few_lines(text: str) -> None:
+    if text.count("\n") > MAX_LINES:
+        raise KernelgateError(f"it has more than the limit of {MAX_LINES:,} lines; split it")
+
+
+def too_large(subject: str) -> KernelgateError:
+    return KernelgateError(
+        f"{subject} is larger than the limit of {MAX_BYTES >> 20} MiB; "
+        "save fewer cases or samples in one file"
+    )
+
+
+def too_deep() -> KernelgateError:
+    return KernelgateError(
+        f"it is nested deeper than the limit of {MAX_NESTING} levels, which no result file is"
+    )
+
+
+def _unpack(data: bytes) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            # Measure first, so that a decompression bomb takes no memory.
+            while file.read(_CHUNK_BYTES):
+                if file.tell() > MAX_BYTES:
+                    raise too_large("unpacked, it")
+            file.seek(0)
+            return file.read()
+    except (OSError, EOFError, zlib.error) as error:
+        raise KernelgateError(f"its gzip data is truncated or damaged ({error})") from error

@@ -1,0 +1,1 @@
+"""One reader for each foreign format, and the recognition of formats by content."""

@@ -1,0 +1,180 @@
+"""The text that `go test -bench` prints."""
+
+import re
+from dataclasses import dataclass, field
+
+from kernelgate.errors import KernelgateError
+from kernelgate.results.loading import split_lines
+from kernelgate.results.model import BYTES_PER_SECOND, Machine, Run, SourceIdentity, Status
+from kernelgate.results.readers.tally import BYTES, RATES, Meaning, Row, listing, pool
+
+_NAME = r"Benchmark(?![a-z])\S*+"
+SIGNATURE = re.compile(
+    rf"(?m)^[ \t]*+(?:{_NAME}[ \t]++[0-9]++[ \t]++[0-9][^ \t\n]*+[ \t]++[^\W\d]"
+    rf"|--- (?:FAIL|SKIP): {_NAME}|goarch: )"
+)
+
+_BENCHMARK = re.compile(_NAME)
+_OUTCOME = re.compile(rf"--- (FAIL|SKIP): ({_NAME})")
+_SETTING = re.compile(r"(goos|goarch|pkg|cpu|commit):\s++(.{1,500})$")
+_END = re.compile(r"(ok|FAIL)\s++(\S{1,500})\s++(?:[0-9.]++s|\(cached\)|\[)")
+_TIMING = re.compile(r"[0-9]\s++[0-9][0-9.,]*+\s++ns/op")
+_CRASHES = ("panic: ", "fatal error: ", "signal: ", "*** Test killed")
+_SECONDS_PER_UNIT = {"ns/op": 1e-9, "sec/op": 1.0}
+_BYTES_PER_UNIT = {"MB/s": 1e6, "B/s": 1.0}
+_STANDARD_UNITS = ("ns/op", "MB/s", "B/op", "allocs/op")
+# More of these a second is better. That does not hold for every rate: think of errors/s.
+_WORK_RATE = re.compile(
+    r"(?i)[kmg]?(?:i?b|bytes|ops?|items|reqs?|requests|queries|rows|msgs|tokens)/s(?:ec)?"
+)
+
+
+@dataclass(slots=True)
+class _Process:
+    """One run of one package's test binary. `-count` repeats within it."""
+
+    package: str = ""
+    rows: list[Row] = field(default_factory=list)
+
+
+def read_go(text: str) -> Run:
+    reader = _Reader()
+    lines = split_lines(text)
+    for number, line in enumerate(lines, 1):
+        try:
+            reader.read_line(line.strip(), is_unfinished=number == len(lines))
+        except KernelgateError as error:
+            raise KernelgateError(f"line {number} {error}") from error
+    return reader.finish()
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._processes = [_Process()]
+        self._settings: dict[str, str] = {}
+        self._meanings: dict[str, Meaning] = {
+            **RATES,
+            "B/op": BYTES,
+            "allocs/op": ("", "lower"),
+        }
+        self._failures: dict[str, None] = {}
+        self._running = ""  # a name whose numbers have not come yet
+
+    def read_line(self, line: str, is_unfinished: bool) -> None:
+        words = line.split()
+        if not words or line.startswith(("#", "//")):
+            return
+        if outcome := _OUTCOME.search(line):
+            status = Status.ERROR if outcome[1] == "FAIL" else Status.SKIPPED
+            message = "it failed" if status is Status.ERROR else "it was skipped"
+            self._add(Row(outcome[2], status=status, message=message))
+        elif _BENCHMARK.fullmatch(words[0]):
+            # What a benchmark prints comes between its name and its numbers.
+            self._running = words[0]
+            self._read_numbers(words[1:], line, is_unfinished)
+        elif self._running and words[0].isdecimal() and "/op" in line:
+            self._read_numbers(words, line, is_unfinished)
+        elif setting := _SETTING.match(line):
+            self._read_setting(setting[1], setting[2])
+        elif end := _END.match(line):
+            self._processes[-1].package = self._processes[-1].package or end[2]
+            self._processes.append(_Process())
+            self._running = ""
+            if end[1] == "FAIL":
+                self._failures[f"package {end[2]} failed"] = None
+        elif line.startswith(_CRASHES):
+            self._failures[line[:100]] = None
+        elif words[0] == "Unit" and len(words) > 2:
+            self._read_unit(words[1], words[2:])
+        elif _TIMING.search(line):
+            raise _damaged(line)
+
+    def finish(self) -> Run:
+        processes = [process for process in self._processes if process.rows]
+        has_several_packages = len({process.package for process in processes} - {""}) > 1
+        rows = []
+        for index, process in enumerate(processes):
+            for row in process.rows:
+                row.process = index
+                if has_several_packages and process.package:
+                    row.name = f"{process.package}:{row.name}"
+                rows.append(row)
+        notes = [f"The run did not finish: {listing(self._failures)}."] if self._failures else []
+        cases = pool(rows, notes, self._meanings)
+        return Run(
+            cases,
+            format="Go",
+            complete=not self._failures,
+            machine=Machine(
+                cpu=self._settings.get("cpu", ""),
+                system=self._settings.get("goos", ""),
+                architecture=self._settings.get("goarch", ""),
+            ),
+            source=SourceIdentity(commit=self._settings.get("commit", "")),
+            benchmark_type="UNKNOWN",
+            notes=tuple(notes),
+        )
+
+    def _add(self, row: Row) -> None:
+        self._processes[-1].rows.append(row)
+        self._running = ""
+
+    def _read_numbers(self, words: list[str], line: str, is_unfinished: bool) -> None:
+        values = _measurements(words)
+        if is_unfinished and words and (_stops_early(words[-1]) or words[-1][0].isdecimal()):
+            raise KernelgateError("stops within a result: the file is truncated")
+        if values is None:
+            if "ns/op" in words:
+                raise _damaged(line)
+            return
+        row = Row(self._running, status=Status.NOT_TIME, iterations=int(words[0]))
+        for unit, value in values.items():
+            if unit in _SECONDS_PER_UNIT:
+                row.status, row.seconds = Status.TIMED, value * _SECONDS_PER_UNIT[unit]
+            elif unit in _BYTES_PER_UNIT:
+                row.metrics[BYTES_PER_SECOND] = value * _BYTES_PER_UNIT[unit]
+            else:
+                row.metrics[unit] = value
+                if unit not in self._meanings:
+                    self._meanings[unit] = (unit, "higher" if _WORK_RATE.fullmatch(unit) else None)
+        self._add(row)
+
+    def _read_setting(self, key: str, value: str) -> None:
+        if key in ("goos", "pkg") and self._processes[-1].rows:
+            self._processes.append(_Process())
+        if key == "pkg":
+            self._processes[-1].package = value
+        elif self._settings.setdefault(key, value) != value:
+            raise KernelgateError(
+                f"changes {key} from {self._settings[key]!r} to {value!r}; "
+                "keep each machine's and each commit's results in a file of their own"
+            )
+
+    def _read_unit(self, unit: str, properties: list[str]) -> None:
+        if "better=higher" in properties:
+            self._meanings[unit] = (unit, "higher")
+        elif "better=lower" in properties:
+            self._meanings[unit] = (unit, "lower")
+
+
+def _measurements(words: list[str]) -> dict[str, float] | None:
+    """An iteration count, then pairs of value and unit; None for anything else."""
+    if len(words) < 3 or len(words) % 2 == 0 or not re.fullmatch("[0-9]{1,18}", words[0]):
+        return None
+    if any(unit[0] in "+-~" or unit.replace(".", "").isdecimal() for unit in words[2::2]):
+        return None
+    try:
+        return dict(zip(words[2::2], map(float, words[1::2]), strict=True))
+    except ValueError:
+        return None
+
+
+def _stops_early(word: str) -> bool:
+    return any(unit.startswith(word) and unit != word for unit in _STANDARD_UNITS)
+
+
+def _damaged(line: str) -> KernelgateError:
+    return KernelgateError(
+        f"is not a name, an iteration count, and values with decimal points and units "
+        f"({line!r:.100}); correct or remove it"
+    )

@@ -1,0 +1,164 @@
+"""Google Benchmark's JSON, and what its three formats share."""
+
+import re
+from dataclasses import replace
+
+from kernelgate.errors import KernelgateError
+from kernelgate.results import fields
+from kernelgate.results.fields import Record
+from kernelgate.results.model import Machine, Run, Status
+from kernelgate.results.readers.tally import (
+    Row,
+    note_missing_samples,
+    pool,
+    unix_seconds,
+    whole_number,
+)
+
+FORMAT = "Google Benchmark"
+
+SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0}
+COMPLEXITY_SUFFIXES = ("_BigO", "_RMS")
+
+# Any other number in a row is a user's counter.
+ROW_KEYS = frozenset(
+    {"name", "run_name", "run_type", "family_index", "per_family_instance_index", "threads"}
+    | {"repetitions", "repetition_index", "aggregate_name", "aggregate_unit", "label"}
+    | {"iterations", "real_time", "cpu_time", "time_unit"}
+    | {"error_occurred", "error_message", "skipped", "skip_message"}
+)
+
+_STATISTICS = ("mean", "median", "stddev", "cv")
+_CACHE_LETTERS = {"Data": "d", "Instruction": "i"}
+
+# A row, and the statistic that it holds: "" for a repetition, None if only its name can tell.
+Report = tuple[Row, str | None]
+
+
+def read_json(document: Record) -> Run:
+    reports, notes = [], []
+    rows = fields.children(document, "benchmarks")
+    for position, row in enumerate(rows, 1):
+        if "big_o" in row or (type(row.get("rms")) in (int, float) and "real_time" not in row):
+            continue
+        try:
+            reports.append(_read_row(row))
+        except KernelgateError as error:
+            raise KernelgateError(f"benchmark {position}: {error}") from error
+    if len(reports) < len(rows):
+        notes.append("Complexity fits (BigO and RMS rows) were dropped.")
+    if any("real_time" in row and "time_unit" not in row for row in rows):
+        notes.append("Times without a unit were taken as nanoseconds, as early versions wrote.")
+    context = fields.child(document, "context")
+    mhz = fields.number(context, "mhz_per_cpu") or 0.0
+    machine = Machine(
+        cores=whole_number(context.get("num_cpus")),
+        mhz=mhz if 0 < mhz < 1e9 else 0.0,
+        cache_bytes={
+            _cache_name(cache.get("level"), cache.get("type")): whole_number(cache.get("size"))
+            for cache in fields.children(context, "caches")
+        },
+    )
+    run = assemble(reports, notes)
+    return replace(run, machine=machine, start_time=unix_seconds(context.get("date")))
+
+
+def assemble(reports: list[Report], notes: list[str]) -> Run:
+    """Cases rest on repetitions; on the median or mean only where the file has none."""
+    reports = _name_statistics(reports)
+    best: dict[str, int] = {}
+    ranks = {"": 3, "median": 2, "mean": 1}
+    for row, statistic in reports:
+        best[row.name] = max(best.get(row.name, 0), ranks.get(statistic or "", 0))
+    rows = []
+    for row, statistic in reports:
+        if not best[row.name]:
+            rows.append(Row(row.name, status=Status.ERROR, message="it has no median or mean"))
+        elif ranks.get(statistic or "") == best[row.name]:
+            if statistic:
+                row.is_summary, row.iterations = True, 0  # that column counts repetitions here
+            rows.append(row)
+    cases = pool(rows, notes)
+    note_missing_samples(cases, notes, "report repetitions as well as aggregates to keep them")
+    if 1 in best.values():
+        notes.append("Where the file has neither repetitions nor a median, the mean was used.")
+    return Run(cases, format=FORMAT, benchmark_type="CPP_MICROBENCHMARK", notes=tuple(notes))
+
+
+def with_preamble(run: Run, text: str) -> Run:
+    """Add the facts printed above a console table or CSV."""
+    cpus = re.search(r"Run on \(([0-9]{1,9}) X ([0-9]{1,9}(?:\.[0-9]{1,9})?) MHz", text)
+    caches = re.findall(r"L([0-9]) (Data|Instruction|Unified) ([0-9]{1,12}) ?K", text)
+    date = re.search(
+        r"(?m)^([0-9]{4}-[0-9-]{5}[T ][0-9:]{8}(?:[+-][0-9:]{5}|Z)?)\n(?:Run|name,|[*-]{3})", text
+    )
+    machine = Machine(
+        cores=int(cpus[1]) if cpus else 0,
+        mhz=float(cpus[2]) if cpus else 0.0,
+        cache_bytes={_cache_name(level, kind): int(size) << 10 for level, kind, size in caches},
+    )
+    return replace(run, machine=machine, start_time=unix_seconds(date[1] if date else None))
+
+
+def _read_row(record: Record) -> Report:
+    name = fields.text(record, "name")
+    statistic = None
+    if "run_type" in record:
+        statistic = ""
+        if record["run_type"] == "aggregate":
+            statistic = fields.text(record, "aggregate_name") or name.rpartition("_")[2] or "?"
+            name = name.removesuffix(f"_{statistic}")
+        name = fields.text(record, "run_name") or name
+    if fields.flag(record, "error_occurred"):
+        return Row(name, status=Status.ERROR, message=fields.text(record, "error_message")), ""
+    if record.get("skipped") is True:
+        return Row(name, status=Status.SKIPPED, message=fields.text(record, "skip_message")), ""
+
+    unit = fields.text(record, "time_unit") or "ns"
+    if unit not in SECONDS_PER_UNIT:
+        raise fields.wrong_type("time_unit", unit, "ns, us, ms or s")
+    scale = SECONDS_PER_UNIT[unit]
+    wall, cpu = fields.number(record, "real_time"), fields.number(record, "cpu_time")
+    row = Row(
+        name,
+        seconds=None if wall is None else wall * scale,
+        cpu_seconds=None if cpu is None else cpu * scale,
+        iterations=fields.count(record, "iterations"),
+        label=fields.text(record, "label"),
+        metrics={
+            key: fields.as_number(value, key)
+            for key, value in record.items()
+            if key not in ROW_KEYS and type(value) in (int, float)
+        },
+    )
+    return row, statistic
+
+
+def _name_statistics(reports: list[Report]) -> list[Report]:
+    """A benchmark may be called `x_mean`; it is a statistic only beside `x_stddev`."""
+    names = {row.name for row, statistic in reports if statistic is None}
+    named: list[Report] = []
+    for row, statistic in reports:
+        if statistic is None:
+            base, _, suffix = row.name.rpartition("_")
+            if row.name.endswith(COMPLEXITY_SUFFIXES) and not row.iterations:
+                continue
+            if suffix in _STATISTICS and f"{base}_mean" in names and f"{base}_stddev" in names:
+                row.name, statistic = base, suffix
+            elif named and _continues_statistics(row, *named[-1]):
+                row.name, statistic = named[-1][0].name, "custom"
+        named.append((row, statistic or ""))
+    return named
+
+
+def _continues_statistics(row: Row, previous: Row, statistic: str | None) -> bool:
+    """Users' own statistics follow the built-in ones, and repeat their count of repetitions."""
+    return (
+        statistic in ("stddev", "cv", "custom")
+        and row.name.startswith(f"{previous.name}_")
+        and row.iterations == previous.iterations
+    )
+
+
+def _cache_name(level: object, kind: object) -> str:
+    return f"L{whole_number(level)}{_CACHE_LETTERS.get(str(kind), '')}"

@@ -1,0 +1,89 @@
+"""Finds JSON objects in text that may have log lines around them."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from kernelgate.errors import KernelgateError
+from kernelgate.results.fields import Record
+from kernelgate.results.loading import MAX_NESTING, too_deep
+
+_START = re.compile(r"\s*+(?=\{)")
+_RESULT_KEY = re.compile(
+    r'"(?:benchmarks|context|machine_info|results|commit_hash|entries|entry|buildConfiguration)"'
+)
+_MOST_FALSE_STARTS = 100  # each costs a pass over the text before it
+
+# Google Benchmark has written non-finite numbers as C prints them, and Windows paths unescaped.
+_FLAW = re.compile(
+    r'(?P<path>"executable": "[^"\n]*+"(?=,\n))|"(?:[^"\\\n]++|\\.)*+"?'
+    r"|(?<![\w.])(?P<sign>-?)(?:(?P<nan>(?i:nan)(?:\(\w*+\))?|1\.#(?:IND|QNAN)\w*+)"
+    r"|(?P<infinity>inf|1\.#INF\w*+))(?!\w)"
+)
+_BRACKETS = bytes.maketrans(b"[]{}", b"()()")
+_OTHER_BYTES = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def find_objects(text: str) -> Iterator[Record]:
+    """Each object that begins a line. Raises if a broken one looks like results."""
+    decoder = json.JSONDecoder()
+    position, false_starts, is_repaired = 0, 0, False
+    while (start := _next_start(text, position)) >= 0 and false_starts < _MOST_FALSE_STARTS:
+        try:
+            document, position = decoder.raw_decode(text, start)
+        except RecursionError as error:
+            raise too_deep() from error
+        except json.JSONDecodeError as error:
+            if not _RESULT_KEY.search(text, start, error.pos):
+                position, false_starts = max(error.pos, start + 1), false_starts + 1
+            elif is_repaired:
+                raise _broken(text, error) from error
+            else:
+                text, is_repaired = text[:start] + _FLAW.sub(_repair, text[start:]), True
+        except ValueError as error:
+            raise KernelgateError("it holds a number with thousands of digits") from error
+        else:
+            if _is_too_deep(text[start:position]):
+                raise too_deep()
+            yield document
+
+
+def _next_start(text: str, position: int) -> int:
+    if found := _START.match(text, position):
+        return found.end()
+    newline = text.find("\n{", position)
+    return newline + 1 if newline >= 0 else -1
+
+
+def _repair(found: re.Match[str]) -> str:
+    if found["path"]:
+        return '"executable": ""'
+    if found["nan"]:
+        return "NaN"
+    return f"{found['sign']}Infinity" if found["infinity"] else found[0]
+
+
+def _broken(text: str, error: json.JSONDecodeError) -> KernelgateError:
+    if "\n" not in text[error.pos :].rstrip() and not text.rstrip().endswith("}"):
+        return KernelgateError(
+            f"it is truncated: its JSON stops on line {error.lineno}; restore it, or run again"
+        )
+    if not text[error.pos :].strip():
+        return KernelgateError("it is truncated: its JSON is not closed; restore it, or run again")
+    return KernelgateError(
+        f"it is not valid JSON at line {error.lineno}, column {error.colno} "
+        f"({text[error.pos : error.pos + 30]!r}: {error.msg}); "
+        "if a program's output got mixed in, have the tool write the file itself"
+    )
+
+
+def _is_too_deep(document: str) -> bool:
+    """For valid JSON. Works on whole byte strings, as a walk would cost more than parsing."""
+    data = document.encode("utf-8", "replace")
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = data.translate(_BRACKETS, _OTHER_BYTES).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for _ in range(MAX_NESTING):
+        brackets = brackets.replace(b"()", b"")  # takes off the innermost level
+    return bool(brackets)
