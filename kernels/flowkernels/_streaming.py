@@ -1,10 +1,13 @@
-"""Stores that bypass the cache, for work that is too large to stay in it."""
+"""Moving bytes at the speed of memory: prefetches, and stores that bypass the cache."""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from flowkernels._compile import inlined
 from flowkernels._memory import copy_bytes
@@ -14,6 +17,26 @@ LINE_BYTES = 64
 # An ordinary store first reads its line from memory. Streaming stores do not, but leave nothing in
 # the cache, so they pay only for work that would not have stayed there.
 STREAMING_MIN_BYTES = 24 << 20
+
+
+def bytes_of(contiguous: NDArray[Any]) -> NDArray[np.uint8]:
+    """Any C-contiguous array as the one type that the kernels are compiled for."""
+    return np.ndarray(contiguous.nbytes, np.uint8, contiguous)
+
+
+@intrinsic(prefer_literal=True)
+def stack_buffer(typing_context: Any, size_bytes: Any) -> Any:
+    """The address of a constant number of bytes, which last until the function returns."""
+    if not isinstance(size_bytes, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        with builder.goto_entry_block():
+            buffer = builder.alloca(ir.IntType(8), size_bytes.literal_value)
+        buffer.align = LINE_BYTES
+        return builder.ptrtoint(buffer, cgutils.intp_t)
+
+    return types.int64(size_bytes), generate
 
 
 def emit_load(builder: Any, address: Any, value_type: Any) -> Any:
@@ -29,6 +52,28 @@ def emit_streaming_store(builder: Any, address: Any, line: Any) -> None:
     pointer = builder.inttoptr(address, line.type.as_pointer())
     store = builder.store(line, pointer, align=LINE_BYTES)
     store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+
+@inlined
+def prefetch(address: int, size_bytes: int) -> None:
+    """Start reading what will be needed soon. It cannot fault, wherever it points."""
+    for offset in range(0, size_bytes, LINE_BYTES):
+        _prefetch_line(address + offset)
+
+
+@intrinsic
+def _prefetch_line(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word = ir.IntType(32)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = builder.module.declare_intrinsic(
+            "llvm.prefetch", [cgutils.voidptr_t], function_type
+        )
+        for_reading, into_every_level, as_data = word(0), word(3), word(1)
+        pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        builder.call(function, [pointer, for_reading, into_every_level, as_data])
+
+    return types.void(types.int64), generate
 
 
 @intrinsic

@@ -10,8 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
 from flowkernels._compile import inlined, kernel
-from flowkernels._memory import address_of, copy_bytes
-from flowkernels._streaming import STREAMING_MIN_BYTES, copy_streaming, finish_streaming
+from flowkernels._memory import address_of, as_owner, copy_bytes
+from flowkernels._pool import HEADER_BYTES
+from flowkernels._streaming import (
+    LINE_BYTES,
+    STREAMING_MIN_BYTES,
+    bytes_of,
+    copy_streaming,
+    finish_streaming,
+    prefetch,
+    stack_buffer,
+)
 from flowkernels._threads import claim, share, worth_sharing
 from flowkernels.errors import InvalidArgumentError
 
@@ -29,7 +38,7 @@ def split(array: ArrayLike, count: int, axis: int = 0) -> Sequence[NDArray[Any]]
     """
     source = np.asarray(array)
     count, axis = _integer("count", count), _integer("axis", axis)
-    shape = source.shape
+    shape, size_bytes = source.shape, source.nbytes
     if source.dtype.hasobject:
         raise InvalidArgumentError(f"split needs a dtype of fixed size, not {source.dtype}")
     if not -len(shape) <= axis < len(shape):
@@ -49,18 +58,18 @@ def split(array: ArrayLike, count: int, axis: int = 0) -> Sequence[NDArray[Any]]
         return (source,)
 
     before, after = shape[:axis], (shape[axis] // count, *shape[axis + 1 :])
-    if pieces_alias(count, axis, shape[0], source.nbytes):
+    if pieces_alias(count, axis, shape[0], size_bytes):
         return _Pieces(source.reshape(count, *after))
-    target = allocator.empty((count, *before, *after), source.dtype)
-    if not source.flags.c_contiguous:
+    stacked_shape, rows = (count, *before, *after), math.prod(before)
+    if not (size_bytes and source.flags.c_contiguous):
+        target = allocator.empty(stacked_shape, source.dtype)
         np.copyto(target, np.moveaxis(source.reshape(*before, count, *after), axis, 0))
-    elif source.nbytes:
-        rows = math.prod(before)
-        buffers = source.ravel().view(np.uint8), target.ravel().view(np.uint8)
-        if worth_sharing(2 * source.nbytes):
-            share(_copy_parts, 2 * source.nbytes, *buffers, rows, count)
-        else:
-            _copy_whole(*buffers, rows, count)
+    elif worth_sharing(2 * size_bytes):
+        target = allocator.empty(stacked_shape, source.dtype)
+        share(_copy_parts, 2 * size_bytes, bytes_of(source), bytes_of(target), rows, count)
+    else:
+        buffer = _copy_to_new_buffer(bytes_of(source), rows, count)
+        target = np.ndarray(stacked_shape, source.dtype, buffer)
     return _Pieces(target)
 
 
@@ -111,7 +120,9 @@ def pieces_alias(count: int, axis: int, dim0: int, total_bytes: int) -> bool:
 _TILE_BYTES = 256 << 10
 # Shorter runs are gathered in the cache, where they add up to whole lines.
 _LONG_RUN_BYTES = 512
-_GATHER_BYTES = 4096
+_GATHER_BYTES = 4 << 10
+_BLOCK_BYTES = 16 << 10
+_BLOCKS_PER_TILE = _TILE_BYTES // _BLOCK_BYTES
 
 
 @kernel
@@ -127,8 +138,12 @@ def copy_pieces(
 
 
 @kernel
-def _copy_whole(source: NDArray[Any], target: NDArray[Any], rows: int, count: int) -> None:
-    _copy_parts(np.zeros(1, np.int64), source, target, rows, count)
+def _copy_to_new_buffer(source: NDArray[Any], rows: int, count: int) -> Any:
+    """Allocates too, in the same call: that halves the time of a small split."""
+    target = allocator.allocate_raw(allocator.default_pool(), source.size)
+    buffer = as_owner(target - HEADER_BYTES)
+    copy_pieces(address_of(source), target, rows, count, source.size // (rows * count))
+    return buffer
 
 
 @kernel
@@ -197,54 +212,78 @@ def _copy_short_runs(
     run_bytes: int,
     streaming: bool,
 ) -> None:
-    """A tile is a block of rows and pieces, small enough to stay cached while it is gathered."""
+    """A tile is several blocks of rows and pieces, each gathered within the first-level cache."""
     row_bytes = count * run_bytes
-    tile_rows = min(rows, _GATHER_BYTES // run_bytes, max(64, (32 << 10) // row_bytes))
-    tile_pieces = _TILE_BYTES // (tile_rows * run_bytes)
-    tiles_across = -(-count // tile_pieces)
-    gathered = np.empty(_GATHER_BYTES if streaming else 0, np.uint8)
+    block_rows = min(_GATHER_BYTES // run_bytes, max(64, _BLOCK_BYTES // row_bytes))
+    if block_rows > 16:
+        block_rows -= block_rows % 16  # runs of whole words then fill whole lines
+    block_rows = min(block_rows, rows)
+    block_pieces = min(count, _BLOCK_BYTES // (block_rows * run_bytes))
+    blocks_across = -(-count // block_pieces)
+    blocks = blocks_across * -(-rows // block_rows)
+    # Far-apart rows compete for the same cache sets, so a line that serves several runs is moved
+    # next to its neighbours first.
+    staging = blocks_across > 1 and run_bytes < LINE_BYTES // 2
+    staged, gathered = stack_buffer(_BLOCK_BYTES), stack_buffer(_GATHER_BYTES)
     while True:
-        down, across = divmod(claim(cursor), tiles_across)
-        row = down * tile_rows
-        if row >= rows:
+        first_block = claim(cursor) * _BLOCKS_PER_TILE
+        if first_block >= blocks:
             return
-        runs = min(tile_rows, rows - row)
-        for piece in range(across * tile_pieces, min((across + 1) * tile_pieces, count)):
-            origin = source + row * row_bytes + piece * run_bytes
-            destination = target + (piece * rows + row) * run_bytes
-            _gather(
-                origin,
-                address_of(gathered) if streaming else destination,
-                runs,
-                run_bytes,
-                row_bytes,
-            )
-            if streaming:
-                copy_streaming(destination, address_of(gathered), runs * run_bytes)
+        for block in range(first_block, min(first_block + _BLOCKS_PER_TILE, blocks)):
+            row, piece = block // blocks_across * block_rows, block % blocks_across * block_pieces
+            runs, pieces = min(block_rows, rows - row), min(block_pieces, count - piece)
+            origin, stride_bytes = source + row * row_bytes + piece * run_bytes, row_bytes
+            width_bytes, column_bytes = pieces * run_bytes, runs * run_bytes
+            if blocks_across > 1:
+                for index in range(runs):
+                    start = origin + index * row_bytes
+                    if streaming:
+                        prefetch(start + width_bytes, width_bytes)
+                    if staging:
+                        copy_bytes(staged + index * width_bytes, start, width_bytes)
+            if staging:
+                origin, stride_bytes = staged, width_bytes
+            for index in range(pieces):
+                destination = target + ((piece + index) * rows + row) * run_bytes
+                if streaming and blocks_across == 1:  # a share of the next block
+                    prefetch(origin + (pieces + index) * column_bytes, column_bytes)
+                joined = gathered if streaming else destination
+                _gather(joined, origin + index * run_bytes, runs, run_bytes, stride_bytes)
+                if streaming:
+                    copy_streaming(destination, gathered, column_bytes)
 
 
 @inlined
-def _gather(source: int, target: int, runs: int, run_bytes: int, stride_bytes: int) -> None:
-    """Join strided runs. Two overlapping moves cover a short one, at a tenth of memcpy's cost."""
-    for _ in range(runs):
-        source_end, target_end = source + run_bytes, target + run_bytes
-        if run_bytes >= 32:
-            for offset in range(0, run_bytes - 32, 32):
-                copy_bytes(target + offset, source + offset, 32)
-            copy_bytes(target_end - 32, source_end - 32, 32)
-        elif run_bytes >= 16:
-            copy_bytes(target, source, 16)
-            copy_bytes(target_end - 16, source_end - 16, 16)
-        elif run_bytes >= 8:
-            copy_bytes(target, source, 8)
-            copy_bytes(target_end - 8, source_end - 8, 8)
-        elif run_bytes >= 4:
-            copy_bytes(target, source, 4)
-            copy_bytes(target_end - 4, source_end - 4, 4)
-        elif run_bytes >= 2:
-            copy_bytes(target, source, 2)
-            copy_bytes(target_end - 2, source_end - 2, 2)
-        else:
-            copy_bytes(target, source, 1)
-        source += stride_bytes
-        target = target_end
+def _gather(target: int, source: int, runs: int, run_bytes: int, stride_bytes: int) -> None:
+    """Join strided runs with moves of constant size, which cost a fraction of a call to memcpy."""
+    if run_bytes > 64:
+        for run in range(runs):
+            copy_bytes(target + run * run_bytes, source + run * stride_bytes, run_bytes)
+    elif run_bytes > 32:
+        _gather_with(32, target, source, runs, run_bytes, stride_bytes)
+    elif run_bytes >= 16:
+        _gather_with(16, target, source, runs, run_bytes, stride_bytes)
+    elif run_bytes >= 8:
+        _gather_with(8, target, source, runs, run_bytes, stride_bytes)
+    elif run_bytes >= 4:
+        _gather_with(4, target, source, runs, run_bytes, stride_bytes)
+    elif run_bytes >= 2:
+        _gather_with(2, target, source, runs, run_bytes, stride_bytes)
+    else:
+        _gather_with(1, target, source, runs, run_bytes, stride_bytes)
+
+
+@inlined
+def _gather_with(
+    move_bytes: int, target: int, source: int, runs: int, run_bytes: int, stride_bytes: int
+) -> None:
+    """One move covers a run of its size, and two that overlap cover one of up to twice that."""
+    rest = run_bytes - move_bytes
+    if rest:
+        for run in range(runs):
+            start, destination = source + run * stride_bytes, target + run * run_bytes
+            copy_bytes(destination, start, move_bytes)
+            copy_bytes(destination + rest, start + rest, move_bytes)
+    else:
+        for run in range(runs):
+            copy_bytes(target + run * move_bytes, source + run * stride_bytes, move_bytes)

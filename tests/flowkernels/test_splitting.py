@@ -44,11 +44,12 @@ def test_any_dtype_rank_axis_and_stride_splits(piece_shape, count, dtype, layout
 @pytest.mark.parametrize(
     "run_bytes", [*range(1, 10), 15, 16, 17, 31, 32, 33, 64, 65, 511, 512, 513]
 )
-def test_the_compiled_entry_point_writes_its_pieces_and_nothing_else(run_bytes):
-    source = random_array((131, 7, run_bytes), np.uint8)
+@pytest.mark.parametrize("count", [7, 301])
+def test_the_compiled_entry_point_writes_its_pieces_and_nothing_else(count, run_bytes):
+    source = random_array((131, count, run_bytes), np.uint8)
     backing = np.full(source.size + 128, 0xAB, np.uint8)
 
-    copy_pieces(source.ctypes.data, backing[64:].ctypes.data, 131, 7, run_bytes)
+    copy_pieces(source.ctypes.data, backing[64:].ctypes.data, 131, count, run_bytes)
 
     assert backing.tobytes() == b"\xab" * 64 + source.transpose(1, 0, 2).tobytes() + b"\xab" * 64
 

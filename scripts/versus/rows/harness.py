@@ -1,0 +1,63 @@
+"""What one pass of `for _ in state` costs, against Google Benchmark's Python binding."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from statistics import median
+from typing import Any
+
+from scripts.versus import Row, Timing, at_least, comparison, require
+
+_PASSES = 200_000
+_ROUNDS = 25
+
+
+@comparison(threads=1)
+def loop_cost() -> Iterator[Row]:
+    import google_benchmark as google
+
+    from kernelgate.cases.meters import Stopwatch
+    from kernelgate.cases.state import Slice, State, Summary
+
+    our_seconds, their_seconds, passes = [], [], set()
+
+    # The binding crashes when it is run twice, so our side takes its turns inside its one run.
+    def one_round(their_state: Any) -> None:
+        our_state = State([Slice(_PASSES, Stopwatch())], Summary())
+        start = time.perf_counter()
+        for _ in our_state:
+            pass
+        middle = time.perf_counter()
+        while their_state:
+            pass
+        their_seconds.append(time.perf_counter() - middle)
+        our_seconds.append(middle - start)
+        passes.update([our_state.iterations, their_state.iterations])
+
+    google.register(
+        google.option.iterations(_PASSES)(google.option.repetitions(_ROUNDS)(one_round))
+    )
+    with _silenced():
+        google.main(sys.argv[:1])
+    require(passes == {_PASSES}, f"the loops made {passes} passes, not {_PASSES}")
+    timing = Timing("Google Benchmark", median(our_seconds), median(their_seconds))
+    yield Row("One pass of an empty `for _ in state`", timing.per(_PASSES), at_least(1))
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """Google Benchmark's C++ prints a report of each run."""
+    sys.stderr.flush()
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    with tempfile.TemporaryFile() as sink:
+        try:
+            for descriptor in saved:
+                os.dup2(sink.fileno(), descriptor)
+            yield
+        finally:
+            for descriptor, original in saved.items():
+                os.dup2(original, descriptor)
+                os.close(original)
