@@ -1,0 +1,72 @@
+"""The element types that graphs carry, and how Python values become arrays of them."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from flowkernels.errors import InvalidArgumentError
+from flowkernels.protos import DataType
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+FLOAT32, FLOAT64, INT32, INT64, BOOL, BFLOAT16 = (
+    np.dtype(scalar)
+    for scalar in (np.float32, np.float64, np.int32, np.int64, np.bool_, ml_dtypes.bfloat16)
+)
+NUMBERS = (FLOAT32, FLOAT64, INT32, INT64)
+ALL = (*NUMBERS, BOOL, BFLOAT16)
+
+CODE_OF: dict[DType, int] = {
+    FLOAT32: DataType.DT_FLOAT,
+    FLOAT64: DataType.DT_DOUBLE,
+    INT32: DataType.DT_INT32,
+    INT64: DataType.DT_INT64,
+    BOOL: DataType.DT_BOOL,
+    BFLOAT16: DataType.DT_BFLOAT16,
+}
+_DTYPE_OF = {code: dtype for dtype, code in CODE_OF.items()}
+_SUPPORTED = f"graphs carry {', '.join(map(str, ALL))}"
+
+
+def from_code(code: int) -> DType:
+    if code not in _DTYPE_OF:
+        name = DataType.Name(code) if code in DataType.values() else code
+        raise InvalidArgumentError(f"the dtype {name} is not supported; {_SUPPORTED}")
+    return _DTYPE_OF[code]
+
+
+def as_dtype(like: Any) -> DType:
+    try:
+        return _DTYPE_OF[CODE_OF[np.dtype(like)]]
+    except (KeyError, TypeError):
+        raise InvalidArgumentError(f"the dtype {like} is not supported; {_SUPPORTED}") from None
+
+
+def as_array(value: Any, dtype: DType | None = None) -> Array:
+    """A contiguous array. Floats may round, but whole numbers and bools must keep their values.
+
+    Without a dtype, Python numbers become float32 and int32, as in TensorFlow.
+    """
+    try:
+        given = np.asarray(value, order="C")
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"the value is not an array: {error}") from None
+    if dtype is None:
+        dtype = given.dtype.newbyteorder("=") if given.dtype.kind in "fi" else given.dtype
+        if not hasattr(value, "dtype") and dtype == FLOAT64:
+            dtype = FLOAT32
+        elif not hasattr(value, "dtype") and dtype == INT64:
+            dtype = INT32 if np.array_equal(given, given.astype(INT32)) else INT64
+        dtype = as_dtype(dtype)
+    if given.dtype == dtype:
+        return given
+    if given.dtype.kind not in "biuf" and given.dtype != BFLOAT16:
+        raise InvalidArgumentError(f"a value of dtype {given.dtype} cannot become {dtype}")
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = given.astype(dtype)
+    if dtype.kind in "bi" and not np.array_equal(converted, given):
+        raise InvalidArgumentError(f"the {given.dtype} value would change on becoming {dtype}")
+    return converted

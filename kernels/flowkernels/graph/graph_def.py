@@ -1,0 +1,217 @@
+"""GraphDefs, with their function libraries, to and from node tables."""
+
+import codecs
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError, Message
+
+from flowkernels.errors import InvalidArgumentError
+from flowkernels.graph import dtypes, limits
+from flowkernels.graph.analysis import check_acyclic
+from flowkernels.graph.attrs import read_attrs, write_attrs
+from flowkernels.graph.layout import Kind
+from flowkernels.graph.ops import find_op
+from flowkernels.graph.table import Endpoint, Function, NodeTable, about, check_nesting
+from flowkernels.protos import FunctionDef, GraphDef
+
+# Producer and least consumer. Before version 22, a scalar Placeholder meant one of any shape.
+DEFAULT_VERSIONS = (22, 0)
+
+
+def parse(source: Any, message_class: Any = GraphDef) -> Any:
+    """Our message for any message of that name, or for its binary or text form."""
+    name = message_class.DESCRIPTOR.name
+    if isinstance(source, message_class):
+        return source
+    if isinstance(source, Message) and source.DESCRIPTOR.name == name:
+        return message_class.FromString(source.SerializeToString())
+    if isinstance(source, bytes | bytearray | memoryview):
+        source = bytes(source)
+        text = _as_text(source)
+        if text is None:
+            try:
+                return message_class.FromString(source)
+            except DecodeError:
+                raise InvalidArgumentError(f"the bytes are not a whole {name}") from None
+        source = text
+    if not isinstance(source, str):
+        raise InvalidArgumentError(
+            f"expected a {name}, its bytes or its text, not {type(source).__name__}"
+        )
+    message = message_class()
+    try:
+        text_format.Parse(source.removeprefix("\ufeff"), message, allow_unknown_field=True)
+    except (text_format.ParseError, RecursionError, UnicodeError) as error:
+        raise InvalidArgumentError(f"the text is not a {name}: {str(error)[:300]}") from None
+    if source.strip() and not message.ListFields():
+        raise InvalidArgumentError(f"the text has none of the fields of a {name}")
+    return message
+
+
+def _as_text(data: bytes) -> str | None:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not wide and b"\x12" in data:  # the tag of every binary node's op
+        return None
+    try:
+        text = data.decode("utf-16" if wide else "utf-8")
+    except UnicodeDecodeError:
+        return None
+    return text if "{" in text or ":" in text else None
+
+
+def read(message: Any) -> NodeTable:
+    table = NodeTable()
+    _read_nodes(message.node, table, _Library(message.library).function, table.endpoint)
+    return table
+
+
+def _read_nodes(
+    node_defs: Sequence[Any],
+    table: NodeTable,
+    function: Callable[[str], Function],
+    resolve: Callable[[str], Endpoint],
+) -> None:
+    if len(node_defs) > limits.MAX_NODES:
+        raise InvalidArgumentError(f"a graph may have at most {limits.MAX_NODES:,} nodes")
+    first = len(table)
+    try:
+        for node in node_defs:
+            op = find_op(node.op)
+            operation = table.intern(op, read_attrs(op, node, function), node.device)
+            given = sum(not name.startswith("^") for name in node.input)
+            expected = len(table.operations[operation].input_dtypes)
+            if given != expected:
+                raise InvalidArgumentError(f"it takes {expected} inputs, not {given}")
+            table.add(node.name, operation, None)
+        for index, node in enumerate(node_defs, first):  # inputs may name later nodes
+            position = 0
+            for name in node.input:
+                if name.startswith("^"):
+                    table.add_controls([table.index(name[1:])], index)
+                else:
+                    table.set_input(index, position, resolve(name))
+                    position += 1
+    except InvalidArgumentError as error:
+        raise about(node.name, node.op, error) from None
+    check_acyclic(table)
+
+
+class _Library:
+    """Reads each function when a node first needs it; the rest may use any ops."""
+
+    def __init__(self, message: Any) -> None:
+        self._messages = {function.signature.name: function for function in message.function}
+        self._functions: dict[str, Function] = {}
+        self._reading: list[str] = []
+
+    def function(self, name: str) -> Function:
+        if name not in self._functions:
+            if name not in self._messages:
+                raise InvalidArgumentError(f"the library has no function {name!r}")
+            if name in self._reading:
+                raise InvalidArgumentError(f"the function {name!r} calls itself")
+            self._reading.append(name)
+            check_nesting(len(self._reading), f"the function {name!r}")
+            try:
+                self._functions[name] = self._read(self._messages[name])
+            except InvalidArgumentError as error:
+                raise InvalidArgumentError(f"in the function {name!r}: {error}") from None
+            self._reading.pop()
+        return self._functions[name]
+
+    def _read(self, message: Any) -> Function:
+        table, signature = NodeTable(), message.signature
+
+        def resolve(reference: str) -> Endpoint:
+            parts = reference.split(":")
+            if len(parts) != 3:
+                return table.endpoint(reference)
+            index = table.index(parts[0])
+            operation = table.operation(index)
+            ports = range(*operation.ranges(operation.op.outputs).get(parts[1], (0, 0)))
+            if not (parts[2].isdecimal() and len(parts[2]) < 10 and int(parts[2]) < len(ports)):
+                raise InvalidArgumentError(f"{table.describe(index)} has no output {reference!r}")
+            return index, ports[int(parts[2])]
+
+        for argument in signature.input_arg:
+            attrs = {"dtype": dtypes.from_code(argument.type)}
+            table.add(argument.name, table.intern(find_op("Placeholder"), attrs), [])
+        _read_nodes(message.node_def, table, self.function, resolve)
+        results = []
+        for result in signature.output_arg:
+            if result.name not in message.ret:
+                raise InvalidArgumentError(f"nothing is returned as {result.name!r}")
+            results.append(resolve(message.ret[result.name]))
+            if table.dtype(results[-1]) != dtypes.from_code(result.type):
+                raise InvalidArgumentError(f"the result {result.name!r} has the wrong dtype")
+        effects = {*map(table.index, message.control_ret.values()), *table.of_kind(Kind.TRANSFER)}
+        arguments = range(len(signature.input_arg))
+        return Function(signature.name, table, arguments, results, sorted(effects))
+
+
+def write(table: NodeTable, versions: tuple[int, int]) -> Any:
+    message = GraphDef()
+    message.versions.producer, message.versions.min_consumer = versions
+    names: dict[Function, str] = {}
+    taken: set[str] = set()
+
+    def name_of(function: Function) -> str:
+        if function not in names:
+            name = function.name
+            while name in taken:
+                name = f"{name}_{len(names)}"
+            names[function] = name
+            taken.add(name)
+            message.library.function.append(_write_function(function, name, name_of))
+        return names[function]
+
+    def reference(endpoint: Endpoint) -> str:
+        index, port = endpoint
+        return f"{table.name(index)}:{port}" if port else table.name(index)
+
+    _write_nodes(table, 0, message.node, reference, name_of)
+    return message
+
+
+def _write_nodes(
+    table: NodeTable,
+    first: int,
+    node_defs: Any,
+    reference: Callable[[Endpoint], str],
+    name_of: Callable[[Function], str],
+) -> None:
+    controls = table.control_inputs()
+    for index in range(first, len(table)):
+        operation = table.operation(index)
+        node = node_defs.add(name=table.name(index), op=operation.op.name, device=operation.device)
+        node.input.extend(map(reference, table.inputs(index)))
+        node.input.extend(f"^{table.name(source)}" for source in controls.get(index, ()))
+        write_attrs(operation, node, name_of)
+
+
+def _write_function(function: Function, name: str, name_of: Callable[[Function], str]) -> Any:
+    table, message = function.table, FunctionDef()
+
+    def reference(endpoint: Endpoint) -> str:
+        index, port = endpoint
+        if index in function.arguments:
+            return table.name(index)
+        operation = table.operation(index)
+        ranges = operation.ranges(operation.op.outputs).items()
+        output, start = next((output, start) for output, (start, stop) in ranges if port < stop)
+        return f"{table.name(index)}:{output}:{port - start}"
+
+    message.signature.name = name
+    for index, dtype in zip(function.arguments, function.argument_dtypes, strict=True):
+        message.signature.input_arg.add(name=table.name(index), type=dtypes.CODE_OF[dtype])
+    for position, endpoint in enumerate(function.results):
+        result = table.unused_name(f"result{position}")
+        message.signature.output_arg.add(name=result, type=dtypes.CODE_OF[table.dtype(endpoint)])
+        message.ret[result] = reference(endpoint)
+    for index in function.effects:
+        if table.operation(index).op.kind != Kind.TRANSFER:  # those run in any case
+            message.control_ret[table.name(index)] = table.name(index)
+    _write_nodes(table, len(function.arguments), message.node_def, reference, name_of)
+    return message

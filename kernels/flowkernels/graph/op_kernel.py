@@ -1,0 +1,124 @@
+"""`OpKernel`: one op, instantiated from a NodeDef and called without a graph."""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from flowkernels._compile import kernel
+from flowkernels.errors import InvalidArgumentError
+from flowkernels.graph import dtypes, graph_def
+from flowkernels.graph.attrs import read_attrs
+from flowkernels.graph.boundary import Workspace, address_of, import_arrays, note_shapes, with_gil
+from flowkernels.graph.dtypes import Array
+from flowkernels.graph.layout import Kind
+from flowkernels.graph.ops import Operation, find_op
+from flowkernels.graph.structs import INT64, at, invoke
+from flowkernels.graph.table import about
+from flowkernels.graph.values import CALL, clear, flush_denormals, restore_float_mode
+from flowkernels.protos import NodeDef
+
+_TRACE_NAMES = dict(
+    zip(dtypes.ALL, ("float", "double", "int32", "int64", "bool", "bfloat16"), strict=True)
+)
+
+
+class OpKernel:
+    """Call it with its inputs, and get a list of its outputs. Any thread may do so."""
+
+    def __init__(self, node_def: Any) -> None:
+        """`node_def` is a message, ours or TensorFlow's, or its binary or text form."""
+        node = graph_def.parse(node_def, NodeDef)
+        self.name: str = node.name
+        self.op: str = node.op
+        try:
+            op = find_op(self.op)
+            if op.kernel is None and op.kind not in (Kind.FORWARD, Kind.NO_OP):
+                _needs_a_graph()
+            self._operation = Operation(op, read_attrs(op, node, _needs_a_graph))
+        except InvalidArgumentError as error:
+            raise about(self.name, self.op, error) from None
+        self._kernel = op.kernel(self._operation.attrs) if op.kernel else None
+        self._input_ranges = self._operation.ranges(op.inputs)
+        self._idle: list[_Call] = []
+
+    def input_range(self, name: str) -> tuple[int, int]:
+        """Where the input of this name starts and stops among the kernel's inputs."""
+        try:
+            return self._input_ranges[name]
+        except KeyError:
+            known = ", ".join(self._input_ranges) or "none"
+            problem = InvalidArgumentError(f"it has no input {name!r}; it has {known}")
+            raise about(self.name, self.op, problem) from None
+
+    def trace_string(self, inputs: Sequence[Any] = (), verbose: bool = False) -> str:
+        """What a profiler shows for a call: name and op, and if verbose the inputs' shapes."""
+        if not (verbose and inputs):
+            return f"{self.name}:{self.op}"
+        shapes = ";".join(
+            [f"{_TRACE_NAMES[x.dtype]}[{','.join(map(str, x.shape))}]" for x in inputs]
+        )
+        return f"{self.name}:{self.op}#shape=({shapes})#"
+
+    def __call__(self, *inputs: Any) -> list[Array]:
+        expected = self._operation.input_dtypes
+        try:
+            if len(inputs) != len(expected):
+                raise InvalidArgumentError(f"it takes {len(expected)} inputs, not {len(inputs)}")
+            arrays = list(map(dtypes.as_array, inputs, expected))
+        except InvalidArgumentError as error:
+            raise about(self.name, self.op, error) from None
+        if self._kernel is None:
+            return [array.copy() for array in arrays]
+        try:
+            call = self._idle.pop()
+        except IndexError:
+            call = _Call(self._operation, self._kernel.parameters)
+        if not _bind(call.call_address, id(arrays)):
+            raise MemoryError("no memory is left for the inputs")
+        failure, reshaped = _compute(self._kernel.address, call.call_address, call.shapes_address)
+        if failure:
+            call.close()
+            raise self._operation.error(self.name, failure, [array.shape for array in arrays])
+        if reshaped:
+            call.reread_shapes()
+        outputs = call.take_results(call.outputs_address)
+        self._idle.append(call)
+        return outputs
+
+
+def _needs_a_graph(*_: object) -> NoReturn:
+    raise InvalidArgumentError("only the executor can run this op; put it in a Graph")
+
+
+class _Call(Workspace):
+    def __init__(self, operation: Operation, parameters: Sequence[int]) -> None:
+        super().__init__(len(operation.output_dtypes), operation.output_dtypes)
+        self._inputs = np.zeros(len(operation.input_dtypes), np.int64)
+        self._parameters = np.array(parameters, np.int64)
+        self.call["inputs"] = address_of(self._inputs)
+        self.call["input_count"] = len(self._inputs)
+        self.call["output_count"] = len(operation.output_dtypes)
+        self.call["parameters"] = address_of(self._parameters)
+        self.outputs_address = address_of(self.outputs)
+        self.shapes_address = address_of(self.shapes)
+
+
+@with_gil
+def _bind(call_address: int, list_id: int) -> bool:
+    call = at(call_address, CALL)
+    return import_arrays(call, call.inputs, list_id, call.input_count, False)
+
+
+@kernel
+def _compute(function: int, call_address: int, shapes_address: int) -> tuple[int, bool]:
+    call = at(call_address, CALL)
+    inputs, parameters = call.inputs, call.parameters
+    mode = flush_denormals()
+    failure = invoke(function, call)
+    restore_float_mode(mode)
+    call.inputs, call.parameters = inputs, parameters  # a chain of kernels moves them
+    if failure:
+        return failure, False
+    clear(call, inputs, call.input_count)
+    return 0, note_shapes(call.outputs, call.output_count, at(shapes_address, INT64))

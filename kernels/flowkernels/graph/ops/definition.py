@@ -1,0 +1,192 @@
+"""What defines an op, and the `Operation` that an op becomes once its attributes are known."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from flowkernels._compile import callback
+from flowkernels.errors import InvalidArgumentError
+from flowkernels.graph import dtypes
+from flowkernels.graph.dtypes import Array, DType
+from flowkernels.graph.layout import Kind
+from flowkernels.graph.limits import MAX_PORTS
+from flowkernels.graph.structs import INT64
+from flowkernels.graph.values import CALL, NO_MEMORY
+
+Attrs = Mapping[str, Any]
+AttrKind = Literal["type", "types", "int", "bool", "string", "shape", "shapes", "tensor", "func"]
+Gradient = Callable[[Attrs, Sequence[Array], Sequence[Array]], Sequence[Array | None]]
+"""From the attributes, the inputs and the outputs' gradients, the inputs' gradients."""
+
+REQUIRED: Any = object()
+
+
+class Attr(NamedTuple):
+    kind: AttrKind
+    default: Any = REQUIRED
+    allowed: tuple[DType, ...] = dtypes.ALL
+    minimum: int | None = None
+
+
+class Arg(NamedTuple):
+    """An input or output. `dtype` may name an attribute, and `count` one that repeats it."""
+
+    name: str
+    dtype: str | DType = "T"
+    repeats: str | None = None
+
+
+class Kernel(NamedTuple):
+    """The address of a compiled `compute(call)`, and the integers it finds in `call.parameters`."""
+
+    address: int
+    parameters: Sequence[int] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    name: str
+    inputs: tuple[Arg, ...] = ()
+    outputs: tuple[Arg, ...] = ()
+    attrs: Mapping[str, Attr] = field(default_factory=dict)
+    kind: Kind = Kind.KERNEL
+    kernel: Callable[[Attrs], Kernel] | None = None
+    failures: tuple[str, ...] = ()  # what the kernel means by returning 1, 2, ...
+    check: Callable[[Attrs], None] | None = None  # of attributes that must agree
+    gradient: Gradient | None = None
+
+
+_OPS: dict[str, Op] = {}
+
+
+def define(op: Op) -> None:
+    _OPS[op.name] = op
+
+
+def find_op(name: str) -> Op:
+    if name not in _OPS:
+        raise InvalidArgumentError(f"unknown op {name!r}; the ops are {', '.join(sorted(_OPS))}")
+    return _OPS[name]
+
+
+@functools.cache
+def compiled(make: Callable[..., Callable[[Any], int]], *variant: Any) -> int:
+    """The address of the kernel `make(*variant)`. Only kernels that a graph uses are compiled."""
+    compute = make(*variant)
+    # numba names cache files and symbols after the function, so each variant needs its own name.
+    words = [getattr(part, "__name__", str(part)) for part in (make, *variant)]
+    compute.__name__ = compute.__qualname__ = "_".join(words)
+    function = callback(INT64(CALL))(compute)
+    _LOADED.append(function)
+    return int(function.address)
+
+
+_LOADED: list[Any] = []  # their code lives as long as they do
+
+
+def element(dtype: DType) -> type:
+    """The NumPy scalar type through which compiled code reads this dtype."""
+    return {dtypes.BOOL: np.uint8, dtypes.BFLOAT16: np.uint16}.get(dtype, dtype.type)
+
+
+def bits(dtype: DType) -> type:
+    """The unsigned type of the same width, for moving data and for arithmetic that wraps."""
+    return np.dtype(f"u{dtype.itemsize}").type
+
+
+class Operation:
+    """An op with checked attributes. Nodes that differ only in name and inputs share one."""
+
+    __slots__ = ("attrs", "device", "input_dtypes", "op", "output_dtypes")
+
+    def __init__(self, op: Op, given: Attrs, device: str = "") -> None:
+        self.op, self.device = op, device
+        self.attrs: dict[str, Any] = {}
+        for name, attr in op.attrs.items():
+            value = given.get(name, attr.default)
+            if value is REQUIRED:
+                raise InvalidArgumentError(f"the attribute {name!r} is missing")
+            try:
+                self.attrs[name] = _checked(attr, value)
+            except (InvalidArgumentError, TypeError) as error:
+                raise InvalidArgumentError(f"attribute {name!r}: {error}") from None
+        if op.check:
+            op.check(self.attrs)
+        self.input_dtypes = self._expand(op.inputs)
+        self.output_dtypes = self._expand(op.outputs)
+
+    def _dtypes_of(self, arg: Arg) -> tuple[DType, ...]:
+        dtype = self.attrs[arg.dtype] if isinstance(arg.dtype, str) else arg.dtype
+        count = self.attrs[arg.repeats] if arg.repeats else 1
+        if (len(dtype) if isinstance(dtype, tuple) else count) > MAX_PORTS:
+            raise InvalidArgumentError(f"{arg.name!r} is past the limit of {MAX_PORTS:,} tensors")
+        return dtype if isinstance(dtype, tuple) else (dtype,) * count
+
+    def _expand(self, args: tuple[Arg, ...]) -> tuple[DType, ...]:
+        return sum(map(self._dtypes_of, args), ())
+
+    def ranges(self, args: tuple[Arg, ...]) -> dict[str, tuple[int, int]]:
+        """Where each named input, or output, starts and stops among the node's."""
+        ranges, stop = {}, 0
+        for arg in args:
+            start, stop = stop, stop + len(self._dtypes_of(arg))
+            ranges[arg.name] = start, stop
+        return ranges
+
+    def error(self, node_name: str, failure: int, shapes: Sequence[Sequence[int]]) -> Exception:
+        """The exception for a kernel's return value, given the shapes of its inputs."""
+        listed = ", ".join(str(list(shape)) for shape in shapes[:8]) + ", ..." * (len(shapes) > 8)
+        suffix = f"; its inputs have the shapes {listed}" if shapes else ""
+        prefix = f"node {node_name!r} ({self.op.name})"
+        if failure == NO_MEMORY:
+            return MemoryError(f"{prefix}: its output does not fit in memory{suffix}")
+        return InvalidArgumentError(f"{prefix}: {self.op.failures[failure - 1]}{suffix}")
+
+
+def _checked(attr: Attr, value: Any) -> Any:
+    match attr.kind:
+        case "type":
+            dtype = dtypes.as_dtype(value)
+            if dtype not in attr.allowed:
+                allowed = ", ".join(map(str, attr.allowed))
+                raise InvalidArgumentError(f"it must be one of {allowed}, not {dtype}")
+            return dtype
+        case "types":
+            if not len(value):
+                raise InvalidArgumentError("it needs at least one dtype")
+            return tuple(map(dtypes.as_dtype, value))
+        case "int":
+            if attr.minimum is not None and operator.index(value) < attr.minimum:
+                raise InvalidArgumentError(f"it must be at least {attr.minimum}, not {value}")
+            return operator.index(value)
+        case "bool":
+            if not isinstance(value, bool | np.bool_):
+                raise InvalidArgumentError(f"it must be True or False, not {value!r}")
+            return bool(value)
+        case "string":
+            if not isinstance(value, str):
+                raise InvalidArgumentError(f"it must be a string, not {value!r}")
+        case "shape":
+            return _shape(value)
+        case "shapes":
+            return tuple(map(_shape, value))
+        case "tensor":
+            return dtypes.as_array(value)
+        case "func":
+            if not hasattr(value, "result_dtypes"):
+                raise InvalidArgumentError("it must be a function; use Graph.while_loop")
+    return value
+
+
+def _shape(dims: Any) -> tuple[int | None, ...] | None:
+    """None stands for an unknown rank or size."""
+    if dims is None:
+        return None
+    shape = tuple(None if size is None or size == -1 else operator.index(size) for size in dims)
+    if any(size is not None and size < 0 for size in shape):
+        raise InvalidArgumentError(f"the shape {list(shape)} has a negative size")
+    return shape

@@ -1,0 +1,265 @@
+"""Ops that supply data or only move it, and so work on every dtype."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from flowkernels._memory import copy_bytes
+from flowkernels.errors import InvalidArgumentError
+from flowkernels.graph.boundary import address_of
+from flowkernels.graph.dtypes import BOOL, INT32, INT64, Array
+from flowkernels.graph.ops.definition import Arg, Attr, Attrs, Kernel, Op, bits, compiled, define
+from flowkernels.graph.structs import at, offset
+from flowkernels.graph.values import (
+    NO_MEMORY,
+    OK,
+    allocate,
+    allocate_like,
+    inline,
+    new_value,
+    release,
+    retain,
+    same_shape,
+)
+from flowkernels.splitting import copy_pieces, pieces_alias
+
+
+def _constant() -> Any:
+    def compute(call: Any) -> int:
+        parameters = call.parameters
+        value = call.outputs[0] = new_value(call, parameters[0], parameters[1])
+        if not value:
+            return NO_MEMORY
+        value.data = parameters[2]
+        value.dims = offset(parameters, 3)
+        return OK
+
+    return compute
+
+
+def _constant_kernel(attrs: Attrs) -> Kernel:
+    array = attrs["value"]
+    return Kernel(compiled(_constant), (array.ndim, array.size, address_of(array), *array.shape))
+
+
+def _check_constant(attrs: Attrs) -> None:
+    if attrs["value"].dtype != attrs["dtype"]:
+        raise InvalidArgumentError(f"its value is {attrs['value'].dtype}, not {attrs['dtype']}")
+
+
+define(
+    Op(
+        "Const",
+        outputs=(Arg("output", "dtype"),),
+        attrs={"value": Attr("tensor"), "dtype": Attr("type")},
+        kernel=_constant_kernel,
+        check=_check_constant,
+    )
+)
+
+
+def _unfed() -> Any:
+    return lambda call: 1
+
+
+define(
+    Op(
+        "Placeholder",
+        outputs=(Arg("output", "dtype"),),
+        attrs={"dtype": Attr("type"), "shape": Attr("shape", None)},
+        kernel=lambda attrs: Kernel(compiled(_unfed)),
+        failures=("it needs a value; feed it",),
+    )
+)
+
+
+@inline
+def _rows_before(value: Any, axis: int) -> int:
+    rows = 1
+    for earlier in range(axis):
+        rows *= value.dims[earlier]
+    return rows
+
+
+def _split() -> Any:
+    def compute(call: Any) -> int:
+        whole, count = call.inputs[1], call.output_count
+        if call.inputs[0].rank:
+            return 1
+        axis = np.int64(at(call.inputs[0].data, np.int32)[0])
+        if not -whole.rank <= axis < whole.rank:
+            return 2
+        axis %= whole.rank
+        if whole.dims[axis] % count:
+            return 3
+        size_bytes = whole.size * call.parameters[0]
+        piece_bytes = size_bytes // count
+        if pieces_alias(count, axis, whole.dims[0], size_bytes):
+            base = retain(whole.base if whole.base else whole)
+            data = whole.data
+        else:
+            base = allocate(call, 0, 0, size_bytes)
+            if not base:
+                return NO_MEMORY
+            data = base.data
+            if size_bytes:
+                rows = _rows_before(whole, axis)
+                copy_pieces(whole.data, data, rows, count, piece_bytes // rows)
+        for index in range(count):
+            piece = call.outputs[index] = allocate(call, whole.rank, whole.size // count, 0)
+            if not piece:
+                return NO_MEMORY
+            for other in range(whole.rank):
+                piece.dims[other] = whole.dims[other]
+            piece.dims[axis] //= count
+            piece.data = data + index * piece_bytes
+            piece.base = retain(base)
+        release(call, base)
+        return OK
+
+    return compute
+
+
+define(
+    Op(
+        "Split",
+        (Arg("split_dim", INT32), Arg("value")),
+        (Arg("output", repeats="num_split"),),
+        {"num_split": Attr("int", minimum=1), "T": Attr("type")},
+        kernel=lambda attrs: Kernel(compiled(_split), (attrs["T"].itemsize,)),
+        failures=(
+            "the axis must be a scalar",
+            "the axis is outside [-rank, rank)",
+            "num_split does not divide the size of the axis",
+        ),
+        gradient=lambda attrs, inputs, grads: [None, np.concatenate(grads, int(inputs[0]))],
+    )
+)
+
+
+def _concatenate() -> Any:
+    def compute(call: Any) -> int:
+        item_bytes, count = call.parameters[0], call.input_count - 1
+        first, given = call.inputs[0], call.inputs[count]
+        if given.rank > 1 or given.size != 1:
+            return 1
+        wide = call.parameters[1] == 8
+        axis = at(given.data, np.int64)[0] if wide else at(given.data, np.int32)[0]
+        if not -first.rank <= axis < first.rank:
+            return 2
+        axis %= first.rank
+        length = size = 0
+        for index in range(count):
+            part = call.inputs[index]
+            if part.rank != first.rank:
+                return 3
+            for other in range(first.rank):
+                if other != axis and part.dims[other] != first.dims[other]:
+                    return 3
+            length += part.dims[axis]
+            size += part.size
+        joined = call.outputs[0] = allocate(call, first.rank, size, size * item_bytes)
+        if not joined:
+            return NO_MEMORY
+        for other in range(first.rank):
+            joined.dims[other] = length if other == axis else first.dims[other]
+        if size:
+            rows = _rows_before(first, axis)
+            target, row_bytes = joined.data, size // rows * item_bytes
+            for index in range(count):
+                part = call.inputs[index]
+                run_bytes = part.size // rows * item_bytes
+                for row in range(rows):
+                    copy_bytes(target + row * row_bytes, part.data + row * run_bytes, run_bytes)
+                target += run_bytes
+        return OK
+
+    return compute
+
+
+def _concatenate_gradient(
+    attrs: Attrs, inputs: Sequence[Array], grads: Sequence[Array]
+) -> list[Array | None]:
+    axis = inputs[-1].item()
+    ends = np.cumsum([part.shape[axis] for part in inputs[:-2]])
+    return [*np.split(grads[0], ends, axis), None]
+
+
+define(
+    Op(
+        "ConcatV2",
+        (Arg("values", repeats="N"), Arg("axis", "Tidx")),
+        (Arg("output"),),
+        {
+            "N": Attr("int", minimum=2),
+            "T": Attr("type"),
+            "Tidx": Attr("type", INT32, allowed=(INT32, INT64)),
+        },
+        kernel=lambda attrs: Kernel(
+            compiled(_concatenate), (attrs["T"].itemsize, attrs["Tidx"].itemsize)
+        ),
+        failures=(
+            "the axis must be a scalar",
+            "the axis is outside [-rank, rank)",
+            "the shapes must agree except along the axis",
+        ),
+        gradient=_concatenate_gradient,
+    )
+)
+
+
+def _select(item: type) -> Any:
+    item_bytes = np.dtype(item).itemsize
+
+    def compute(call: Any) -> int:
+        condition, then, otherwise = call.inputs[0], call.inputs[1], call.inputs[2]
+        flags = at(condition.data, np.uint8)
+        if not same_shape(then, otherwise):
+            return 1
+        if condition.rank == 0:
+            call.outputs[0] = retain(then if flags[0] else otherwise)
+            return OK
+        by_row = condition.rank == 1 and then.rank > 1 and condition.size == then.dims[0]
+        if not (by_row or same_shape(condition, then)):
+            return 2
+        chosen = allocate_like(call, then, item_bytes)
+        if not chosen:
+            return NO_MEMORY
+        if by_row:
+            for row in range(condition.size):
+                row_bytes = then.size // condition.size * item_bytes
+                source = then.data if flags[row] else otherwise.data
+                copy_bytes(chosen.data + row * row_bytes, source + row * row_bytes, row_bytes)
+        else:
+            yes, no, out = at(then.data, item), at(otherwise.data, item), at(chosen.data, item)
+            for i in range(then.size):
+                if_true, if_false = yes[i], no[i]
+                out[i] = if_true if flags[i] else if_false
+        return OK
+
+    return compute
+
+
+def _select_gradient(
+    attrs: Attrs, inputs: Sequence[Array], grads: Sequence[Array]
+) -> list[Array | None]:
+    condition, gradient = inputs[0], grads[0]
+    condition = condition.reshape(condition.shape + (1,) * (gradient.ndim - condition.ndim))
+    return [None, np.where(condition, gradient, 0), np.where(condition, 0, gradient)]
+
+
+define(
+    Op(
+        "Select",
+        (Arg("condition", BOOL), Arg("t"), Arg("e")),
+        (Arg("output"),),
+        {"T": Attr("type")},
+        kernel=lambda attrs: Kernel(compiled(_select, bits(attrs["T"]))),
+        failures=(
+            "both choices must have the same shape",
+            "the condition must be a scalar, have the choices' shape, or have one entry a row",
+        ),
+        gradient=_select_gradient,
+    )
+)

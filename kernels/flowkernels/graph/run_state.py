@@ -1,0 +1,79 @@
+"""The memory in which one thread runs a plan."""
+
+import numpy as np
+
+from flowkernels.errors import InvalidArgumentError
+from flowkernels.graph.boundary import Workspace, address_of, shape_at
+from flowkernels.graph.dtypes import Array, DType
+from flowkernels.graph.layout import COUNT_MASK, MACHINE, REGION, TASK, Status
+from flowkernels.graph.plan import Plan, Unit
+
+
+class RunState(Workspace):
+    """A `MACHINE` and all that it points to. After a failure it is closed, never reused."""
+
+    def __init__(self, plan: Plan, result_dtypes: list[DType]) -> None:
+        super().__init__(plan.max_outputs, result_dtypes)
+        self.plan = plan
+        self.pending: dict[Unit, Array] = {}
+        self.slots: dict[Unit, Array] = {}
+        self._parked: dict[Unit, Array] = {}
+        self.regions = np.concatenate([unit.regions for unit in plan.units])
+        for unit in plan.units:
+            own = self.regions[unit.first_region : unit.first_region + len(unit.regions)]
+            for field, arrays, size in (
+                ("pending", self.pending, unit.size),
+                ("slots", self.slots, unit.nodes["first_slot"][-1]),
+                ("parked", self._parked, unit.size),
+            ):
+                arrays[unit] = np.zeros(size, np.int64)
+                own[field] = address_of(arrays[unit])
+
+        self.ready = np.zeros(max(unit.size for unit in plan.units) + 1, np.int32)
+        self.transfers = np.zeros(max(unit.transfer_count for unit in plan.units), np.int32)
+        self._pointees = {
+            "call": self.call,
+            "steps": plan.steps,
+            "regions": self.regions,
+            "ready": self.ready,
+            "tasks": np.zeros(sum(unit.loop_count for unit in plan.units), TASK.dtype),
+            "transfers": self.transfers,
+            "feeds": np.zeros(self.regions["entry_count"][0], np.int64),
+            "results": np.zeros(len(result_dtypes), np.int64),
+            "shapes": self.shapes,
+        }
+        self.machine = np.zeros((), MACHINE.dtype)
+        for field, array in self._pointees.items():
+            self.machine[field] = address_of(array)
+        self.address = address_of(self.machine)
+        self.results_address = int(self.machine["results"])
+
+    def current_region(self) -> int:
+        distance_bytes = int(self.machine["region"]) - int(self.machine["regions"])
+        return distance_bytes // REGION.dtype.itemsize
+
+    def error(self, status: int) -> Exception:
+        region = self.current_region()
+        unit, index = self.plan.regions[region], int(self.machine["failed_node"])
+        if status == Status.KERNEL_FAILED:
+            values = self.slots[unit][unit.slots(index)][:9].tolist()
+            shapes = [shape_at(value) for value in values if value]
+            failure = int(self.machine["failure"])
+            error = unit.operation(index).error(unit.name(index), failure, shapes)
+        elif status == Status.DEAD_RESULT:
+            error = InvalidArgumentError(
+                f"{unit.describe(index)} found a dead tensor: it is on a branch that was not taken"
+            )
+        elif status == Status.EXITED_TWICE:
+            error = InvalidArgumentError(
+                f"{unit.describe(index)} got a live value in more than one iteration"
+            )
+        else:
+            waiting = self.pending[unit][: self.regions["size"][region]] & COUNT_MASK
+            error = InvalidArgumentError(
+                f"{unit.describe(int(np.flatnonzero(waiting)[0]))} can never run: "
+                "a loop before it waits for one of its own outputs"
+            )
+        if unit.function:
+            return type(error)(f"in the function {unit.function!r}: {error}")
+        return error

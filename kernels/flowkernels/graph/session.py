@@ -1,0 +1,111 @@
+"""`Session`: runs a graph by names, planning each distinct request once."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from flowkernels.errors import FailedPreconditionError, InvalidArgumentError
+from flowkernels.graph.builder import Graph, Node
+from flowkernels.graph.executor import Executor, listed
+from flowkernels.rendezvous import Rendezvous
+
+_MAX_CACHED_PLANS = 256
+
+
+class Session:
+    """Any number of threads may run one session at once, each on its own thread.
+
+    `fixed_order` is as for `Executor`. The graph's Send and Recv nodes use `rendezvous`.
+    """
+
+    def __init__(
+        self, graph: Graph, *, fixed_order: bool = False, rendezvous: Rendezvous | None = None
+    ) -> None:
+        if not isinstance(graph, Graph):
+            raise InvalidArgumentError(
+                f"a session needs a Graph, not {type(graph).__name__}; see Graph.from_graph_def"
+            )
+        self.graph = graph
+        self._fixed_order, self._rendezvous = fixed_order, rendezvous
+        # For each request, its executor and the positions of fetches that have no output.
+        self._plans: dict[Any, tuple[Executor, list[int]]] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def run(
+        self,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        targets: Iterable[Node | str] = (),
+        *,
+        timeout: float | None = None,
+    ) -> Any:
+        """An array for one fetch, or a list of arrays for a list of them.
+
+        Only the nodes that the fetches and `targets` need are run. Fetching a node that has no
+        outputs runs it and gives None. After `timeout` seconds, `DeadlineExceededError` is raised.
+        """
+        feeds = feed_dict or {}
+        single = type(fetches) is not list and type(fetches) is not tuple
+        request = (
+            (fetches,) if single else tuple(fetches),
+            tuple(feeds),
+            listed(targets) if targets != () else (),
+            self.graph.table.revision,
+        )
+        try:
+            executor, gaps = self._plans[request]
+        except (KeyError, TypeError):
+            executor, gaps = self._plan(request)
+        results: list[Any] = executor(*feeds.values(), timeout=timeout)
+        for position in gaps:
+            results.insert(position, None)
+        return results[0] if single else results
+
+    def make_callable(
+        self,
+        fetches: Iterable[Node | str],
+        feeds: Iterable[Node | str] = (),
+        targets: Iterable[Node | str] = (),
+    ) -> Executor:
+        """Bind a request once. The result takes the feeds' values by position."""
+        if self._closed:
+            raise FailedPreconditionError("the session is closed")
+        return Executor(
+            self.graph,
+            fetches,
+            feeds,
+            targets,
+            fixed_order=self._fixed_order,
+            rendezvous=self._rendezvous,
+        )
+
+    def close(self) -> None:
+        """Drop the plans and refuse further runs. Runs under way, and callables, are unaffected."""
+        with self._lock:
+            self._closed = True
+            self._plans.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _plan(self, request: Any) -> tuple[Executor, list[int]]:
+        fetches, feeds, targets, _ = request
+        table = self.graph.table
+        gaps = [
+            position
+            for position, fetch in enumerate(fetches)
+            if not table.operation(self.graph.index(fetch)).output_dtypes
+        ]
+        tensors = [fetch for position, fetch in enumerate(fetches) if position not in gaps]
+        effects = [*targets, *(fetches[position] for position in gaps)]
+        planned = self.make_callable(tensors, feeds, effects), gaps
+        with self._lock:
+            if len(self._plans) >= _MAX_CACHED_PLANS:
+                del self._plans[next(iter(self._plans))]
+            if not self._closed:
+                self._plans[request] = planned
+        return planned

@@ -1,0 +1,209 @@
+"""The tensors of a running graph, and what an op kernel sees of them.
+
+A value is a shape and a reference-counted buffer. It has no dtype, because every edge's dtype is
+known before the run. Values belong to one `CALL`, which one thread uses at a time, so the counts
+need no atomics. A null value is a dead tensor.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba.extending import register_jitable
+
+from flowkernels._compile import kernel
+from flowkernels._pool import HEADER_BYTES, MAX_BLOCK_BYTES, take
+from flowkernels.allocator import deallocate_raw, default_pool
+from flowkernels.graph.structs import (
+    INT64,
+    Struct,
+    address,
+    at,
+    pointer_to,
+    struct,
+    swap_float_mode,
+)
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _helper(function: _Function, forceinline: bool) -> _Function:
+    # These handle no arrays, and wrappers for Python and C would only add to the compile time.
+    options = {"no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": False}
+    return cast(_Function, register_jitable(forceinline=forceinline, **options)(function))
+
+
+def inline(function: _Function) -> _Function:
+    """A function of pointers and numbers that is merged into each compiled caller."""
+    return _helper(function, True)
+
+
+def subroutine(function: _Function) -> _Function:
+    """A function of pointers and numbers that compiled code calls."""
+    return _helper(function, False)
+
+
+VALUE = struct(
+    "Value",
+    references=INT64,
+    rank=INT64,
+    size=INT64,  # elements
+    dims=pointer_to(INT64),
+    data=INT64,  # the address of the first element
+    buffer=INT64,  # what to give back to the allocator, or 0
+    base=Struct("Value"),  # the owner of the data, if this is a view
+    next_free=Struct("Value"),
+    next_made=Struct("Value"),
+)
+VALUES = pointer_to(VALUE)
+
+CALL = struct(
+    "Call",
+    inputs=VALUES,
+    input_count=INT64,
+    outputs=VALUES,  # null on entry; the kernel puts one reference in each
+    output_count=INT64,
+    parameters=pointer_to(INT64),  # whatever the op's definition made of its attributes
+    work_left=INT64,  # roughly in nodes; below zero, the executor lets Python check for signals
+    free=VALUE,
+    made=VALUE,  # every value ever made, in use or not
+)
+
+# A kernel returns OK, NO_MEMORY, or the number of one of its op's failures, from 1.
+OK, NO_MEMORY = 0, -1
+
+# Shapes and data that fit behind the header need no allocation.
+_HEADER_BYTES = VALUE.dtype.itemsize
+_INLINE_BYTES = 192 - _HEADER_BYTES
+_FLUSH_TO_ZERO, _DENORMALS_ARE_ZERO = 0x8000, 0x40
+
+
+@subroutine
+def _take(size_bytes: int) -> int:
+    block = take(default_pool(), size_bytes)
+    return block + HEADER_BYTES if block else 0
+
+
+@subroutine
+def _give_back(buffer: int) -> None:
+    deallocate_raw(default_pool(), buffer)
+
+
+@subroutine
+def _make_value(call: Any) -> None:
+    value = at(_take(_HEADER_BYTES + _INLINE_BYTES), VALUE)
+    if value:
+        value.buffer = 0
+        value.base = value.next_free = at(0, VALUE)
+        value.next_made = call.made
+        call.made = call.free = value
+
+
+@inline
+def new_value(call: Any, rank: int, size: int) -> Any:
+    """A value with one reference and, so far, no dims or data. Null if memory is out."""
+    if not call.free:
+        _make_value(call)
+    value = call.free
+    if value:
+        call.free = value.next_free
+        value.references = 1
+        value.rank = rank
+        value.size = size
+    return value
+
+
+@inline
+def allocate(call: Any, rank: int, size: int, size_bytes: int) -> Any:
+    """A value whose dims and data the caller fills in. Null if memory is out."""
+    value = new_value(call, rank, size)
+    if value:
+        storage = address(value) + _HEADER_BYTES
+        dims_bytes = 8 * rank
+        if dims_bytes + size_bytes > _INLINE_BYTES:
+            dims_bytes = (dims_bytes + 63) & -64
+            storage = value.buffer = _take(dims_bytes + size_bytes)
+            call.work_left -= size_bytes >> 5
+            if not storage:
+                return at(0, VALUE)
+        value.dims = at(storage, INT64)
+        value.data = storage + dims_bytes
+    return value
+
+
+@inline
+def allocate_like(call: Any, model: Any, item_bytes: int) -> Any:
+    """Output 0, with the shape of `model`. Null if memory is out."""
+    value = call.outputs[0] = allocate(call, model.rank, model.size, model.size * item_bytes)
+    if value:
+        for axis in range(model.rank):
+            value.dims[axis] = model.dims[axis]
+    return value
+
+
+@inline
+def product(size: int, factor: int) -> int:
+    """`size * factor`, or where that could overflow, a size that no allocation will grant."""
+    return size * factor if float(size) * factor < MAX_BLOCK_BYTES else MAX_BLOCK_BYTES
+
+
+@inline
+def same_shape(first: Any, second: Any) -> bool:
+    same: bool = first.rank == second.rank
+    for axis in range(first.rank):
+        same = same and first.dims[axis] == second.dims[axis]
+    return same
+
+
+@inline
+def retain(value: Any) -> Any:
+    value.references += 1
+    return value
+
+
+@inline
+def release(call: Any, value: Any) -> None:
+    while value:
+        value.references -= 1
+        if value.references:
+            return
+        if value.buffer:
+            _give_back(value.buffer)
+            value.buffer = 0
+        value.next_free = call.free
+        call.free = value
+        base = value.base
+        value.base = at(0, VALUE)
+        value = base
+
+
+@inline
+def clear(call: Any, values: Any, count: int) -> None:
+    """Release a run of values, and leave nulls."""
+    for index in range(count):
+        release(call, values[index])
+        values[index] = at(0, VALUE)
+
+
+@inline
+def flush_denormals() -> int:
+    """Treat denormals as zero, as TensorFlow's threads do. Returns the mode to restore."""
+    mode: int = swap_float_mode(-1, _FLUSH_TO_ZERO | _DENORMALS_ARE_ZERO)
+    return mode
+
+
+@inline
+def restore_float_mode(mode: int) -> None:
+    swap_float_mode(0, mode)
+
+
+@kernel
+def free_values(call_address: int) -> None:
+    """Give back everything that a call holds, even halfway through a run."""
+    call = at(call_address, CALL)
+    while call.made:
+        value = call.made
+        call.made = value.next_made
+        if value.buffer:
+            _give_back(value.buffer)
+        _give_back(address(value))
+    call.free = at(0, VALUE)
