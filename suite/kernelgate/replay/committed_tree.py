@@ -40,7 +40,7 @@ class CommittedTree:
             entry, rest = self._entries[detour], PurePosixPath(path).relative_to(detour)
             if entry.mode == SUBMODULE:
                 inner = self._submodule(detour, entry.object_id)
-                return inner and inner.read(str(rest))
+                return inner.read(str(rest)) if inner else None
             path = os.path.normpath(PurePosixPath(detour).parent / entry.link_target / rest)
         return None
 

@@ -37,6 +37,10 @@ __all__ = [
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _BARRIER = Path(__file__).parent.parent / "cases" / "barrier.py"  # compiled into users' loops
 _RECORD_AGAIN = "record it again with `kernelgate baseline`"
+_UNSHALLOW = (
+    "this clone is shallow; run `git fetch --unshallow` "
+    "(in GitHub Actions, check out with `fetch-depth: 0`)"
+)
 
 
 def working_side(project: Project) -> Side:
@@ -95,12 +99,11 @@ def resolve_revision(project: Project, revision: str) -> tuple[Repository, str]:
     repository = Repository.at(project.root)
     if commit := repository.commit(revision):
         return repository, commit
-    remedy = (
-        "this clone is shallow, so run `git fetch --unshallow`"
-        if repository.shallow
-        else "check its spelling, or run `git fetch`"
-    )
-    raise SourceUnavailable(f"git knows no commit {revision!r}; {remedy}")
+    problem = f"git knows no commit {revision!r}"
+    if repository.shallow:
+        raise SourceUnavailable(f"{problem}: {_UNSHALLOW}")
+    # With all history at hand this is a mistake, which no fallback should hide.
+    raise KernelgateError(f"{problem}; check its spelling, or run `git fetch`")
 
 
 def _own_paths(project: Project) -> list[str]:
@@ -157,10 +160,7 @@ def _recorded_tree(
 
 def _why_missing(repository: Repository, identity: SourceIdentity) -> str:
     if repository.shallow:
-        return (
-            "this clone is shallow; run `git fetch --unshallow` "
-            "(in GitHub Actions, check out with `fetch-depth: 0`)"
-        )
+        return _UNSHALLOW
     if identity.dirty or not identity.commit:
         return f"it was recorded from edits that were not committed as they stood; {_RECORD_AGAIN}"
     fetch = f"git fetch origin {identity.commit}"

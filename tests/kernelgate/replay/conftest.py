@@ -1,11 +1,13 @@
 """A small project in a git repository, kept apart from the developer's own git settings."""
 
+import json
 import os
 import subprocess
 import textwrap
 
 import pytest
 
+from kernelgate.cli.main import main
 from kernelgate.project import Project
 
 
@@ -67,3 +69,50 @@ def checkout(empty_checkout):
         }
     )
     return empty_checkout
+
+
+@pytest.fixture
+def gated(checkout):
+    """Its one case reports `lib.core.SPEED` milliseconds, so no verdict depends on a clock."""
+    checkout.commit(
+        {
+            "pyproject.toml": '[tool.kernelgate]\nsuites = ["benches"]\nsources = ["src/lib"]\n',
+            "benches/bench.py": """
+                from kernelgate import benchmark
+                from lib import core
+
+                @benchmark(manual_time=True)
+                def BM_Work(state):
+                    for count in state.batches():
+                        state.set_iteration_time(count * core.SPEED / 1000)
+                        sum(range(count * 10_000))
+                """,
+        }
+    )
+    return checkout
+
+
+@pytest.fixture
+def kernelgate(monkeypatch, capsys):
+    """Runs a command in a checkout; gives its status, and all that it printed."""
+
+    def run(checkout, *words):
+        monkeypatch.chdir(checkout.root)
+        status = main(words)
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def compare(kernelgate):
+    """Runs `compare` in a checkout; gives its status, and the JSON report."""
+
+    def run(checkout, *words):
+        status, printed = kernelgate(checkout, "compare", *words)
+        report = checkout.root / ".kernelgate/compare.json"
+        assert report.exists(), printed
+        print(printed)
+        return status, json.loads(report.read_text())
+
+    return run

@@ -266,8 +266,9 @@ def test_a_package_that_has_moved_is_found_by_the_revisions_own_settings(checkou
 
 @pytest.mark.parametrize("revision", ["", "nothing", "--all", "^HEAD", "HEAD:src", "HEAD..HEAD"])
 def test_a_revision_must_name_one_commit(checkout, revision):
-    with pytest.raises(SourceUnavailable, match="git knows no commit"):
+    with pytest.raises(KernelgateError, match="git knows no commit") as caught:
         revision_side(checkout.project(), revision)
+    assert not isinstance(caught.value, SourceUnavailable)
 
 
 @pytest.mark.parametrize("path", ["../x", "/x", "", ".", "a/../../x", ".git/hooks", "a\\..", "a\0"])

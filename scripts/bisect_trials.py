@@ -1,0 +1,98 @@
+"""Plants a slowdown among many commits, and counts how often `kernelgate bisect` finds it."""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+_ITEMS = 2000
+
+_SETTINGS = '[tool.kernelgate]\nsuites = ["benches"]\nsources = ["checksums"]\n'
+
+_SUITE = """\
+from checksums import checksum
+from kernelgate import benchmark
+
+
+@benchmark
+def BM_Checksum(state):
+    for _ in state:
+        checksum()
+"""
+
+# Every commit changes this file, so that none can be told to be innocent without measuring it.
+_LIBRARY = """\
+REVISION = {revision}
+
+
+def checksum():
+    total = 0
+    for item in range({items}):
+        total = (total * 31 + item) % 65521
+    return total
+"""
+
+
+def git(folder: Path, *words: str) -> str:
+    author = ("-c", "user.name=Trial", "-c", "user.email=trial@example.invalid")
+    environment = {**os.environ, "GIT_CONFIG_GLOBAL": os.devnull}
+    return subprocess.check_output(
+        ["git", *author, *words], cwd=folder, env=environment, text=True
+    ).strip()
+
+
+def plant(folder: Path, commits: int, guilty: int, slowdown: float) -> None:
+    """A good commit, then `commits` more; from number `guilty` on, they do more work."""
+    (folder / "benches").mkdir()
+    (folder / "checksums").mkdir()
+    (folder / "pyproject.toml").write_text(_SETTINGS)
+    (folder / "benches/bench.py").write_text(_SUITE)
+    git(folder, "init", "--quiet")
+    for revision in range(commits + 1):
+        items = round(_ITEMS * (1 + slowdown)) if revision >= guilty else _ITEMS
+        code = _LIBRARY.format(revision=revision, items=items)
+        (folder / "checksums/__init__.py").write_text(code)
+        git(folder, "add", "--all")
+        git(folder, "commit", "--quiet", "--message", f"Revision {revision}")
+
+
+def try_once(commits: int, guilty: int, slowdown: float) -> bool:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        plant(folder, commits, guilty, slowdown)
+        began = time.monotonic()
+        done = subprocess.run(
+            [sys.executable, "-m", "kernelgate", "bisect", "BM_Checksum", f"--good=HEAD~{commits}"],
+            cwd=folder,
+            capture_output=True,
+            text=True,
+        )
+    found = done.returncode == 0 and f" Revision {guilty}\n" in done.stdout
+    print(f"commit {guilty}: {'found' if found else 'MISSED'} in {time.monotonic() - began:.1f} s")
+    if not found:
+        print(done.stderr + done.stdout)
+    return found
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=10)
+    parser.add_argument("--commits", type=int, default=30)
+    parser.add_argument("--slowdown", type=float, default=0.15, help="a fraction")
+    parser.add_argument("--seed", type=int, default=0, help="chooses the guilty commits")
+    arguments = parser.parse_args()
+    chooser = random.Random(arguments.seed)
+    found = sum(
+        try_once(arguments.commits, chooser.randint(1, arguments.commits), arguments.slowdown)
+        for _ in range(arguments.trials)
+    )
+    print(f"Found in {found} of {arguments.trials} trials.")
+    return 0 if found >= 0.9 * arguments.trials else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,108 @@
+"""`kernelgate bisect`."""
+
+import argparse
+import functools
+import sys
+
+from kernelgate.cli import options
+from kernelgate.cli.settings import parse_threshold
+from kernelgate.errors import KernelgateError
+from kernelgate.gate.bisection import Finding, NotSlower, Step, bisect
+from kernelgate.gate.commit_pairs import log_ratios
+from kernelgate.project import Project
+from kernelgate.replay.commits import describe, line_between, merged_line
+from kernelgate.report.phrases import printable
+from kernelgate.results.model import Interval
+from kernelgate.results.store import read_run
+
+_EXIT_INCONCLUSIVE = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("case", metavar="CASE", help="its whole name, as `compare` prints it")
+    parser.add_argument(
+        "--good", metavar="REV", help="where it was fast (default: the baseline's commit)"
+    )
+    parser.add_argument(
+        "--bad", default="HEAD", metavar="REV", help="where it is slow (default %(default)s)"
+    )
+    parser.add_argument(
+        "--threshold", metavar="PERCENT", help="least slowdown to look for (default: the case's)"
+    )
+    options.add_timeout(parser)
+    parser.add_argument(
+        "--suite", action="append", default=[], metavar="PATH_OR_MODULE", help="as for `run`"
+    )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    project, name = options.project_from(arguments), arguments.case
+    threshold = project.policy.threshold_for(name)
+    if arguments.threshold is not None:
+        threshold = parse_threshold(arguments.threshold, "--threshold")
+    good = _baseline_commit(project) if arguments.good is None else arguments.good
+
+    def search(commits: list[str]) -> Finding:
+        first = describe(project, commits[0])
+        _tell(f"Searching {len(commits) - 1} commit(s); times are against {first}")
+        measure = functools.partial(log_ratios, project, name)
+        return bisect(commits, measure, threshold, _tell_step)
+
+    finding = search(line_between(project, good, arguments.bad))
+    whole = finding.whole
+    while _is_conclusive(finding) and (branch := merged_line(project, finding.suspects[0])):
+        try:
+            inner = search(branch)
+        except NotSlower:
+            _tell("The branch is not slower by itself, so the merge is to blame.")
+            break
+        except KernelgateError as error:
+            _tell(f"The merged branch cannot be searched: {error}")
+            break
+        if not inner.confirmed:
+            break
+        finding = inner
+    _print_finding(project, name, finding, whole, threshold)
+    return 0 if _is_conclusive(finding) else _EXIT_INCONCLUSIVE
+
+
+def _baseline_commit(project: Project) -> str:
+    path = project.root / options.DEFAULT_BASELINE
+    if not path.is_file() or not (commit := read_run(path).source.commit):
+        raise KernelgateError(
+            f"say where the case was fast with --good REV: {options.shown(path)} names no commit"
+        )
+    return commit
+
+
+def _is_conclusive(finding: Finding) -> bool:
+    return finding.confirmed and len(finding.suspects) == 1
+
+
+def _print_finding(
+    project: Project, name: str, finding: Finding, whole: Interval, threshold: float
+) -> None:
+    if not finding.confirmed:
+        print(f"No one commit clearly slowed {printable(name)}. It crept past halfway at:")
+    elif len(finding.suspects) > 1:
+        print(f"One of these commits slowed {printable(name)}; only the last of them runs:")
+    else:
+        print(f"This commit slowed {printable(name)}:")
+    for commit in finding.suspects:
+        print(f"  {describe(project, commit)}")
+    print(f"Time against {finding.last_good[:7]}, just before: {_ratio(finding.interval)}")
+    if finding.confirmed and whole.low > finding.interval.high * (1 + threshold):
+        print(f"Other commits add to it: the whole range has {_ratio(whole)}")
+
+
+def _tell_step(step: Step) -> None:
+    outcome = _ratio(step.interval) if step.interval else printable(step.reason)
+    _tell(f"  {step.verdict:<7} {step.commit[:7]}  {outcome}")
+
+
+def _tell(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def _ratio(interval: Interval) -> str:
+    return f"{interval.ratio:.3f}× ({interval.low:.3f} to {interval.high:.3f})"

@@ -1,0 +1,75 @@
+"""The process that runs one case while a profiler samples it. Standard library only.
+
+It starts the profiler itself, from inside the case's loop, so that imports, set-up, compilation
+and checks are never sampled.
+"""
+
+import ctypes
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kernelgate.cases.meters import Stopwatch
+from kernelgate.cases.registry import Case, LoopCase, SelfTimedCase
+from kernelgate.cases.state import Slice, State, Summary
+from kernelgate.measure.loading import load_suites
+from kernelgate.measure.worker import describe_error
+
+# Long enough that hardly a sample falls between two slices.
+_SLICE_SECONDS = 0.1
+_PR_SET_PTRACER = 0x59616D61  # from linux/prctl.h
+
+
+def main() -> None:
+    request = json.loads(sys.argv[1])
+    try:
+        cases = load_suites(
+            Path(request["root"]),
+            request["import_path"],
+            request["suites"],
+            Path(request["bytecode"]),
+        )
+        _run(cases[request["name"]], request["profiler"])
+    except BaseException as error:
+        Path(request["failure"]).write_text(describe_error(error), "utf-8", "backslashreplace")
+
+
+def _run(case: Case, profiler: Sequence[str]) -> None:
+    if isinstance(case, SelfTimedCase):  # its loop is its own, so the whole call is sampled
+        case.body()
+        for _ in _while_sampled(profiler):
+            case.body()
+    else:
+        assert isinstance(case, LoopCase)
+        slices = _slices(profiler)
+        case.body(
+            State(slices, Summary(), case.args, verifying=False, manual_time=case.manual_time)
+        )
+
+
+def _slices(profiler: Sequence[str]) -> Iterator[Slice]:
+    yield Slice(1, Stopwatch())  # the first call, which may compile
+    iterations = 1
+    for _ in _while_sampled(profiler):
+        began = time.perf_counter()
+        yield Slice(iterations, Stopwatch())
+        growth = _SLICE_SECONDS / max(time.perf_counter() - began, _SLICE_SECONDS / 10)
+        iterations = min(math.ceil(iterations * growth), sys.maxsize)
+
+
+def _while_sampled(profiler: Sequence[str]) -> Iterator[None]:
+    _let_children_trace()
+    process = subprocess.Popen([*profiler, f"--pid={os.getpid()}"])
+    while process.poll() is None:
+        yield
+
+
+def _let_children_trace() -> None:
+    """Many Linux systems let a process be read only by its ancestors, or by whom it names."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
