@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from rich.console import Console
 from rich.segment import Segments
@@ -18,12 +18,16 @@ from rich.segment import Segments
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.judge.model import Comparison, Outcome
+from kernelgate.judge.policy import Policy
 from kernelgate.project import Project
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.report.phrases import printable
 from kernelgate.report.terminal import render_comparison, render_run
 from kernelgate.results.model import Run
 from kernelgate.results.store import write_run
+
+if TYPE_CHECKING:
+    from kernelgate.report.page.trends import Trends
 
 _Subject = TypeVar("_Subject")
 
@@ -139,4 +143,23 @@ def _render(
         from kernelgate.report.junit import render_junit
 
         return render_junit(comparison)
-    raise KernelgateError("the HTML page is not available yet")
+    from kernelgate.report.page import render_page
+
+    if arguments.history is None:
+        return render_page(comparison)
+    return render_page(comparison, _trends(comparison, arguments.history, project.policy))
+
+
+def _trends(comparison: Comparison, path: Path, policy: Policy) -> "Trends | None":
+    from kernelgate.gate.archive import read_history
+    from kernelgate.judge.history import find_changes
+    from kernelgate.report.page.trends import trends_of
+
+    try:
+        history = read_history([path], policy)
+    except (KernelgateError, OSError) as error:  # as on the first night; the verdict still stands
+        print(f"kernelgate: warning: the page shows no history: {error}", file=sys.stderr)
+        return None
+    names = [case.name for case in comparison.cases if case.name in history.series]
+    changes = {name: find_changes(name, history.series[name], policy) for name in names}
+    return trends_of(history, changes)

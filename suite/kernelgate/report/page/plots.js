@@ -1,0 +1,163 @@
+// The plots. Colours come from the style sheet, so that they follow light and dark.
+"use strict";
+
+const Plots = (() => {
+  const MOST_LARGE_MARKERS = 400;
+  const TIME_UNITS = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]];
+  const RATIO_TICKS = [
+    0.001, 0.01, 0.1, 0.2, 0.33, 0.5, 0.67, 0.8, 0.9, 0.95,
+    1, 1.05, 1.1, 1.25, 1.5, 2, 3, 5, 10, 100, 1000,
+  ];
+
+  const colour = (name) =>
+    getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+  // Plotly reads its labels as a dialect of HTML.
+  const plain = (text) => text.replace(/[&<>%]/g, (mark) => `&#${mark.charCodeAt(0)};`);
+  const timeUnit = (seconds) => TIME_UNITS.find(([size]) => seconds >= size) ?? TIME_UNITS.at(-1);
+
+  function draw(element, traces, { xaxis, yaxis, ...rest }) {
+    const axis = { gridcolor: colour("line"), zeroline: false, automargin: true };
+    const layout = {
+      paper_bgcolor: "rgba(0,0,0,0)",
+      plot_bgcolor: "rgba(0,0,0,0)",
+      font: { color: colour("muted"), family: getComputedStyle(element).fontFamily, size: 12 },
+      margin: { l: 8, r: 8, t: 8, b: 8 },
+      showlegend: false,
+      hovermode: "closest",
+      xaxis: { ...axis, showgrid: false, ...xaxis },
+      yaxis: { ...axis, ...yaxis },
+      ...rest,
+    };
+    return Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
+  }
+
+  // The logarithm of the widest ratio worth showing. An unbounded interval runs off the edge.
+  function reachOf(item) {
+    const [ratio, low, high] = item.interval.map((value) => Math.abs(Math.log(value)));
+    const reach = Math.min(Math.max(low, high), ratio + Math.LN2);
+    return Math.min(Math.max(reach, 2 * Math.log1p(item.threshold)), Math.log(1000));
+  }
+
+  function ratioAxis(cases) {
+    let [bottom, top] = [0, 0];
+    for (const item of cases) {
+      const [reach, band] = [reachOf(item), 2 * Math.log1p(item.threshold)];
+      bottom = Math.min(bottom, -band, Math.max(Math.log(item.interval[1]), -reach));
+      top = Math.max(top, band, Math.min(Math.log(item.interval[2]), reach));
+    }
+    const room = (top - bottom) / 14;
+    const tickvals = [1];
+    for (const tick of RATIO_TICKS.toSorted((a, b) => Math.abs(Math.log(a)) - Math.abs(Math.log(b)))) {
+      if (tickvals.every((kept) => Math.abs(Math.log(tick / kept)) > room)) tickvals.push(tick);
+    }
+    const range = [(bottom - room) / Math.LN10, (top + room) / Math.LN10];
+    return { type: "log", range, tickvals, ticktext: tickvals.map((tick) => `×${tick} `) };
+  }
+
+  // A tick for each family wide enough to carry its name.
+  function familyAxis(cases, widthPixels) {
+    const axis = { range: [-1, cases.length], tickvals: [], ticktext: [], tickangle: 0 };
+    const pixels = widthPixels / cases.length;
+    let [start, usedPixels] = [0, 0];
+    cases.forEach((item, end) => {
+      if (cases[end + 1]?.family === item.family) return;
+      const [middle, half] = [(start + end) / 2, item.family.length * 3.6 + 8];
+      const [left, right] = [(middle + 0.5) * pixels - half, (middle + 0.5) * pixels + half];
+      if (left >= usedPixels && right <= widthPixels && (end - start + 1) * pixels > half / 2) {
+        axis.tickvals.push(middle);
+        axis.ticktext.push(plain(item.family));
+        usedPixels = right;
+      }
+      start = end + 1;
+    });
+    return { ...axis, ticks: "outside", tickcolor: colour("line") };
+  }
+
+  function overview(element, cases) {
+    const edge = (bound) => ({
+      x: cases.flatMap((_, x) => [x - 0.5, x + 0.5]),
+      y: cases.flatMap((item) => [bound(item), bound(item)]),
+      mode: "lines", line: { width: 0 }, hoverinfo: "skip",
+    });
+    const traces = [
+      edge((item) => 1 / (1 + item.threshold)),
+      { ...edge((item) => 1 + item.threshold), fill: "tonexty", fillcolor: colour("band") },
+    ];
+    const few = cases.length <= MOST_LARGE_MARKERS;
+    const places = cases.map((item, x) => ({ item, x }));
+    const verdicts = new Set(cases.toSorted((a, b) => b.rank - a.rank).map((item) => item.verdict));
+    for (const verdict of verdicts) {
+      const own = places.filter(({ item }) => item.verdict === verdict);
+      const color = colour(verdict) || colour("accent");
+      traces.push(
+        // One broken line, where error bars would be an element for each case.
+        {
+          x: own.flatMap(({ x }) => [x, x, null]),
+          y: own.flatMap(({ item: { interval } }) =>
+            [Math.max(interval[1], 1e-6), Math.min(interval[2], 1e6), null]),
+          mode: "lines", line: { color, width: few ? 1.5 : 0.5 }, opacity: 0.7, hoverinfo: "skip",
+        },
+        {
+          x: own.map(({ x }) => x),
+          y: own.map(({ item }) => item.interval[0]),
+          customdata: own.map(({ item }) => item.rank),
+          hovertext: own.map(({ item }) =>
+            `${plain(item.name)}<br>${verdict}: ${item.text.ratio}  ${item.text.interval}`),
+          hoverinfo: "text", mode: "markers",
+          marker: { color, size: (few ? 5 : 2) + (verdict === "unchanged" ? 0 : 2) },
+        },
+      );
+    }
+    const xaxis = familyAxis(cases, element.clientWidth - 60);
+    return draw(element, traces, { xaxis, yaxis: ratioAxis(cases) });
+  }
+
+  function samples(element, item) {
+    const [size, unit] = timeUnit(item.new ?? item.old);
+    const sides = [["baseline", "unchanged", -0.17], ["current", "accent", 0.17]];
+    const traces = sides.map(([name, tone, offset], side) => ({
+      name,
+      x: item.samples[side].flatMap((group, process) =>
+        group.map((_, n) => process + 1 + offset + 0.24 * ((n + 0.5) / group.length - 0.5))),
+      y: item.samples[side].flat().map((seconds) => seconds / size),
+      mode: "markers", marker: { color: colour(tone), size: 5, opacity: 0.75 }, hoverinfo: "y+name",
+    }));
+    const processes = Math.max(...item.samples.map((side) => side.length));
+    return draw(element, traces, {
+      xaxis: { range: [0.4, processes + 0.6], tick0: 1, dtick: Math.ceil(processes / 10) },
+      yaxis: { ticksuffix: ` ${unit} ` },
+      showlegend: true,
+      legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
+    });
+  }
+
+  function trend(element, { runs, steps }, values, ticks, captions) {
+    const trace = {
+      x: runs, y: values, hovertext: runs.map((run) => plain(captions[run])), hoverinfo: "y+text",
+      mode: "lines+markers", line: { color: colour("accent"), width: 1 }, marker: { size: 4 },
+    };
+    const line = { color: colour("text"), width: 1, dash: "dot" };
+    return draw(element, [trace], {
+      xaxis: { tickformat: "d", dtick: runs.at(-1) - runs[0] < 8 ? 1 : undefined },
+      yaxis: ticks,
+      margin: { l: 8, r: 8, t: 24, b: 8 },
+      shapes: steps.map(([run]) =>
+        ({ type: "line", x0: run - 0.5, x1: run - 0.5, yref: "paper", y0: 0, y1: 1, line })),
+      annotations: steps.map(([run, text]) => ({
+        x: run - 0.5, yref: "paper", y: 1, xanchor: "right", yanchor: "bottom", text, showarrow: false,
+      })),
+    });
+  }
+
+  function history(element, item, captions) {
+    const { values, unit } = item.trend;
+    const [size, suffix] = unit ? [1, plain(unit)] : timeUnit(values.at(-1));
+    const scaled = values.map((value) => value / size);
+    return trend(element, item.trend, scaled, { ticksuffix: ` ${suffix} ` }, captions);
+  }
+
+  const pairedHistory = (element, item, captions) =>
+    trend(element, item.trend, item.trend.ratios, { tickprefix: "×", ticksuffix: " " }, captions);
+
+  return { reachOf, overview, samples, history, pairedHistory };
+})();
