@@ -86,7 +86,7 @@ def topological_order(
         seen.add(index)
         index = blocker[index]
     raise InvalidArgumentError(
-        f"{describe(index)} is on a cycle; only an edge from a NextIteration to a Merge may lead back"
+        f"{describe(index)} is on a cycle; edges may lead back only from NextIteration to Merge"
     )
 
 

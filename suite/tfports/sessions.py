@@ -1,0 +1,106 @@
+"""Feeding and fetching through a session, and making graphs and sessions."""
+
+import weakref
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowkernels.graph import Graph, Session
+from kernelgate import State, benchmark
+
+C = np.array([[1.0, 2.0], [3.0, 4.0]])
+C_SQUARED = [[7, 10], [15, 22]]
+FEED_COUNTS = [1, 2, 5, 10]
+
+
+def identity_pairs(count: int) -> tuple[Graph, list[str], list[str]]:
+    """Scalar Placeholders that each feed an Identity, and the names of both ends."""
+    graph = Graph()
+    for number in range(count):
+        graph.add(
+            "Identity", graph.placeholder(np.float32, (), name=f"x{number}"), name=f"y{number}"
+        )
+    return graph, [f"x{i}:0" for i in range(count)], [f"y{i}:0" for i in range(count)]
+
+
+def _check_outputs(state: State, outputs: list[NDArray[np.float32]]) -> None:
+    values = np.array(outputs)
+    right = values.dtype == np.float32 and values.tolist() == [37.0] * state.range(0)
+    state.check(right, f"the outputs are {values!r}")
+    state.output(values)
+
+
+@benchmark(args=FEED_COUNTS, tags=["session"])
+def BM_FeedFetch(state: State) -> None:
+    graph, feeds, fetches = identity_pairs(state.range(0))
+    session, feed_dict = Session(graph), dict.fromkeys(feeds, np.array(37, np.float32))
+    session.run(fetches, feed_dict)
+    for _ in state:
+        outputs = session.run(fetches, feed_dict)
+    _check_outputs(state, outputs)
+
+
+def _time_callable(state: State, fixed_order: bool) -> None:
+    graph, feeds, fetches = identity_pairs(state.range(0))
+    call = Session(graph, fixed_order=fixed_order).make_callable(fetches, feeds)
+    values = [np.array(37, np.float32)] * len(feeds)
+    for _ in state:
+        outputs = call(*values)
+    _check_outputs(state, outputs)
+
+
+@benchmark(args=FEED_COUNTS, tags=["session"])
+def BM_FeedFetchCallable(state: State) -> None:
+    _time_callable(state, fixed_order=False)
+
+
+@benchmark(args=FEED_COUNTS, tags=["session"])
+def BM_FeedFetchCallableSingleThread(state: State) -> None:
+    # The same path as BM_FeedFetchCallable: there is no inter-op pool to turn off.
+    _time_callable(state, fixed_order=False)
+
+
+@benchmark(args=FEED_COUNTS, tags=["session"])
+def BM_FeedFetchCallableSingleThreadExecutor(state: State) -> None:
+    _time_callable(state, fixed_order=True)
+
+
+def _square_graph() -> Graph:
+    graph = Graph()
+    matrix = graph.constant(C)
+    graph.add("MatMul", matrix, matrix, name="product")
+    return graph
+
+
+def _check_square(state: State, product: NDArray[np.float64]) -> None:
+    state.check(product.dtype == np.float64 and product.tolist() == C_SQUARED, f"C·C is {product}")
+    state.output(product)
+
+
+@benchmark(tags=["session"])
+def BM_CreateGraph(state: State) -> None:
+    for _ in state:
+        graph = _square_graph()
+    ops = [graph[index].op for index in range(len(graph))]
+    state.check(ops == ["Const", "MatMul"], f"the graph holds {ops}")
+    state.output(ops)
+
+
+@benchmark(tags=["session"])
+def BM_RunGraph(state: State) -> None:
+    session = Session(_square_graph())
+    for _ in state:
+        product = session.run("product:0")
+    _check_square(state, product)
+
+
+@benchmark(tags=["session"])
+def BM_CreateAndDestroySession(state: State) -> None:
+    graph = _square_graph()
+    for _ in state:
+        Session(graph).close()
+    session = Session(graph)
+    _check_square(state, session.run("product:0"))
+    survivors = weakref.WeakSet([session, graph])
+    del session, graph
+    state.check(not survivors, "a dropped session, or its graph, is still alive")
