@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.request import Request
+from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
 from kernelgate.gate.selection import recorded_costs
 from kernelgate.project import DEFAULT_TIMEOUT_SECONDS, Project
 from kernelgate.results.store import read_run
@@ -52,6 +52,16 @@ def add_timeout(parser: argparse.ArgumentParser) -> None:
         type=positive_seconds,
         metavar="SECONDS",
         help=f"fail a case that is silent this long (default {DEFAULT_TIMEOUT_SECONDS:g})",
+    )
+
+
+def add_budget(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--budget",
+        type=seconds,
+        default=DEFAULT_BUDGET_SECONDS,
+        metavar="SECONDS",
+        help="time for extra pairs on undecided cases (default %(default)g)",
     )
 
 

@@ -10,17 +10,18 @@ from dataclasses import dataclass
 
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.recording import Recorder
+from kernelgate.gate.referee import Referee
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.selection import listed_name, select, take_shard
-from kernelgate.judge import intervals, stopping
-from kernelgate.judge.cases import Rules, judge_case, match_names
+from kernelgate.judge import stopping
+from kernelgate.judge.cases import Rules, match_names
 from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome
 from kernelgate.judge.outcome import conclude
 from kernelgate.measure.client import Listing
 from kernelgate.measure.rounds import Crew, Rounds, Task
 from kernelgate.measure.side import Side
 from kernelgate.project import Project
-from kernelgate.results.model import CaseResult, Run, Status
+from kernelgate.results.model import CaseResult, Run
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ def compare_sides(
 
         reported = sum(max(1, len(rounds.crews[-1].seen[name])) for name in names)
         rate = stopping.false_alarm_rate(others + reported)
-        judge = _Judge(rounds.crews, stored, Rules(project.policy, today, Evidence.PAIRED, rate))
+        referee = Referee(rounds.crews, stored, Rules(project.policy, today, Evidence.PAIRED, rate))
         deadline = clock() + request.budget_seconds
-        undecided = judge.undecided(chosen, strict=request.strict)
+        undecided = referee.undecided(chosen, strict=request.strict)
         for pairs in stopping.LOOKS[1:]:
             if not undecided or clock() >= deadline:
                 break
@@ -67,17 +68,23 @@ def compare_sides(
             recorder.measure(
                 title, undecided, pairs - rounds.completed, lambda: clock() >= deadline
             )
-            undecided = judge.undecided(undecided, strict=request.strict)
+            undecided = referee.undecided(undecided, strict=request.strict)
         _require_all_code_replayed(rounds.crews[-1])
 
     cases = [
         dataclasses.replace(case, reproduce=request.command_for(task.name))
         for task in chosen
-        for case in judge.cases_of(task)
+        for case in referee.cases_of(task)
     ]
     run = recorder.finish()
     known_names = {*tags, *old_listings, *stored, *(case.name for case in cases)}
     notes = project.policy.expired(today) + project.policy.unused(known_names)
+    if by_cpu := sorted(referee.judged_by_cpu):
+        notes.append(
+            f"Other programs kept the cores busy, so CPU time stood in for the wall time of "
+            f"{len(by_cpu)} threaded case(s), and lost parallelism could have been missed there: "
+            f"{', '.join(by_cpu)}."
+        )
     if undecided and clock() >= deadline:
         notes.append(
             f"The {request.budget_seconds:g} s for extra pairs ran out with {len(undecided)} "
@@ -99,7 +106,7 @@ def compare_sides(
             if count > 1
         ),
     )
-    return PairedRun(conclude(comparison), _with_ratios(run, cases, old), judge.log_ratios)
+    return PairedRun(conclude(comparison), _with_ratios(run, cases, old), referee.log_ratios)
 
 
 def _stored_by_listed_name(recorded: Run | None) -> dict[str, list[CaseResult]]:
@@ -138,61 +145,6 @@ def _runnable(tasks: Sequence[Task]) -> list[Task]:
             same = before is not None and before.version == after.version
             runnable.append(task if same else dataclasses.replace(task, listings=(None, after)))
     return runnable
-
-
-class _Judge:
-    """Judges a task on whatever has been measured so far."""
-
-    def __init__(
-        self, crews: Sequence[Crew], stored: Mapping[str, Sequence[CaseResult]], rules: Rules
-    ) -> None:
-        self._old, self._new = crews
-        self._stored = stored
-        self._rules = rules
-        self.log_ratios: dict[str, list[float]] = {}
-
-    def undecided(self, tasks: Sequence[Task], *, strict: bool) -> list[Task]:
-        return [
-            task
-            for task in tasks
-            if any(stopping.needs_more_pairs(case, strict=strict) for case in self.cases_of(task))
-        ]
-
-    def cases_of(self, task: Task) -> list[CaseComparison]:
-        old, new = self._old_results(task), self._new.results(task.name)
-        old_names = match_names(old, new, self._rules.policy)
-        cases = []
-        for name in {**new, **old_names}:
-            old_name = old_names.get(name, "")
-            before = self._old.seen[task.name].get(old_name, {})
-            after = self._new.seen[task.name].get(name, {})
-            self.log_ratios[name] = [
-                intervals.within_pair(before[index].samples[0], result.samples[0])
-                for index, result in after.items()
-                if result.samples and index in before and before[index].samples
-            ]
-            cases.append(
-                judge_case(
-                    name, old.get(old_name), new.get(name), self._rules, self.log_ratios[name]
-                )
-            )
-        return cases
-
-    def _old_results(self, task: Task) -> dict[str, CaseResult]:
-        replayed = self._old.results(task.name)
-        stored = {result.name: result for result in self._stored.get(task.old_name, ())}
-        listing = task.listings[0]
-        if not replayed and not stored and listing is not None:
-            # Gone or redefined, so never run: only its name and version are known.
-            return {
-                listing.name: CaseResult(listing.name, Status.NOT_TIME, version=listing.version)
-            }
-        for name, result in stored.items():
-            again = replayed.get(name)
-            # What failed or ran when the baseline was recorded cannot be undone by replaying it.
-            if again is None or result.status is Status.ERROR or again.status is Status.SKIPPED:
-                replayed[name] = result
-        return replayed
 
 
 def _require_all_code_replayed(crew: Crew) -> None:

@@ -40,8 +40,11 @@ def within_pair(old_slices: Sequence[float], new_slices: Sequence[float]) -> flo
 
 
 def across_pairs(log_ratios: Sequence[float]) -> Estimate:
-    """Tukey and McLaughlin's trimmed mean, dropping an eighth at each end. Needs two pairs."""
-    return _trimmed(log_ratios, len(log_ratios) // 8)
+    """Tukey and McLaughlin's trimmed mean, dropping up to a fifth at each end.
+
+    It needs two pairs, and drops none of the first six: too few would be left for an interval.
+    """
+    return _trimmed(log_ratios, (len(log_ratios) - 2) // 5)
 
 
 def across_runs(

@@ -36,6 +36,7 @@ class Listing:
     version: str = ""
     threads: Threads = 1
     self_timed: bool = False
+    manual_time: bool = False
 
 
 class Worker:
@@ -89,7 +90,8 @@ class Worker:
                     f"cannot import the suites of the {self._side.label}: {reply['message']}"
                 )
             self._listings = {
-                name: Listing(name, tuple(tags), *rest) for name, tags, *rest in reply["cases"]
+                case["name"]: Listing(**{**case, "tags": tuple(case["tags"])})
+                for case in reply["cases"]
             }
         return self._listings
 

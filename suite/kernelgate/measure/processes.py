@@ -24,8 +24,11 @@ _PASSIVE_WAITING = {
 
 def environment_for(side: Side) -> dict[str, str]:
     """The environment of a process that measures `side`."""
-    cache = {"NUMBA_CACHE_DIR": str(side.cache_folder / "numba")}
-    return {**_PASSIVE_WAITING, **os.environ, **cache}
+    environment = {**_PASSIVE_WAITING, **os.environ}
+    environment["NUMBA_CACHE_DIR"] = str(side.cache_folder / "numba")
+    # Many container images set this; each worker would then take a second longer to start.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    return environment
 
 
 def import_path_for(side: Side) -> list[Path]:

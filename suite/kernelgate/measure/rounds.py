@@ -46,6 +46,8 @@ class Crew:
         self._worker: Worker | None = None
         # By task, then by the name that it reported, then by round.
         self.seen: dict[str, dict[str, dict[int, CaseResult]]] = defaultdict(dict)
+        # By task and round: the slices' CPU times, where threads had no cores to themselves.
+        self.crowded_cpu_seconds: dict[tuple[str, int], Sequence[float]] = {}
 
     def worker(self, seed: int) -> Worker:
         if self._worker is None or not self._worker.alive:
@@ -177,6 +179,7 @@ class Rounds:
             threads,
             verifying=self.completed == 0,
             weighing=self.completed < _WEIGHED_ROUNDS,
+            crowded=threads > 1 and scheduling.are_crowded(self._cores[:threads]),
         )
         samplers = [
             Sampler(
@@ -189,6 +192,9 @@ class Rounds:
         if any(listing.self_timed for _, listing in parts):
             return self._call_in_turn(samplers, conditions)
         sampling.sample(samplers, conditions)
+        for (crew, listing), sampler in zip(parts, samplers, strict=True):
+            if conditions.crowded and not listing.manual_time and sampler.is_cpu_bound():
+                crew.crowded_cpu_seconds[task.name, self.completed] = sampler.cpu_seconds
         return [observations.results_of(sampler) for sampler in samplers]
 
     def _call_in_turn(

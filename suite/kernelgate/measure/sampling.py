@@ -102,6 +102,11 @@ class Sampler:
         self.cpu_seconds.append(cpu_ns / iterations / 1e9)
         self.timed_iterations += iterations
 
+    def is_cpu_bound(self) -> bool:
+        """Even on crowded cores, work that never sleeps runs for a good part of its time."""
+        ran = min(self.cpu_seconds, default=0) > 0
+        return ran and 5 * statistics.median(self.cpu_seconds) > min(self.wall_seconds)
+
     def _slow_as_at_first(self, busy_ns: float) -> bool:
         return _LONG_NS < busy_ns <= 2e9 * (self.first_call_seconds or 0)
 
@@ -115,6 +120,7 @@ class Conditions:
     verifying: bool = False
     weighing: bool = False
     control: bool = False
+    crowded: bool = False  # it needs several cores, and other programs are using them
 
 
 def sample(samplers: Sequence[Sampler], conditions: Conditions) -> None:
@@ -128,7 +134,7 @@ def sample(samplers: Sequence[Sampler], conditions: Conditions) -> None:
     _together(samplers, conditions, start, _record_first_call)
     for sampler in samplers:
         sampler.worker.pin(conditions.cores[: conditions.threads])
-    _alternate(samplers, CONTROL_SLICES if conditions.control else SLICES)
+    _alternate(samplers, conditions)
     if conditions.weighing:
         weighed = [sampler for sampler in samplers if sampler.running]
         _together(weighed, conditions, lambda sampler: sampler.worker.send("weigh"), _record_peak)
@@ -161,7 +167,7 @@ def _together(
             record(sampler, reply)
 
 
-def _alternate(samplers: Sequence[Sampler], most_slices: int) -> None:
+def _alternate(samplers: Sequence[Sampler], conditions: Conditions) -> None:
     costs = [(sampler, sampler.iteration_ns()) for sampler in samplers if sampler.running]
     costs = [(sampler, cost_ns) for sampler, cost_ns in costs if sampler.running]
     if not costs:
@@ -172,12 +178,16 @@ def _alternate(samplers: Sequence[Sampler], most_slices: int) -> None:
         (sampler, max(1, round(SLICE_NS / (least_ns if cost_ns < 3 * least_ns else cost_ns))))
         for sampler, cost_ns in costs
     ]
-    slices = max(2, min(most_slices, int(CASE_NS / most_ns) // 2 * 2))
+    most_slices = CONTROL_SLICES if conditions.control else SLICES
+    slices = max(2, min(most_slices, int(CASE_NS / most_ns)))
     unslowed = next((sampler for sampler, _ in costs if not sampler.slowdown), None)
+    # ABAB, not ABBA: every slice then finds the caches as the other side left them. With ABBA
+    # half of them found their own data, and memory-bound ratios spread twice as widely.
     for _ in range(slices):
-        recent = unslowed.wall_seconds[-5:] if unslowed else []
+        recent = []
+        if unslowed:
+            recent = (unslowed.cpu_seconds if conditions.crowded else unslowed.wall_seconds)[-5:]
         typical_ns = statistics.median(recent) * 1e9 if recent else least_ns
         for sampler, iterations in counts:
             if sampler.running:
                 sampler.time_slice(iterations, typical_ns)
-        counts.reverse()  # ABBA, so that a steady drift cancels

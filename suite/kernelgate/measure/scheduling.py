@@ -3,8 +3,11 @@
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Collection
 from pathlib import Path
+
+_PROBE_NS = 1_000_000
 
 
 def allowed_cores() -> list[int]:
@@ -19,6 +22,27 @@ def pin(pid: int, cores: Collection[int]) -> None:
         for thread in os.listdir(f"/proc/{pid}/task"):
             with contextlib.suppress(OSError):  # it may just have ended
                 os.sched_setaffinity(int(thread), cores)
+
+
+def are_crowded(cores: Collection[int]) -> bool:
+    """Whether another program takes any of `cores` as soon as this thread offers it."""
+    if not hasattr(os, "sched_setaffinity"):
+        return False
+    allowed = os.sched_getaffinity(0)
+    try:
+        for core in cores:
+            os.sched_setaffinity(0, [core])
+            wall_ns, cpu_ns = time.perf_counter_ns(), time.thread_time_ns()
+            while time.thread_time_ns() - cpu_ns < _PROBE_NS:
+                os.sched_yield()
+                if time.perf_counter_ns() - wall_ns > 2 * _PROBE_NS:
+                    return True
+    except OSError:  # a sandbox may forbid pinning
+        return False
+    finally:
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, allowed)
+    return False
 
 
 def descendants(pid: int) -> list[int]:

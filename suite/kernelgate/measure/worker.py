@@ -76,7 +76,14 @@ def _load(request: Message, cases: dict[str, Case]) -> Message:
         )
     )
     listing = [
-        (case.name, case.tags, case.version, case.threads, isinstance(case, SelfTimedCase))
+        {
+            "name": case.name,
+            "tags": case.tags,
+            "version": case.version,
+            "threads": case.threads,
+            "self_timed": isinstance(case, SelfTimedCase),
+            "manual_time": isinstance(case, LoopCase) and case.manual_time,
+        }
         for case in cases.values()
     ]
     return {"kind": "loaded", "cases": listing}

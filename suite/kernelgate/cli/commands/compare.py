@@ -12,7 +12,7 @@ from kernelgate.cli.reporting import add_report_arguments, check_report_paths, e
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.files import write_atomically
-from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
+from kernelgate.gate.request import Request
 from kernelgate.gate.selection import recorded_costs
 from kernelgate.gate.stored import compare_runs
 from kernelgate.judge.model import Comparison, Outcome
@@ -43,13 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--last", action="store_true", help="CURRENT is the latest `run`")
     parser.add_argument("--against", metavar="REV", help="replay this git revision, not a baseline")
     parser.add_argument("--strict", action="store_true", help="exit 3 on any inconclusive case")
-    parser.add_argument(
-        "--budget",
-        type=options.seconds,
-        default=DEFAULT_BUDGET_SECONDS,
-        metavar="SECONDS",
-        help="time for extra pairs on undecided cases (default %(default)g)",
-    )
+    options.add_budget(parser)
     parser.add_argument(
         "--ignore-machine",
         action="store_true",

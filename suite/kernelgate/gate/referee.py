@@ -1,0 +1,81 @@
+"""Judges a paired comparison's cases on whatever its rounds have measured so far."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from kernelgate.judge import intervals, stopping
+from kernelgate.judge.cases import Rules, judge_case, match_names
+from kernelgate.judge.model import CaseComparison, Verdict
+from kernelgate.measure.rounds import Crew, Task
+from kernelgate.results.model import CaseResult, Status
+
+
+class Referee:
+    """`stored` holds the baseline file's results, by the name under which they are listed."""
+
+    def __init__(
+        self, crews: Sequence[Crew], stored: Mapping[str, Sequence[CaseResult]], rules: Rules
+    ) -> None:
+        self._old, self._new = crews
+        self._stored = stored
+        self._rules = rules
+        self.log_ratios: dict[str, list[float]] = {}
+        self.judged_by_cpu: set[str] = set()
+
+    def undecided(self, tasks: Sequence[Task], *, strict: bool) -> list[Task]:
+        return [
+            task
+            for task in tasks
+            if any(stopping.needs_more_pairs(case, strict=strict) for case in self.cases_of(task))
+        ]
+
+    def cases_of(self, task: Task) -> list[CaseComparison]:
+        old, new = self._old_results(task), self._new.results(task.name)
+        old_names = match_names(old, new, self._rules.policy)
+        return [
+            self._judge(task, name, old.get(old_names.get(name, "")), new.get(name))
+            for name in {**new, **old_names}
+        ]
+
+    def _judge(
+        self, task: Task, name: str, old: CaseResult | None, new: CaseResult | None
+    ) -> CaseComparison:
+        before = self._old.seen[task.name].get(old.name, {}) if old else {}
+        by_wall, by_cpu = [], []
+        for index, after in self._new.seen[task.name].get(name, {}).items():
+            if after.samples and index in before and before[index].samples:
+                by_wall.append(intervals.within_pair(before[index].samples[0], after.samples[0]))
+                old_cpu = self._old.crowded_cpu_seconds.get((task.name, index))
+                new_cpu = self._new.crowded_cpu_seconds.get((task.name, index))
+                crowded = old_cpu and new_cpu and [intervals.within_pair(old_cpu, new_cpu)]
+                by_cpu += crowded or by_wall[-1:]
+
+        case = judge_case(name, old, new, self._rules, by_wall)
+        self.log_ratios[name] = by_wall
+        self.judged_by_cpu.discard(name)
+        # On crowded cores the wall time of threads spreads by 25% from pair to pair, and their CPU
+        # time by 3%. That settles a case which the wall time leaves open and does not contradict.
+        if by_cpu != by_wall and case.verdict is Verdict.INCONCLUSIVE and case.interval:
+            stand_in = judge_case(name, old, new, self._rules, by_cpu)
+            assert stand_in.interval is not None
+            if case.interval.low <= stand_in.interval.ratio <= case.interval.high:
+                self.log_ratios[name] = by_cpu
+                self.judged_by_cpu.add(name)
+                reason = "; ".join(filter(None, [stand_in.reason, "by CPU time"]))
+                return dataclasses.replace(stand_in, reason=reason)
+        return case
+
+    def _old_results(self, task: Task) -> dict[str, CaseResult]:
+        replayed = self._old.results(task.name)
+        stored = {result.name: result for result in self._stored.get(task.old_name, ())}
+        listing = task.listings[0]
+        if not replayed and not stored and listing is not None:
+            # Gone or redefined, so never run: only its name and version are known.
+            known = CaseResult(listing.name, Status.NOT_TIME, version=listing.version)
+            return {listing.name: known}
+        for name, result in stored.items():
+            again = replayed.get(name)
+            # What failed or ran when the baseline was recorded cannot be undone by replaying it.
+            if again is None or result.status is Status.ERROR or again.status is Status.SKIPPED:
+                replayed[name] = result
+        return replayed
