@@ -21,7 +21,7 @@ def load(path: Path) -> bytes:
         data = file.read(MAX_BYTES + 1)  # a pipe has no size
     if len(data) > MAX_BYTES:
         raise too_large("it")
-    return _unpack(data) if data.startswith(b"\x1f\x8b") else data
+    return unpack(data)
 
 
 def split_lines(text: str) -> list[str]:
@@ -48,7 +48,9 @@ def too_deep() -> KernelgateError:
     )
 
 
-def _unpack(data: bytes) -> bytes:
+def unpack(data: bytes) -> bytes:
+    if not data.startswith(b"\x1f\x8b"):
+        return data
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
             # Measure first, so that a decompression bomb takes no memory.

@@ -1,0 +1,70 @@
+import pytest
+
+from kernelgate.errors import KernelgateError
+from kernelgate.results.model import Status
+
+
+def test_count_repeats_within_a_process_and_each_run_is_another(read):
+    output = "pkg: a\nBenchmarkA-8 \t 1 \t 1e9 ns/op\nBenchmarkA-8 1 2e9 ns/op\nPASS\nok  a 1.0s\n"
+
+    assert read(output * 2).cases["BenchmarkA-8"].samples == ((1.0, 2.0), (1.0, 2.0))
+
+
+def test_packages_are_told_apart_without_pkg_lines(read):
+    output = "BenchmarkA 1 5 ns/op\nok  \tx/a\t1.0s\nBenchmarkA 1 5 ns/op\nok  \tx/b\t1.0s\n"
+
+    assert list(read(output).cases) == ["x/a:BenchmarkA", "x/b:BenchmarkA"]
+
+
+def test_a_metric_has_a_direction_only_where_it_is_certain(read):
+    output = (
+        "Unit score better=higher\nBenchmarkA 1 5 ns/op 2 MB/s 8 B/op 3 ops/s 4 errs/s 6 score\n"
+    )
+
+    metrics = read(output).cases["BenchmarkA"].metrics
+
+    assert {name: (metric.value, metric.better) for name, metric in metrics.items()} == {
+        "bytes_per_second": (2e6, "higher"),
+        "B/op": (8, "lower"),
+        "ops/s": (3, "higher"),
+        "errs/s": (4, None),
+        "score": (6, "higher"),
+    }
+
+
+def test_every_outcome_is_kept(read):
+    output = (
+        "BenchmarkPrints-8   \tloading\nloaded\n     100\t     5.0 ns/op\n"
+        "BenchmarkSize-8 1 7 bytes\n"
+        "BenchmarkZero-8 1000000000 0.0000 ns/op\n"
+        "BenchmarkFails-8   \t--- FAIL: BenchmarkFails-8\n"
+        "--- SKIP: BenchmarkSkips\n"
+    )
+
+    assert {name: case.status for name, case in read(output).cases.items()} == {
+        "BenchmarkPrints-8": Status.TIMED,
+        "BenchmarkSize-8": Status.NOT_TIME,
+        "BenchmarkZero-8": Status.ERROR,
+        "BenchmarkFails-8": Status.ERROR,
+        "BenchmarkSkips": Status.SKIPPED,
+    }
+
+
+@pytest.mark.parametrize("ending", ["panic: oops", "FAIL\tx/a\t0.1s", "FAIL\tx/b [build failed]"])
+def test_a_crash_makes_the_run_incomplete(read, ending):
+    assert not read(f"BenchmarkA 1 5 ns/op\n{ending}\n").complete
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ("BenchmarkB 100 44.", "truncated"),
+        ("BenchmarkB 100 44.6 ns/", "truncated"),
+        ("BenchmarkB 100 1,234 ns/op\n", "decimal points"),
+        ("app | BenchmarkB 100 5 ns/op\n", "is not a name"),
+        ("cpu: other\n", "changes cpu"),
+    ],
+)
+def test_what_could_be_misread_is_refused(read, rest, cause):
+    with pytest.raises(KernelgateError, match=f"line 3 .*{cause}"):
+        read(f"cpu: one\nBenchmarkA 1 5 ns/op\n{rest}")
