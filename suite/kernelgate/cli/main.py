@@ -24,6 +24,7 @@ _COMMANDS = {
     "convert": "rewrite any readable result file in another format",
     "merge": "join the results or comparisons of shards",
     "history": "find steps in a series of result files",
+    "sync": "keep a history folder on a git branch",
     "bisect": "find the commit that slowed a case",
     "profile": "write a flame graph of one case",
     "calibrate": "measure this machine's false-alarm and detection rates",

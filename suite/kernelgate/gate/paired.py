@@ -131,7 +131,10 @@ def _match(
         before, after = old.get(old_name), new.get(name)
         tasks[name] = Task(name, (before, after), request.slowdown, old_name)
         # Either side's tags select it, so that dropping a tag cannot hide a case.
-        tagged = [*filter(None, (before, after)), *stored.get(old_name, ())]
+        tagged: list[Listing | CaseResult] = [
+            *filter(None, (before, after)),
+            *stored.get(old_name, ()),
+        ]
         tags[name] = tuple({tag for holder in tagged for tag in holder.tags})
     return tasks, tags
 

@@ -41,14 +41,16 @@ class Referee:
         self, task: Task, name: str, old: CaseResult | None, new: CaseResult | None
     ) -> CaseComparison:
         before = self._old.seen[task.name].get(old.name, {}) if old else {}
-        by_wall, by_cpu = [], []
+        by_wall: list[float] = []
+        by_cpu: list[float] = []
         for index, after in self._new.seen[task.name].get(name, {}).items():
             if after.samples and index in before and before[index].samples:
                 by_wall.append(intervals.within_pair(before[index].samples[0], after.samples[0]))
                 old_cpu = self._old.crowded_cpu_seconds.get((task.name, index))
                 new_cpu = self._new.crowded_cpu_seconds.get((task.name, index))
-                crowded = old_cpu and new_cpu and [intervals.within_pair(old_cpu, new_cpu)]
-                by_cpu += crowded or by_wall[-1:]
+                by_cpu.append(
+                    intervals.within_pair(old_cpu, new_cpu) if old_cpu and new_cpu else by_wall[-1]
+                )
 
         case = judge_case(name, old, new, self._rules, by_wall)
         self.log_ratios[name] = by_wall

@@ -110,7 +110,7 @@ class Rounds:
         repeats = 1 + len(tasks) // _CASES_BETWEEN_CONTROLS if self.completed < ROUNDS else 0
         order = [(task, False) for task in tasks] + [(task, True) for task in controls * repeats]
         self._random.shuffle(order)
-        control_seconds = defaultdict(list)
+        control_seconds: dict[str, list[float]] = defaultdict(list)
         for task, is_control in order:
             if not is_control:
                 self._measure(task)

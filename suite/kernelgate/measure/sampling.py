@@ -63,7 +63,8 @@ class Sampler:
 
     def iteration_ns(self) -> float:
         """Warm up, and find how long an iteration keeps the worker."""
-        iterations, estimates = 1, []
+        iterations = 1
+        estimates: list[float] = []
         while reply := self.ask("time", iterations=iterations, busy_ns=0):
             busy_ns = max(1, reply["elapsed_ns"] - reply["queued_ns"])
             if 0 < reply["wall_ns"] < busy_ns:

@@ -154,7 +154,7 @@ def _keep_busy(cpu_ns: int) -> None:
 
 
 def _plain_counters(counters: Mapping[str, Any]) -> dict[str, tuple[float, str | None]]:
-    plain = {}
+    plain: dict[str, tuple[float, str | None]] = {}
     for name, given in counters.items():
         counter = given if isinstance(given, Counter) else Counter(given)
         try:
