@@ -7,6 +7,7 @@ Only git's plumbing is used: the checkout, the index and the local branches stay
 import os
 import re
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,8 @@ _REF = f"refs/heads/{BRANCH}"
 # What `--record` writes. Nothing else is ever published from a folder, or written to one.
 _RUN_NAME = re.compile(r"\d{8}T\d{6}Z[\w-]*\.pb", re.ASCII)
 _AUTHOR = ("-c", "user.name=kernelgate", "-c", "user.email=kernelgate@localhost")
+_MOST_REFUSALS = 4
+_LOCK_WAIT_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,19 +44,19 @@ def push_runs(repository: Path, folder: Path) -> int:
     """Add the runs that the branch lacks from `folder`, and return how many there were."""
     names = sorted(path.name for path in folder.iterdir() if _RUN_NAME.fullmatch(path.name))
     tip = _fetch(repository)
+    refusals = 0
     while new := [folder / name for name in names if name not in tip.entries]:
-        commit = _commit(repository, tip, new)
+        update = f"{_commit(repository, tip, new)}:{_REF}"
         try:
-            _git(
-                repository, "push", "--no-verify", "--no-follow-tags", "origin", f"{commit}:{_REF}"
-            )
-        except KernelgateError:
-            # Each retry means that another writer got through, so this cannot spin.
-            refused, tip = tip, _fetch(repository)
-            if tip.commit == refused.commit:
-                raise
-        else:
+            _git(repository, "push", "--no-verify", "--no-follow-tags", "origin", update)
             break
+        except KernelgateError:
+            # A lost race costs no try. If the branch has not moved, a writer may hold its lock.
+            time.sleep(_LOCK_WAIT_SECONDS * refusals)
+            before, tip = tip, _fetch(repository)
+            refusals += tip.commit == before.commit
+            if refusals == _MOST_REFUSALS:
+                raise
     return len(new)
 
 
