@@ -1,0 +1,1 @@
+"""The files that `kernelgate init` gives a project."""

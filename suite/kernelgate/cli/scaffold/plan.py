@@ -1,0 +1,108 @@
+"""Decides what each file holds, and where it goes, from what the project has already."""
+
+import json
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelgate.errors import KernelgateError
+from kernelgate.results.text import decode_text, detect_encoding
+
+_TEMPLATES = Path(__file__).parent
+_SUITE = "benches"
+_EXAMPLE = f"{_SUITE}/bench_example.py"
+_WORKFLOWS = ("nightly.yml", "pull-request.yml")
+_NOT_SOURCES = {
+    *(_SUITE, "benchmarks", "build", "conftest", "doc", "docs", "examples", "noxfile"),
+    *("noxfile_kernelgate", "scripts", "setup", "test", "tests"),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    files: dict[Path, str]
+    nox_command: str
+    noxfile: Path
+
+
+def plan_files(root: Path, requirement: str, *, with_example: bool) -> Plan:
+    noxfile, nox_command = root / "noxfile.py", "nox"
+    if noxfile.exists() and b"KERNELGATE = " not in noxfile.read_bytes():  # the project's own
+        noxfile = root / "noxfile_kernelgate.py"
+        nox_command = f"nox -f {noxfile.name}"
+
+    def template(name: str) -> str:
+        text = (_TEMPLATES / name).read_text(encoding="utf-8")
+        return text.replace("nox -s ", f"{nox_command} -s ")
+
+    files = {root / _EXAMPLE: template("bench_example.py.template")} if with_example else {}
+    files[noxfile] = template("noxfile.py.template").replace(
+        'KERNELGATE = ""', f"KERNELGATE = {_quoted(requirement)}"
+    )
+    # GitHub reads workflows only at the top of the repository.
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    folder = _quoted(root.relative_to(top).as_posix())
+    defaults = "" if top == root else f"defaults:\n  run:\n    working-directory: {folder}\n\n"
+    for name in _WORKFLOWS:
+        workflow = template(name).replace("\njobs:\n", f"\n{defaults}jobs:\n")
+        files[top / ".github" / "workflows" / f"kernelgate-{name}"] = workflow
+    return Plan(files, nox_command, noxfile)
+
+
+def settings_to_append(root: Path, existing: bytes) -> bytes:
+    """Our table, in the encoding and line ends of the pyproject.toml that it is to follow."""
+    # Every file in a suite is imported, and those already there may be for another tool.
+    suite = _EXAMPLE if any((root / _SUITE).rglob("*.py")) else _SUITE
+    table = (
+        "[tool.kernelgate]\n"
+        f"suites = {_quoted([suite])}  # files or folders that register benchmarks\n"
+        f"sources = {_quoted(find_sources(root))}  # the code under test; `compare` replays it\n"
+    )
+    try:
+        text = decode_text(existing)
+        table = ("" if not text else "\n" if text.endswith("\n") else "\n\n") + table
+        tomllib.loads(text + table)
+    except (KernelgateError, ValueError) as error:
+        raise KernelgateError(f"cannot add [tool.kernelgate] to pyproject.toml: {error}") from error
+    encoding = detect_encoding(existing)
+    line_end = "\r\n" if "\r\n" in existing.decode(encoding) else "\n"
+    return table.replace("\n", line_end).encode(encoding)
+
+
+def find_sources(root: Path) -> list[str]:
+    """The project's packages and modules: those in `src/`, or else those at the top."""
+    for folder in (root / "src", root):
+        if (folder / "__init__.py").is_file() and folder != root:
+            return [folder.name]
+        paths = [init.parent for init in folder.glob("*/__init__.py")] + list(folder.glob("*.py"))
+        sources = [
+            path.relative_to(root).as_posix()
+            for path in sorted(paths)
+            if path.stem.isidentifier()
+            and path.stem not in _NOT_SOURCES
+            and not path.stem.startswith("test_")
+        ]
+        if sources:
+            return sources
+    return []
+
+
+def setuptools_advice(root: Path) -> str:
+    """What to add if setuptools guesses the packages: beside our folders it refuses to guess."""
+    document = tomllib.loads(decode_text((root / "pyproject.toml").read_bytes()))
+    backend = document.get("build-system", {}).get("build-backend", "setuptools")
+    declared = {"packages", "py-modules", "package-dir"} & set(
+        document["tool"].get("setuptools", ())
+    )
+    told_elsewhere = any((root / name).exists() for name in ("setup.py", "setup.cfg", "src"))
+    if "project" not in document or "setuptools" not in backend or declared or told_elsewhere:
+        return ""
+    sources = find_sources(root)
+    if packages := [f"{name}*" for name in sources if not name.endswith(".py")]:
+        return f"packages.find.include = {_quoted(packages)}"
+    return f"py-modules = {_quoted([name.removesuffix('.py') for name in sources])}"
+
+
+def _quoted(value: str | list[str]) -> str:
+    """JSON's strings and lists are also Python's, TOML's and YAML's."""
+    return json.dumps(value, ensure_ascii=False)

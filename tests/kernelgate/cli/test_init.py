@@ -1,0 +1,209 @@
+import json
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+
+from kernelgate.cli.commands import init
+from kernelgate.cli.main import main
+from kernelgate.cli.scaffold.origin import requirement_from
+from kernelgate.cli.settings import load_project
+
+LOGGED = """
+[[tool.kernelgate.logged]]
+name = "ops/a+b"
+target = "ops.py"
+tags = ["mine"]
+
+[[tool.kernelgate.logged]]
+name = "gpu"
+target = "ops.py"
+requires_gpu = true
+"""
+PROGRAM = """
+from kernelgate import TestReporter
+with TestReporter("BM_Op") as reporter:
+    reporter.benchmark(1, 1.0, 1.0)
+"""
+
+
+@pytest.fixture(autouse=True)
+def root(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def make(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def contents(root):
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def nox(*words):
+    return subprocess.run([sys.executable, "-m", "nox", *words], capture_output=True, text=True)
+
+
+def test_an_empty_folder_gets_a_working_suite(root, capsys):
+    (root / ".git").rmdir()
+    assert main(["init"]) == 0
+    capsys.readouterr()
+
+    assert main(["list"]) == 0
+    assert capsys.readouterr().out.split() == ["BM_Sort/64", "BM_Sort/4096"]
+
+
+def test_a_second_init_changes_nothing(root):
+    main(["init"])
+    (root / "benches/bench_example.py").rename(root / "benches/mine.py")
+    before = contents(root)
+
+    assert main(["init"]) == 0
+    assert contents(root) == before
+
+
+def test_the_projects_own_files_are_kept_and_still_get_a_gate(root):
+    nightly = ".github/workflows/kernelgate-nightly.yml"
+    make(root, {"noxfile.py": "mine", "benches/other_tool.py": "mine", nightly: "mine"})
+    before = contents(root)
+
+    main(["init"])
+
+    assert before.items() < contents(root).items()
+    assert load_project().suites == ("benches/bench_example.py",)
+    workflow = (root / ".github/workflows/kernelgate-pull-request.yml").read_text()
+    assert "nox -f noxfile_kernelgate.py -s compare" in workflow
+    assert "compare" in nox("-f", "noxfile_kernelgate.py", "--list").stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_settings_are_appended_as_the_file_is_written(root, encoding):
+    original = "[tool.other]\r\nname = 'é'".encode(encoding)
+    (root / "pyproject.toml").write_bytes(original)
+
+    main(["init"])
+
+    extended = (root / "pyproject.toml").read_bytes()
+    assert extended.startswith(original)
+    assert "\n" not in extended.decode(encoding).replace("\r\n", "")
+    assert load_project().suites == ("benches",)
+
+
+@pytest.mark.parametrize("files", [{"pyproject.toml": "tool = {}"}, {".github": "a file"}])
+def test_a_refusal_writes_nothing(root, files):
+    make(root, files)
+    before = contents(root)
+
+    assert main(["init"]) == 2
+    assert contents(root) == before
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (["src/lib/__init__.py", "other/__init__.py"], ("src/lib",)),
+        (["lib/__init__.py", "tests/__init__.py", "setup.py"], ("lib",)),
+        (["lib.py", "test_lib.py", "conftest.py"], ("lib.py",)),
+    ],
+)
+def test_the_code_under_test_is_found(root, files, expected):
+    make(root, dict.fromkeys(files, ""))
+
+    main(["init"])
+
+    assert load_project().sources == expected
+
+
+def test_a_flat_setuptools_project_is_told_to_name_its_packages(root, capsys):
+    make(root, {"pyproject.toml": '[project]\nname = "lib"', "lib/__init__.py": ""})
+
+    main(["init"])
+
+    advice = capsys.readouterr().out.partition("add: ")[2].splitlines()[0]
+    assert tomllib.loads(advice) == {"packages": {"find": {"include": ["lib*"]}}}
+
+
+def test_a_project_in_a_subfolder_has_its_workflows_at_the_top(root, monkeypatch):
+    (root / "a: b").mkdir()
+    monkeypatch.chdir(root / "a: b")
+
+    main(["init"])
+
+    workflow = yaml.safe_load((root / ".github/workflows/kernelgate-nightly.yml").read_text())
+    assert workflow["defaults"] == {"run": {"working-directory": "a: b"}}
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"url": "file:///a%20b/k.whl", "archive_info": {}}, "file:///a%20b/k.whl"),
+        (
+            {
+                "url": "https://token@example.invalid/k",
+                "vcs_info": {"vcs": "git", "commit_id": "c"},
+            },
+            "git+https://example.invalid/k@c",
+        ),
+        (
+            {
+                "url": "ssh://git@example.invalid/k",
+                "vcs_info": {"vcs": "git", "commit_id": "c"},
+                "subdirectory": "s",
+            },
+            "git+ssh://git@example.invalid/k@c#subdirectory=s",
+        ),
+    ],
+)
+def test_the_requirement_names_this_copys_origin_without_secrets(record, expected):
+    assert requirement_from(json.dumps(record)) == f"kernelgate @ {expected}"
+
+
+def test_an_unknown_origin_is_asked_for_and_never_installed_by_name(monkeypatch, capsys):
+    monkeypatch.setattr(init, "own_requirement", lambda: "")
+
+    main(["init"])
+    done = nox("-s", "benchmarks")
+
+    assert "KERNELGATE in noxfile.py is empty" in capsys.readouterr().out
+    assert done.returncode == 1
+    assert "set KERNELGATE in noxfile.py" in done.stderr
+
+
+@pytest.mark.parametrize("noxfile", ["generated", "ours"])
+@pytest.mark.parametrize(
+    ("tag", "expected"),
+    [("regression-test", ["logged(ops/a+b)", "logged(gpu)"]), ("mine", ["logged(ops/a+b)"])],
+)
+def test_a_tag_selects_the_sessions_of_logged_benchmarks(root, request, noxfile, tag, expected):
+    make(root, {"pyproject.toml": LOGGED})
+    main(["init"])
+    if noxfile == "ours":
+        make(root, {"noxfile.py": (request.config.rootpath / "noxfile.py").read_text()})
+
+    sessions = json.loads(nox("--list", "--json", "-t", tag).stdout)
+
+    assert [session["session"] for session in sessions] == expected
+
+
+@pytest.mark.slow
+def test_logged_sessions_run_or_visibly_skip(root, monkeypatch):
+    (root / ".git").rmdir()
+    make(root, {"pyproject.toml": LOGGED, "ops.py": PROGRAM})
+    main(["init"])
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "")
+
+    done = nox("--no-venv", "-t", "regression-test")
+
+    assert done.returncode == 0, done.stderr
+    assert "BM_Op" in done.stdout
+    assert "requires a GPU" in done.stdout
+    assert sorted(os.listdir(root / ".kernelgate/logged")) == ["gpu.pb", "ops__a+b.pb"]
