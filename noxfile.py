@@ -2,6 +2,8 @@
 
 import argparse
 import hashlib
+import os
+import re
 import sys
 from pathlib import Path
 
@@ -13,21 +15,25 @@ nox.options.default_venv_backend = "uv|virtualenv"
 
 ROOT = Path(__file__).parent.resolve()
 PYPROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+LOGGED = PYPROJECT["tool"]["kernelgate"].get("logged", [])
+LOGGED_TAGS = ["benchmark-test", "local", "manual", "regression-test"]
 
 
 def install(session: nox.Session, *groups: str) -> None:
-    """Install the project and dependency groups at their pinned versions, unless that is done."""
-    requirements = [
-        "-c",
-        "constraints.txt",
-        "-e",
-        ".",
-        *nox.project.dependency_groups(PYPROJECT, *groups),
-    ]
+    """Install the project and dependency groups at their pinned versions, unless that is done.
+
+    With KERNELGATE_DEPENDENCIES=newest, install the newest versions that pyproject.toml allows.
+    """
+    if session.venv_backend == "none":  # `nox --no-venv` uses the current environment as it is
+        return
+    newest = os.environ.get("KERNELGATE_DEPENDENCIES") == "newest"
+    versions = ["--upgrade"] if newest else ["-c", "constraints.txt"]
+    requirements = [*versions, "-e", ".", *nox.project.dependency_groups(PYPROJECT, *groups)]
     inputs = [(ROOT / name).read_text() for name in ("pyproject.toml", "constraints.txt")]
     wanted = hashlib.sha256(repr([ROOT, requirements, inputs]).encode()).hexdigest()
     stamp = Path(session.virtualenv.location, "installed.sha256")
-    if not stamp.exists() or stamp.read_text() != wanted:
+    if newest or not stamp.exists() or stamp.read_text() != wanted:
+        stamp.unlink(missing_ok=True)  # an install that fails halfway leaves neither set
         session.install(*requirements)
         stamp.write_text(wanted)
 
@@ -69,6 +75,38 @@ def compare(session: nox.Session) -> None:
     """Measure the working tree beside the baseline's source, and fail on a regression."""
     environment = {"KERNELGATE_COMPARE_COMMAND": "nox -s compare --"}
     kernelgate(session, "compare", *session.posargs, env=environment)
+
+
+@nox.session(default=False)
+def merge(session: nox.Session) -> None:
+    """Join the results and comparisons of shards, and fail on a regression."""
+    kernelgate(session, "merge", *session.posargs)
+
+
+@nox.session(default=False)
+def history(session: nox.Session) -> None:
+    """Find steps in a folder of results."""
+    kernelgate(session, "history", *session.posargs)
+
+
+@nox.session(default=False)
+def sync(session: nox.Session) -> None:
+    """Fetch a history folder from its git branch; with --push, add to the branch."""
+    kernelgate(session, "sync", *session.posargs)
+
+
+if LOGGED:
+
+    @nox.session(default=False, tags=LOGGED_TAGS)
+    @nox.parametrize(
+        "name",
+        [nox.param(each["name"], id=each["name"], tags=each.get("tags", [])) for each in LOGGED],
+    )
+    def logged(session: nox.Session, name: str) -> None:
+        """Run one logged benchmark, and write its results to .kernelgate/logged/."""
+        output = ROOT / ".kernelgate" / "logged" / f"{name.replace('/', '__')}.pb"
+        only = f"--benchmarks=^{re.escape(name)}$"
+        kernelgate(session, "run", only, f"--output={output}", *session.posargs)
 
 
 @nox.session(default=False)

@@ -1,0 +1,40 @@
+name: Pull request benchmarks
+
+on:
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  compare:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python -m pip install "nox[uv]"
+      # HEAD is the pull request merged into its target branch, so its first parent is their
+      # merge base, and the two differ by the pull request alone.
+      - name: Compare with the merge base
+        run: >-
+          nox -s compare -- --against "HEAD^1"
+          --markdown "$GITHUB_STEP_SUMMARY"
+          --json "$RUNNER_TEMP/reports/compare.json"
+          --junit "$RUNNER_TEMP/reports/junit.xml"
+          --html "$RUNNER_TEMP/reports/report.html"
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: reports
+          path: ${{ runner.temp }}/reports
+          overwrite: true

@@ -1,0 +1,45 @@
+name: Tests
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+jobs:
+  nox:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { session: lint, python: "3.11" }
+          - { session: typecheck, python: "3.11" }
+          - { session: tests, python: "3.11" }
+          - { session: tests, python: "3.12" }
+          - { session: tests, python: "3.13" }
+          - { session: oracle, python: "3.11" }
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0 # a test looks for the baseline's source in the history
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - name: Install Google Benchmark, without which its test skips
+        if: matrix.session == 'tests'
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes libbenchmark-dev
+      - run: python -m pip install "nox[uv]"
+      - env:
+          SESSION: ${{ matrix.session }}
+        run: nox -s "$SESSION"

@@ -1,0 +1,86 @@
+"""The package as users get it: from a wheel or a git URL, outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parent.parent.parent
+UV = [sys.executable, "-m", "uv"]
+GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+# Manual time keeps the verdicts independent of the machine.
+SUITE = """
+from kernelgate import benchmark
+from library import SECONDS
+
+@benchmark(manual_time=True)
+def BM_Work(state):
+    for count in state.batches():
+        state.set_iteration_time(count * SECONDS)
+"""
+
+
+def run(*command, cwd=None, status=0):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def commit_all(folder):
+    for words in (["init"], ["add", "--all"], ["commit", "--message=Start"]):
+        run(*GIT, *words, cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def origins(tmp_path_factory):
+    """Both hold the working tree, so that uncommitted work is tested too."""
+    copy = tmp_path_factory.mktemp("repository")
+    for name in ("suite", "kernels"):
+        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", "NOTICE", ".gitignore"):
+        shutil.copy(ROOT / name, copy)
+    commit_all(copy)
+    run(*UV, "build", "--wheel", cwd=copy)
+    (wheel,) = (copy / "dist").glob("*.whl")
+    return {"wheel": wheel.as_uri(), "git": f"git+{copy.as_uri()}"}
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, version, tmp_path):
+    find = [*UV, "python", "find", "--no-python-downloads", "--no-project", version]
+    python = subprocess.run(find, capture_output=True, text=True).stdout.strip()
+    if not python:
+        pytest.skip(f"uv finds no Python {version}")
+    run(*UV, "venv", "--python", python, tmp_path / "venv")
+    run(*UV, "pip", "install", "--python", tmp_path / "venv", f"kernelgate @ {origins[origin]}")
+    kernelgate = tmp_path / "venv/bin/kernelgate"
+    project = tmp_path / "project"
+    project.mkdir()
+
+    ports = ["--suite=tfports", "--benchmarks=^BM_Allocation/1$"]
+    assert "BM_Allocation/1" in run(kernelgate, "run", *ports, cwd=project)
+
+    (project / "library.py").write_text("SECONDS = 1.0")
+    run(kernelgate, "init", cwd=project)
+    assert f'"kernelgate @ {origins[origin]}' in (project / "noxfile.py").read_text()
+    (project / "benches/bench_example.py").write_text(SUITE)
+    commit_all(project)
+    run(kernelgate, "baseline", cwd=project)
+    (project / "library.py").write_text("SECONDS = 2.0")
+    run(kernelgate, "compare", "--json=out.json", "--html=out.html", cwd=project, status=1)
+    (case,) = json.loads((project / "out.json").read_text())["cases"]
+    assert (case["name"], case["verdict"]) == ("BM_Work", "regressed")
+
+
+def test_the_generated_noxfile_installs_kernelgate_and_runs_the_example(tmp_path):
+    run(sys.executable, "-m", "kernelgate", "init", cwd=tmp_path)
+
+    assert "BM_Sort/4096" in run(sys.executable, "-m", "nox", cwd=tmp_path)

@@ -1,0 +1,123 @@
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from kernelgate.cli.main import main
+from kernelgate.gate.history_branch import BRANCH
+from tests.ci.local_runner import Runner
+
+ROOT = Path(__file__).parent.parent.parent
+WORKFLOWS = ROOT / ".github/workflows"
+TEMPLATES = ROOT / "suite/kernelgate/cli/scaffold"
+ALL = sorted(WORKFLOWS.glob("*.yml"))
+# Manual time keeps the verdicts independent of the machine.
+SUITE = """
+from kernelgate import benchmark
+from library import SECONDS
+
+@benchmark(args=[0, 1, 2, 3], manual_time=True)
+def BM_Work(state):
+    for count in state.batches():
+        state.set_iteration_time(count * SECONDS[state.range(0)])
+"""
+
+
+def git(*words):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    return subprocess.check_output(["git", *identity, *words], text=True)
+
+
+def commit_times(*seconds):
+    Path("library.py").write_text(f"SECONDS = {seconds}")
+    git("add", "--all")
+    git("commit", "--message=Change")
+
+
+def verdicts(runner):
+    cases = json.loads((runner.artifact("reports") / "compare.json").read_text())["cases"]
+    return [case["verdict"] for case in sorted(cases, key=lambda case: case["name"])]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A repository as `init` leaves it, which also serves as the runners' origin."""
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    git("init", "--initial-branch=main")
+    Path("library.py").touch()
+    main(["init"])
+    Path("benches/bench_example.py").write_text(SUITE)
+    commit_times(1, 1, 1, 1)
+    return folder
+
+
+@pytest.mark.parametrize("name", ["nightly.yml", "pull-request.yml"])
+def test_our_workflows_are_those_that_init_writes_with_more_shards(name):
+    ours = re.sub(r"shard: \[.*]", "shard: [1]", (WORKFLOWS / name).read_text())
+
+    assert ours == (TEMPLATES / name).read_text()
+
+
+@pytest.mark.parametrize("path", ALL, ids=lambda path: path.name)
+def test_no_shell_line_holds_an_expression_and_only_the_report_job_writes(path):
+    workflow = yaml.safe_load(path.read_text())
+    steps = [step for job in workflow["jobs"].values() for step in job["steps"]]
+
+    assert not [step for step in steps if "${{" in step.get("run", "")]
+    assert workflow["permissions"] == {"contents": "read"}
+    assert {name for name, job in workflow["jobs"].items() if "permissions" in job} <= {"report"}
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_the_workflows_are_clean_under_actionlint():
+    assert subprocess.run(["actionlint", *ALL]).returncode == 0
+
+
+@pytest.mark.slow
+def test_the_generated_nightly_gate_passes_unchanged_code(project, tmp_path):
+    assert main(["baseline"]) == 0
+    commit_times(1, 1, 1, 1)
+    runner = Runner(project, tmp_path / "night")
+
+    assert runner.run(project / ".github/workflows/kernelgate-nightly.yml") == []
+    assert verdicts(runner) == ["unchanged"] * 4
+
+
+@pytest.mark.slow
+def test_our_nightly_gate_goes_red_and_still_reports_and_keeps_its_history(project, tmp_path):
+    shutil.copy(ROOT / "noxfile.py", project)
+    assert main(["baseline", "--output=baselines/baseline.pb"]) == 0
+    assert main(["run", f"--record={tmp_path / 'earlier'}"]) == 0
+    commit_times(1, 1, 2, 1)
+    git("remote", "add", "origin", str(project))
+    assert main(["sync", str(tmp_path / "earlier"), "--push"]) == 0
+    runner = Runner(project, tmp_path / "night")
+
+    assert runner.run(WORKFLOWS / "nightly.yml") == ["Merge the shards, and judge the whole"]
+    assert verdicts(runner) == ["unchanged", "unchanged", "regressed", "unchanged"]
+    assert "Work/2" in runner.summary.read_text()
+    reports = {path.name for path in runner.artifact("reports").iterdir()}
+    assert reports == {"compare.json", "junit.xml", "report.html", "results.pb", "steps.json"}
+    assert len(git("ls-tree", "--name-only", BRANCH).split()) == 2
+
+
+@pytest.mark.slow
+def test_a_pull_request_answers_only_for_its_own_slowdown(project, tmp_path):
+    git("switch", "--create", "change")
+    Path("benches/bench_example.py").write_text(
+        SUITE.replace("count *", "count * (1 + (state.range(0) == 3)) *")
+    )
+    commit_times(1, 1, 1, 1)
+    git("switch", "main")
+    commit_times(2, 1, 1, 1)
+    git("merge", "--no-ff", "--message=Merge", "change")
+    runner = Runner(project, tmp_path / "check")
+
+    assert runner.run(WORKFLOWS / "pull-request.yml") == ["Compare with the merge base"]
+    assert verdicts(runner) == ["unchanged", "unchanged", "unchanged", "regressed"]
