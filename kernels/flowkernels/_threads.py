@@ -32,13 +32,14 @@ if hasattr(os, "register_at_fork"):
 
 @intrinsic
 def claim(typing_context: Any, cursor: Any) -> Any:
-    """The number of the next part of the work, which no other thread gets."""
+    """From the address of the cursor, the number of a part that no other thread gets."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        counter = context.make_array(cursor)(context, builder, arguments[0]).data
-        return builder.atomic_rmw("add", counter, counter.type.pointee(1), "monotonic")
+        word = arguments[0].type
+        counter = builder.inttoptr(arguments[0], word.as_pointer())
+        return builder.atomic_rmw("add", counter, word(1), "monotonic")
 
-    return types.int64(cursor), generate
+    return types.int64(types.int64), generate
 
 
 def worth_sharing(moved_bytes: int) -> bool:

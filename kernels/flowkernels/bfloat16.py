@@ -11,8 +11,8 @@ from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
-from flowkernels._compile import inlined, kernel
-from flowkernels._memory import address_of
+from flowkernels._compile import callback, inlined, kernel
+from flowkernels._memory import address_of, c_function
 from flowkernels._streaming import (
     LINE_BYTES,
     STREAMING_MIN_BYTES,
@@ -182,8 +182,8 @@ _truncate_keeping_nan_range = _loop(_truncate_keeping_nan, 4, 2)
 _widen_range = _loop(_widen, 2, 4)
 
 
-@kernel
-def _convert_range(mode: int, source: int, target: int, first: int, last: int, count: int) -> None:
+@callback("void(int64, int64, int64, int64, int64, int64)")
+def _dispatch(mode: int, source: int, target: int, first: int, last: int, count: int) -> None:
     streaming = count * _MOVED_BYTES_PER_ELEMENT >= STREAMING_MIN_BYTES
     if mode == ROUND:
         _round_range(source, target, first, last, streaming)
@@ -197,16 +197,19 @@ def _convert_range(mode: int, source: int, target: int, first: int, last: int, c
         finish_streaming()
 
 
+# Called by name, so that it is compiled once and not again inside every caller.
+_convert_range = c_function("flowkernels_bfloat16", _dispatch, types.void(*[types.int64] * 6))
+
+
 @kernel
 def convert(mode: int, source_address: int, target_address: int, count: int) -> None:
     """For compiled callers: convert `count` contiguous elements on this thread, unchecked."""
-    source, target = np.int64(source_address), np.int64(target_address)
-    _convert_range(np.int64(mode), source, target, np.int64(0), count, count)
+    _convert_range(mode, source_address, target_address, 0, count, count)
 
 
 @kernel
 def _convert_whole(mode: int, source: NDArray[Any], target: NDArray[Any], count: int) -> None:
-    _convert_range(mode, address_of(source), address_of(target), np.int64(0), count, count)
+    _convert_range(mode, address_of(source), address_of(target), 0, count, count)
 
 
 @kernel
@@ -214,7 +217,7 @@ def _convert_parts(
     cursor: NDArray[np.int64], mode: int, source: NDArray[Any], target: NDArray[Any], count: int
 ) -> None:
     while True:
-        first = claim(cursor) * _PART_ELEMENTS
+        first = claim(address_of(cursor)) * _PART_ELEMENTS
         if first >= count:
             return
         last = min(first + _PART_ELEMENTS, count)

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
+from numba import types
 from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
-from flowkernels._compile import inlined, kernel
-from flowkernels._memory import address_of, as_owner, copy_bytes
+from flowkernels._compile import callback, inlined, kernel
+from flowkernels._memory import WORD_BYTES, address_of, as_owner, c_function, copy_bytes, store
 from flowkernels._pool import HEADER_BYTES
 from flowkernels._streaming import (
     LINE_BYTES,
@@ -131,10 +132,9 @@ def copy_pieces(
 ) -> None:
     """For compiled callers: copy all pieces into one buffer on this thread, unchecked."""
     if rows and run_bytes:
-        cursor = np.zeros(1, np.int64)
-        _copy_tiles(
-            cursor, np.int64(source_address), np.int64(target_address), rows, count, run_bytes
-        )
+        cursor = stack_buffer(WORD_BYTES)
+        store(cursor, 0, 0)
+        _copy_tiles(cursor, source_address, target_address, rows, count, run_bytes)
 
 
 @kernel
@@ -151,27 +151,12 @@ def _copy_parts(
     cursor: NDArray[np.int64], source: NDArray[Any], target: NDArray[Any], rows: int, count: int
 ) -> None:
     run_bytes = source.size // (rows * count)
-    _copy_tiles(cursor, address_of(source), address_of(target), rows, count, run_bytes)
-
-
-@kernel
-def _copy_tiles(
-    cursor: NDArray[np.int64], source: int, target: int, rows: int, count: int, run_bytes: int
-) -> None:
-    streaming = 2 * rows * count * run_bytes >= STREAMING_MIN_BYTES
-    if rows == 1:  # the pieces already lie end to end
-        count, run_bytes = 1, count * run_bytes
-    if run_bytes >= _LONG_RUN_BYTES:
-        _copy_long_runs(cursor, source, target, rows, count, run_bytes, streaming)
-    else:
-        _copy_short_runs(cursor, source, target, rows, count, run_bytes, streaming)
-    if streaming:
-        finish_streaming()
+    _copy_tiles(address_of(cursor), address_of(source), address_of(target), rows, count, run_bytes)
 
 
 @inlined
 def _copy_long_runs(
-    cursor: NDArray[np.int64],
+    cursor: int,
     source: int,
     target: int,
     rows: int,
@@ -204,7 +189,7 @@ def _copy_long_runs(
 
 @inlined
 def _copy_short_runs(
-    cursor: NDArray[np.int64],
+    cursor: int,
     source: int,
     target: int,
     rows: int,
@@ -214,7 +199,13 @@ def _copy_short_runs(
 ) -> None:
     """A tile is several blocks of rows and pieces, each gathered within the first-level cache."""
     row_bytes = count * run_bytes
-    block_rows = min(_GATHER_BYTES // run_bytes, max(64, _BLOCK_BYTES // row_bytes))
+    # Small blocks let reading, gathering and writing overlap: with rows of 400 bytes, 16 rows take
+    # little over half the time of 160. Wide rows need more, to write several lines at once.
+    if 16 * row_bytes <= _BLOCK_BYTES:
+        block_rows = max(16, 64 // run_bytes, _GATHER_BYTES // row_bytes)
+    else:
+        block_rows = min(64, _GATHER_BYTES // 2 // run_bytes)
+    block_rows = min(block_rows, _GATHER_BYTES // run_bytes)
     if block_rows > 16:
         block_rows -= block_rows % 16  # runs of whole words then fill whole lines
     block_rows = min(block_rows, rows)
@@ -287,3 +278,22 @@ def _gather_with(
     else:
         for run in range(runs):
             copy_bytes(target + run * move_bytes, source + run * stride_bytes, move_bytes)
+
+
+@callback("void(int64, int64, int64, int64, int64, int64)")
+def _tile_loop(
+    cursor: int, source: int, target: int, rows: int, count: int, run_bytes: int
+) -> None:
+    streaming = 2 * rows * count * run_bytes >= STREAMING_MIN_BYTES
+    if rows == 1:  # the pieces already lie end to end
+        count, run_bytes = 1, count * run_bytes
+    if run_bytes >= _LONG_RUN_BYTES:
+        _copy_long_runs(cursor, source, target, rows, count, run_bytes, streaming)
+    else:
+        _copy_short_runs(cursor, source, target, rows, count, run_bytes, streaming)
+    if streaming:
+        finish_streaming()
+
+
+# Called by name, so that it is compiled once and not again inside every caller.
+_copy_tiles = c_function("flowkernels_copy_tiles", _tile_loop, types.void(*[types.int64] * 6))

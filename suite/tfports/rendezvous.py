@@ -43,7 +43,7 @@ def send_then_receive(iterations: int, queues: int, key: Key, value: Text) -> Te
     """What arrived last, or nothing once a receive has gone wrong."""
     received = value[:0]
     for _ in range(iterations):
-        compiled.send(queues, do_not_optimize(key), value, np.bool_(False))
+        compiled.send(queues, do_not_optimize(key), value, do_not_optimize(False))
         outcome, received, is_dead = compiled.recv(queues, do_not_optimize(key))
         if outcome != MATCHED or is_dead:
             return value[:0]
@@ -83,7 +83,7 @@ def receive_then_send(iterations: int, queues: int, key: Key, value: Text, on_ar
         notes[_CALLS] = 0
         compiled.recv_async(queues, do_not_optimize(key), on_arrival, address_of(notes))
         early = notes[_CALLS]
-        compiled.send(queues, do_not_optimize(key), value, np.bool_(False))
+        compiled.send(queues, do_not_optimize(key), value, do_not_optimize(False))
         intact = notes[_ADDRESS] == address_of(value) and notes[_SIZE] == value.size
         on_time += intact and early == 0 and notes[_CALLS] == 1
     return on_time
@@ -107,14 +107,14 @@ def play(
     right = 0
     for _ in range(rounds):
         if serves:
-            compiled.send(queues, outbox, mine, np.bool_(False))
+            compiled.send(queues, outbox, mine, do_not_optimize(False))
         _, received, is_dead = compiled.recv(queues, inbox)
         same = not is_dead and received.size == theirs.size
         for index in range(theirs.size):
             same = same and received[index] == theirs[index]
         right += same
         if not serves:
-            compiled.send(queues, outbox, mine, np.bool_(False))
+            compiled.send(queues, outbox, mine, do_not_optimize(False))
     return right
 
 

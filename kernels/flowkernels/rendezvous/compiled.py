@@ -77,11 +77,14 @@ def _call(typing_context: Any, callback: Any, values: Any) -> Any:
     return types.void(types.int64, types.UniTuple(types.int64, _CALLBACK_ARGUMENTS)), generate
 
 
+# Constants are passed through `int`, or numba would compile the callee again for each value.
+
+
 @kernel
 def send(table: int, key: Key, buffer: NDArray[np.uint8], is_dead: bool) -> int:
     """Share `buffer` with the oldest waiter, whose callback runs now, or with a later receiver."""
     message = (_take_reference(buffer), address_of(buffer), buffer.size, int(is_dead))
-    outcome, waiter = exchange(table, key, np.int64(MESSAGE), message)
+    outcome, waiter = exchange(table, key, int(MESSAGE), message)
     if outcome == MATCHED:
         _deliver(waiter, outcome, message)
     elif outcome != QUEUED:
@@ -93,7 +96,7 @@ def send(table: int, key: Key, buffer: NDArray[np.uint8], is_dead: bool) -> int:
 def recv_async(table: int, key: Key, callback: int, context: int) -> None:
     """Call the `CALLBACK` at that address once, now or on the thread that sends or aborts."""
     waiter = (callback, context, 0, 0)
-    outcome, message = exchange(table, key, np.int64(WAITER), waiter)
+    outcome, message = exchange(table, key, int(WAITER), waiter)
     if outcome != QUEUED:
         _deliver(waiter, outcome, message if outcome == MATCHED else _NOTHING)
 
@@ -101,7 +104,7 @@ def recv_async(table: int, key: Key, callback: int, context: int) -> None:
 @kernel
 def recv(table: int, key: Key) -> tuple[int, NDArray[np.uint8], bool]:
     """Sleep until a message is there: the outcome, its buffer and whether it is dead."""
-    outcome, message = exchange(table, key, np.int64(POLL), _NOTHING)
+    outcome, message = exchange(table, key, int(POLL), _NOTHING)
     if outcome == EMPTY:
         outcome, message = _sleep(table, key)
     return outcome, as_bytes(message[0], message[1], message[2]), message[3] != 0
@@ -115,7 +118,7 @@ def abort(table: int) -> None:
         if kind == MESSAGE:
             as_bytes(payload[0], payload[1], payload[2])
         elif kind == WAITER:
-            _deliver(payload, np.int64(ABORTED), _NOTHING)
+            _deliver(payload, int(ABORTED), _NOTHING)
         else:
             return
 
@@ -139,7 +142,7 @@ def _sleep(table: int, key: Key) -> tuple[int, Payload]:
     if not bell:
         return OUT_OF_MEMORY, _NOTHING
     _acquire(bell, 1)
-    recv_async(table, key, np.int64(_SLEEPER), address_of(mailbox))
+    recv_async(table, key, int(_SLEEPER), address_of(mailbox))
     _acquire(bell, 1)  # until `_deliver` releases it
     _release(bell)
     _free_lock(bell)

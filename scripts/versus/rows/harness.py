@@ -1,6 +1,7 @@
 """What one pass of `for _ in state` costs, against Google Benchmark's Python binding."""
 
 import contextlib
+import importlib
 import os
 import sys
 import tempfile
@@ -17,11 +18,10 @@ _ROUNDS = 25
 
 @comparison(threads=1)
 def loop_cost() -> Iterator[Row]:
-    import google_benchmark as google
-
     from kernelgate.cases.meters import Stopwatch
     from kernelgate.cases.state import Slice, State, Summary
 
+    google = importlib.import_module("google_benchmark")
     our_seconds, their_seconds, passes = [], [], set()
 
     # The binding crashes when it is run twice, so our side takes its turns inside its one run.

@@ -1,5 +1,6 @@
 """The copying Splits, against TensorFlow's op and against a plain copy."""
 
+import importlib
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -96,6 +97,5 @@ def _config(tf: Any, executor: str) -> Any:
 
 
 def _callable(session: Any, **options: list[str]) -> Any:
-    from tensorflow.core.protobuf.config_pb2 import CallableOptions
-
-    return session._make_callable_from_options(CallableOptions(feed=["source:0"], **options))
+    protos = importlib.import_module("tensorflow.core.protobuf.config_pb2")
+    return session._make_callable_from_options(protos.CallableOptions(feed=["source:0"], **options))
