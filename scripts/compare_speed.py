@@ -29,10 +29,22 @@ def benchmark_record(index: int, sample_count: int, random: Random) -> dict[str,
     q1, median, q3 = statistics.quantiles(data)
     mean = statistics.fmean(data)
     stats = {
-        **{"min": min(data), "max": max(data), "mean": mean, "stddev": mean / 100},
-        **{"rounds": len(data), "median": median, "iqr": q3 - q1, "q1": q1, "q3": q3},
-        **{"iqr_outliers": 0, "stddev_outliers": 0, "outliers": "0;0"},
-        **{"ld15iqr": min(data), "hd15iqr": max(data), "ops": 1 / mean, "total": sum(data)},
+        "min": min(data),
+        "max": max(data),
+        "mean": mean,
+        "stddev": mean / 100,
+        "rounds": len(data),
+        "median": median,
+        "iqr": q3 - q1,
+        "q1": q1,
+        "q3": q3,
+        "iqr_outliers": 0,
+        "stddev_outliers": 0,
+        "outliers": "0;0",
+        "ld15iqr": min(data),
+        "hd15iqr": max(data),
+        "ops": 1 / mean,
+        "total": sum(data),
         "iterations": 100,
     }
     return {

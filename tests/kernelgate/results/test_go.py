@@ -62,9 +62,16 @@ def test_a_crash_makes_the_run_incomplete(read, ending):
         ("BenchmarkB 100 44.6 ns/", "truncated"),
         ("BenchmarkB 100 1,234 ns/op\n", "decimal points"),
         ("app | BenchmarkB 100 5 ns/op\n", "is not a name"),
-        ("cpu: other\n", "changes cpu"),
     ],
 )
 def test_what_could_be_misread_is_refused(read, rest, cause):
     with pytest.raises(KernelgateError, match=f"line 3 .*{cause}"):
         read(f"cpu: one\nBenchmarkA 1 5 ns/op\n{rest}")
+
+
+def test_results_from_two_machines_are_never_pooled(read):
+    output = "cpu: one\nBenchmarkA 1 5 ns/op\ncpu: two\n%s 1 5 ns/op\n"
+
+    assert read(output % "BenchmarkB").machine.cpu == "one + two"
+    with pytest.raises(KernelgateError, match="BenchmarkA was measured on two machines"):
+        read(output % "BenchmarkA")

@@ -34,6 +34,7 @@ class _Process:
     """One run of one package's test binary. `-count` repeats within it."""
 
     package: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
 
 
@@ -93,11 +94,17 @@ class _Reader:
         processes = [process for process in self._processes if process.rows]
         has_several_packages = len({process.package for process in processes} - {""}) > 1
         rows = []
+        settings_by_name: dict[str, dict[str, str]] = {}
         for index, process in enumerate(processes):
             for row in process.rows:
                 row.process = index
                 if has_several_packages and process.package:
                     row.name = f"{process.package}:{row.name}"
+                if settings_by_name.setdefault(row.name, process.settings) != process.settings:
+                    raise KernelgateError(
+                        f"{row.name} was measured on two machines or at two commits; "
+                        "keep each one's results in a file of their own"
+                    )
                 rows.append(row)
         notes = [f"The run did not finish: {listing(self._failures)}."] if self._failures else []
         cases = pool(rows, notes, self._meanings)
@@ -106,16 +113,22 @@ class _Reader:
             format="Go",
             complete=not self._failures,
             machine=Machine(
-                cpu=self._settings.get("cpu", ""),
-                system=self._settings.get("goos", ""),
-                architecture=self._settings.get("goarch", ""),
+                cpu=self._every("cpu"),
+                system=self._every("goos"),
+                architecture=self._every("goarch"),
             ),
-            source=SourceIdentity(commit=self._settings.get("commit", "")),
+            source=SourceIdentity(commit=self._every("commit")),
             benchmark_type="UNKNOWN",
             notes=tuple(notes),
         )
 
+    def _every(self, key: str) -> str:
+        """Packages may have run on different machines."""
+        return " + ".join(sorted({p.settings[key] for p in self._processes if key in p.settings}))
+
     def _add(self, row: Row) -> None:
+        if not self._processes[-1].rows:
+            self._processes[-1].settings = dict(self._settings)
         self._processes[-1].rows.append(row)
         self._running = ""
 
@@ -140,15 +153,13 @@ class _Reader:
         self._add(row)
 
     def _read_setting(self, key: str, value: str) -> None:
-        if key in ("goos", "pkg") and self._processes[-1].rows:
-            self._processes.append(_Process())
+        previous = self._processes[-1]
+        if previous.rows:
+            self._processes.append(_Process("" if key in ("goos", "pkg") else previous.package))
         if key == "pkg":
             self._processes[-1].package = value
-        elif self._settings.setdefault(key, value) != value:
-            raise KernelgateError(
-                f"changes {key} from {self._settings[key]!r} to {value!r}; "
-                "keep each machine's and each commit's results in a file of their own"
-            )
+        else:
+            self._settings[key] = value
 
     def _read_unit(self, unit: str, properties: list[str]) -> None:
         if "better=higher" in properties:

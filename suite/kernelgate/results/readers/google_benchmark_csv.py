@@ -169,7 +169,7 @@ def _read_row(name: str, line: _Line, decimal_mark: str) -> Report:
     for column, cell in cells.items():
         if column in _TEXT_COLUMNS or column == "iterations":
             continue
-        if (value := spreadsheet.parse_number(cell, decimal_mark)) is not None:
+        if (value := spreadsheet.read_number(cell, decimal_mark)) is not None:
             numbers[column] = value
         elif column in COLUMNS:
             raise KernelgateError(f"{column} should be a number, but is {cell!r:.40}")

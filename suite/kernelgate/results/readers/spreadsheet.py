@@ -37,29 +37,39 @@ def parse_number(cell: str, decimal_mark: str) -> float | None:
     return float(found[1]) if found else None
 
 
+def read_number(cell: str, decimal_mark: str) -> float | None:
+    """The mark settles only those cells that could be read both ways."""
+    value = parse_number(cell, decimal_mark)
+    return parse_number(cell, _GROUP_MARKS[decimal_mark]) if value is None else value
+
+
 def is_number(cell: str) -> bool:
-    return any(parse_number(cell, mark) is not None for mark in _NUMBERS)
+    return read_number(cell, ".") is not None
 
 
 def find_decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
-    """The one mark that fits all these cells, each given with its line number."""
-    proof: dict[str, tuple[int, str]] = {}
-    doubt = None
+    """The mark by which to read cells like 1,234, as the others prove. Cells have line numbers."""
+    proven: set[str] = set()
+    doubtful: dict[str, tuple[int, str]] = {}  # the first such cell with each separator
+    has_thousands = False
     for line_number, cell in cells:
-        if "," not in cell and ("." not in cell or "." in proof) and cell.count(".") < 2:
+        separators = cell.count(".") + cell.count(",")
+        # Spreadsheets often leave scientific notation as text, so it proves nothing.
+        if not separators or "e" in cell:
             continue
         marks = [mark for mark in _NUMBERS if parse_number(cell, mark) is not None]
         if len(marks) == 1:
-            proof.setdefault(marks[0], (line_number, cell))
-        elif marks and ("," in cell or delimiter == ";"):
-            doubt = doubt or (line_number, cell)
-    remedy = "save it with decimal points, commas between cells, and no thousands separators"
-    if len(proof) > 1:
-        first, second = (f"{cell!r:.40} on line {line}" for line, cell in proof.values())
-        raise KernelgateError(f"it mixes decimal points and commas: {first}, {second}; {remedy}")
-    if doubt and not proof:
-        raise KernelgateError(
-            f"line {doubt[0]}: {doubt[1]!r} is ambiguous, as its separator may mark decimals "
-            f"or thousands; {remedy}"
-        )
-    return next(iter(proof), ".")
+            proven.add(marks[0])
+            has_thousands = has_thousands or separators > 1
+        elif marks:
+            doubtful.setdefault("," if "," in cell else ".", (line_number, cell))
+    if not proven and delimiter != ";":
+        proven.add(".")
+    for separator, (line_number, cell) in doubtful.items():
+        if len(proven) != 1 or not (separator in proven or has_thousands):
+            raise KernelgateError(
+                f"line {line_number}: {cell!r} is ambiguous, as its separator may mark decimals or "
+                "thousands; save the file with commas between cells, decimal points, and no "
+                "thousands separators"
+            )
+    return "," if proven == {","} else "."
