@@ -4,9 +4,11 @@ Serialising a field and reading that takes under 1 µs for short fields, where `
 takes 3 µs, and it keeps every bit of a signalling NaN, which a Python float does not.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
+from numba import typeof
 from numpy.typing import NDArray
 
 from flowkernels._compile import inlined, kernel
@@ -23,12 +25,14 @@ from flowkernels._pool import ALIGNMENT_BYTES, HEADER_BYTES
 from flowkernels.allocator import allocate_raw, default_pool
 from flowkernels.dtypes import ElementType
 from flowkernels.errors import InvalidArgumentError
+from flowkernels.shape import count_or_fault
 
 MAX_PROTO_BYTES = 1 << 31
+_SHAPE_FIELD, _DIM_TAG, _SIZE_TAG = 2, 0x12, 0x08
 _LENGTH_DELIMITED = 2  # the wire type of packed fields; the other one here is 0, varint
 
 # From here on one copy through NumPy beats the three copies through the wire format.
-_LONG_FIELD_VALUES = 12_000
+LONG_FIELD_VALUES = 12_000
 
 
 @inlined
@@ -46,8 +50,8 @@ def _read_varint(wire: Any, position: int) -> tuple[int, int]:
 
 
 @inlined
-def _find_packed(wire: bytes, field_number: int) -> tuple[int, int]:
-    """Where a field's values start and end in a message that protobuf has just serialised.
+def _find_field(wire: bytes, field_number: int) -> tuple[int, int]:
+    """Where a packed or nested field starts and ends, in a message that protobuf has just serialised.
 
     It writes known fields first, each packed in one piece, so no other wire type comes before.
     """
@@ -89,7 +93,7 @@ def _read_field(
 ) -> Any:
     size_bytes = count * element_bytes
     address = allocate_raw(default_pool(), size_bytes)
-    position, end = _find_packed(wire, field_number)
+    position, end = _find_field(wire, field_number)
     filled_bytes = 0
     if is_varint:
         while position < end and filled_bytes < size_bytes:
@@ -104,17 +108,51 @@ def _read_field(
     return as_owner(address - HEADER_BYTES)
 
 
+@kernel
+def _read_small_tensor(
+    wire: bytes, field_number: int, is_varint: bool, element_bytes: int, max_bytes: int
+) -> Any:
+    """The buffer, count, rank and sizes (padded in front to six), from a message just serialised.
+
+    Reading the shape here takes half the time off decoding. Gives None for a rank above 6, and
+    for a tensor that is empty, invalid or too large.
+    """
+    position, end = _find_field(wire, _SHAPE_FIELD)
+    dims, rank = (1, 1, 1, 1, 1, 1), 0
+    while position < end and wire[position] == _DIM_TAG:
+        dim_bytes, position = _read_varint(wire, position + 1)
+        if rank == len(dims) or not 0 <= dim_bytes <= end - position:
+            return None
+        has_size = dim_bytes > 0 and wire[position] == _SIZE_TAG
+        size = _read_varint(wire, position + 1)[0] if has_size else 0
+        dims, rank = (dims[1], dims[2], dims[3], dims[4], dims[5], size), rank + 1
+        position += dim_bytes
+    count = count_or_fault(dims)
+    if not 0 < count <= max_bytes // element_bytes:
+        return None
+    return _read_field(wire, field_number, is_varint, element_bytes, count), count, rank, dims
+
+
+@functools.cache
+def small_tensor_reader() -> Any:
+    """`_read_small_tensor` without numba's choice of signature, which takes 0.3 µs a call."""
+    example = (b"", 0, False, 0, 0)
+    return _read_small_tensor.compile(tuple(map(typeof, example)))  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _pooled_runner() -> Any:
+    from flowkernels._numpy_pool import run_pooled
+
+    return run_pooled
+
+
 def read_field(message: Any, element: ElementType, count: int) -> Any:
     """A pooled buffer of `count` elements. Surplus values are dropped; the last one repeats."""
     field = getattr(message, element.field)
-    if (
-        len(field) >= _LONG_FIELD_VALUES
-        and len(field) == count * element.values_per_element
-        and hasattr(field, "__array__")  # older protobuf releases lack it
-    ):
-        from flowkernels._numpy_pool import pooled_array
-
-        return pooled_array(field, element.value_dtype).view(np.uint8)
+    is_long = LONG_FIELD_VALUES <= len(field) == count * element.values_per_element
+    if is_long and hasattr(field, "__array__"):  # older protobuf releases lack it
+        return _pooled_runner()(field.__array__, element.value_dtype)
     wire = message.SerializeToString()
     return _read_field(wire, element.field_number, element.is_varint, element.size_bytes, count)
 

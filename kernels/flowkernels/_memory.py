@@ -168,6 +168,46 @@ def count_references(typing_context: Any, source: Any) -> Any:
 
 
 @intrinsic
+def borrowed(typing_context: Any, source: Any) -> Any:
+    """An array without its reference count, for use while the caller holds it; else the value.
+
+    Numba cannot prune reference counting around code that may raise, and a raise would leak it.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not isinstance(source, types.Buffer):
+            return arguments[0]
+        array = context.make_array(source)(context, builder, arguments[0])
+        array.meminfo = array.meminfo.type(None)
+        return array._getvalue()
+
+    return source(source), generate
+
+
+@intrinsic
+def view_as(typing_context: Any, source: Any, dtype: Any) -> Any:
+    """`source.view(dtype)` of a contiguous uint8 array, less the checks, which take 25 ns."""
+    array_type = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(source)(context, builder, arguments[0])
+        array = context.make_array(array_type)(context, builder)
+        element_bytes = _WORD(context.get_abi_sizeof(context.get_data_type(dtype.dtype)))
+        context.populate_array(
+            array,
+            data=builder.bitcast(data.data, array.data.type),
+            shape=[builder.udiv(data.nitems, element_bytes)],
+            strides=[element_bytes],
+            itemsize=element_bytes,
+            meminfo=data.meminfo,
+        )
+        context.nrt.incref(builder, source, arguments[0])
+        return array._getvalue()
+
+    return array_type(source, dtype), generate
+
+
+@intrinsic
 def as_owner(typing_context: Any, block: Any) -> Any:
     """Hand one reference to the MemInfo at `block` over to numba; 0 gives the null owner."""
 

@@ -5,13 +5,13 @@ that array is already a tensor's buffer; copying it again would double the time 
 Importing this module compiles, so import it only where it is needed.
 """
 
+import contextvars
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numba import types
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
-from numpy.typing import NDArray
 
 from flowkernels._compile import callback
 from flowkernels._memory import WORD_BYTES, c_function, copy_bytes, load, store
@@ -90,14 +90,11 @@ def _handler_setter() -> Any:
     return ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(table[_SET_HANDLER_SLOT])
 
 
-_HANDLER = _new_handler()
-_set_handler = _handler_setter()
+# NumPy keeps its handler in a context variable, so ours is seen by nothing outside this context.
+_POOLED = contextvars.Context()
+_POOLED.run(_handler_setter(), _new_handler())
 
 
-def pooled_array(source: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """`numpy.array(source, dtype)` in pooled memory. The handler is local to the thread."""
-    previous = _set_handler(_HANDLER)
-    try:
-        return np.array(source, dtype)
-    finally:
-        _set_handler(previous)
+def run_pooled(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call the function with NumPy allocating from the pool."""
+    return _POOLED.copy().run(function, *arguments)  # threads cannot share a context

@@ -38,10 +38,12 @@ from flowkernels._memory import (
     address_of,
     as_bytes,
     as_owner,
+    borrowed,
     count_references,
     exported_address,
     load,
     store,
+    view_as,
 )
 from flowkernels._pool import HEADER_BYTES
 from flowkernels._structs import define_crossing, define_struct
@@ -73,7 +75,7 @@ _new_shape = define_struct(
     SHAPE,
     {"num_elements": types.int64, "low": types.int64, "high": types.int64, "heap": OWNER},
 )
-_RANK_SHIFT, _BITS_SHIFT = 32, 40
+_INLINE_BITS, _RANK_SHIFT, _BITS_SHIFT = 96, 32, 40
 _SIXTEEN_BITS = 16 << _BITS_SHIFT
 
 _new_tensor = define_struct(
@@ -91,29 +93,38 @@ def _host_pool() -> Any:
 
 
 @inlined
-def _pack_shape(dims: Any) -> Any:
-    count = count_elements(dims)
+def _pack_inline(dims: Any, bits: int) -> tuple[int, int, int]:
+    """The count and the two words, or a negative count unless the shape is valid and fits."""
     rank = len(dims)
-    any_bits = 0
-    for size in dims:
-        any_bits |= np.int64(size)  # type: ignore[assignment]
-    if rank <= 6 and any_bits < 1 << 16:
-        bits = 16
-    elif rank <= 3 and any_bits < 1 << 32:
-        bits = 32
-    else:
-        heap = allocate_raw(_host_pool(), rank * WORD_BYTES)
-        for axis in range(rank):
-            store(heap, axis, dims[axis])
-        return _new_shape((count, 0, rank << _RANK_SHIFT, as_owner(heap - HEADER_BYTES)))
-    low, high, shift = 0, rank << _RANK_SHIFT | bits << _BITS_SHIFT, 0
-    for size in dims:
-        if shift < 64:
-            low |= np.int64(size) << shift  # type: ignore[assignment]
+    count, low, high = 1, 0, rank << _RANK_SHIFT | bits << _BITS_SHIFT
+    if rank > _INLINE_BITS // bits:
+        return -1, 0, 0
+    for axis in range(_INLINE_BITS // bits):  # a constant bound, so that it unrolls
+        if axis == rank:
+            break
+        size: Any = np.int64(dims[axis])
+        count, overflows = multiply_checked(count, size)
+        if size >> bits or overflows:
+            return -1, 0, 0
+        if axis * bits < 64:
+            low |= size << axis * bits
         else:
-            high |= np.int64(size) << (shift - 64)  # type: ignore[assignment]
-        shift += bits
-    return _new_shape((count, low, high, as_owner(0)))
+            high |= size << axis * bits - 64
+    return count, low, high
+
+
+@inlined
+def _pack_shape(dims: Any) -> Any:
+    count, low, high = _pack_inline(dims, 16)
+    if count < 0:
+        count, low, high = _pack_inline(dims, 32)
+    if count >= 0:
+        return _new_shape((count, low, high, as_owner(0)))
+    count, rank = count_elements(dims), len(dims)
+    heap = allocate_raw(_host_pool(), rank * WORD_BYTES)
+    for axis in range(rank):
+        store(heap, axis, dims[axis])
+    return _new_shape((count, 0, rank << _RANK_SHIFT, as_owner(heap - HEADER_BYTES)))
 
 
 @overload(TensorShape, **_INLINED)
@@ -121,7 +132,7 @@ def _construct_shape(dims: Any = ()) -> Any:
     if isinstance(dims, types.Omitted) or dims in ((), types.Tuple(())):
         return lambda dims=(): _new_shape((1, 0, _SIXTEEN_BITS, as_owner(0)))
     if isinstance(getattr(dims, "dtype", None), types.Integer):
-        return lambda dims=(): _pack_shape(dims)
+        return lambda dims=(): _pack_shape(borrowed(dims))
     return None
 
 
@@ -139,8 +150,8 @@ def _size_of_axis(shape: Any, axis: int) -> Any:
     bits = shape.high >> _BITS_SHIFT
     if not bits:
         return load(address_of(shape.heap), axis)
-    word = shape.low if axis * bits < 64 else shape.high
-    return word >> (axis * bits & 63) & (1 << bits) - 1
+    shift = axis * bits
+    return (shape.low if shift < 64 else shape.high) >> (shift & 63) & (1 << bits) - 1
 
 
 @overload(operator.getitem, **_INLINED)
@@ -195,7 +206,7 @@ def _compiled_host_scalar(value: Any) -> Any:
 
     def construct(value: Any) -> Any:
         tensor: Any = Tensor(scalar_type, TensorShape(), _host_pool())
-        tensor.flat(scalar_type)[0] = value
+        view_as(tensor.data, scalar_type)[0] = value
         return tensor
 
     return construct
@@ -214,7 +225,7 @@ def _flat(tensor: Any, dtype: Any) -> Any:
     def flat(tensor: Any, dtype: Any) -> Any:
         if tensor.code != code:
             raise InvalidArgumentError("the tensor has another dtype")
-        return tensor.data.view(dtype)
+        return view_as(tensor.data, dtype)
 
     return flat
 
@@ -237,7 +248,7 @@ def _string_at(tensor: Any, index: Any) -> Any:
     return string_at
 
 
-@overload_method(_TensorType, "shares_buffer_with")
+@overload_method(_TensorType, "shares_buffer_with", **_INLINED)
 def _shares_buffer_with(tensor: Any, other: Any) -> Any:
     def shares_buffer_with(tensor: Any, other: Any) -> Any:
         start, other_start = address_of(tensor.data), address_of(other.data)

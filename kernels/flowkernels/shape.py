@@ -15,6 +15,7 @@ __all__ = ["MAX_RANK", "TensorShape"]
 
 MAX_RANK = 254
 _INT64_MAX = (1 << 63) - 1
+_RANK_TOO_HIGH, _NEGATIVE_SIZE, _OVERFLOW = -1, -2, -3
 
 
 def multiply_checked(left: int, right: int) -> tuple[int, bool]:
@@ -37,18 +38,31 @@ def _compiled_multiply_checked(left: Any, right: Any) -> Any:
 
 
 @inlined
-def count_elements(dims: Any) -> int:
-    """The product of the sizes. This is the one check of a shape, compiled or not."""
+def count_or_fault(dims: Any) -> int:
+    """The product of the sizes, or a negative code. The one check of a shape, compiled or not."""
     if len(dims) > MAX_RANK:
-        raise InvalidArgumentError("the rank is above 254")
+        return _RANK_TOO_HIGH
     count = 1
     for size in dims:
         if size < 0:
-            raise InvalidArgumentError("a size is negative")
+            return _NEGATIVE_SIZE
         count, overflows = multiply_checked(count, size)
         if overflows:
-            raise InvalidArgumentError("the number of elements overflows int64")
+            return _OVERFLOW
     return count
+
+
+@inlined
+def count_elements(dims: Any) -> int:
+    """The product of the sizes of a valid shape."""
+    count = count_or_fault(dims)
+    if count >= 0:
+        return count
+    if count == _RANK_TOO_HIGH:
+        raise InvalidArgumentError("the rank is above 254")
+    if count == _NEGATIVE_SIZE:
+        raise InvalidArgumentError("a size is negative")
+    raise InvalidArgumentError("the number of elements overflows int64")
 
 
 class TensorShape:

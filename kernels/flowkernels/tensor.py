@@ -43,6 +43,8 @@ class Tensor:
         shape: Iterable[SupportsIndex] = _NO_ELEMENTS,
         allocator: Allocator = cpu_allocator,
     ) -> None:
+        if not isinstance(allocator, Allocator):
+            raise InvalidArgumentError(f"expected an Allocator, not {type(allocator).__name__}")
         self._element = for_dtype(dtype)
         self._shape = shape if isinstance(shape, TensorShape) else TensorShape(shape)
         count = self._shape.num_elements
@@ -75,6 +77,11 @@ class Tensor:
             source, array = array, cpu_allocator.empty(array.shape, element.dtype)
             np.copyto(array, source)
         return cls._from_parts(element, shape, array.reshape(-1).view(np.uint8))
+
+    @classmethod
+    def from_dlpack(cls, source: Any) -> Self:
+        """Share the memory of another library's CPU tensor."""
+        return cls.from_numpy(np.from_dlpack(source))
 
     @classmethod
     def from_proto(cls, proto: Any, *, max_bytes: int = DEFAULT_MAX_BYTES) -> Self:
@@ -174,6 +181,10 @@ class Tensor:
 
 
 def _as_array(value: Any) -> NDArray[Any]:
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ma.MaskedArray):
+        raise InvalidArgumentError("a tensor has no mask; choose the values with array.filled()")
     try:
         array = np.asarray(value)
     except ValueError as error:

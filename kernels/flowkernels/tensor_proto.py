@@ -5,6 +5,7 @@ its bytes through the buffer protocol).
 """
 
 from itertools import accumulate, pairwise
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -12,12 +13,15 @@ from google.protobuf.message import DecodeError, Message
 
 from flowkernels import _strings
 from flowkernels._fields import (
+    LONG_FIELD_VALUES,
     check_fits_in_proto,
     decode_varints,
     encode_varints,
     read_field,
+    small_tensor_reader,
     write_field,
 )
+from flowkernels._pool import MAX_BLOCK_BYTES
 from flowkernels.allocator import cpu_allocator
 from flowkernels.dtypes import STRING, ElementType, for_code
 from flowkernels.errors import InvalidArgumentError
@@ -33,6 +37,7 @@ DEFAULT_MAX_BYTES = 1 << 31
 
 NO_BUFFER = np.empty(0, np.uint8)
 _BOOL = for_code(DataType.DT_BOOL)
+_MESSAGE_CLASSES = {TensorProto}  # those known to pass `is_tensor_proto`
 
 
 def is_tensor_proto(value: object) -> bool:
@@ -42,6 +47,7 @@ def is_tensor_proto(value: object) -> bool:
 
 def _as_message(source: Any) -> Any:
     if is_tensor_proto(source):
+        _MESSAGE_CLASSES.add(type(source))
         return source
     if not isinstance(source, bytes | bytearray | memoryview):
         raise InvalidArgumentError(
@@ -72,6 +78,12 @@ def check_content(content: bytes, element: ElementType, shape: TensorShape) -> N
         raise InvalidArgumentError("tensor_content holds a bool byte that is neither 0 nor 1")
 
 
+def _checked_limit(max_bytes: Any) -> int:
+    if not (isinstance(max_bytes, Real) and max_bytes >= 0):
+        raise InvalidArgumentError(f"max_bytes must be a number of bytes, not {max_bytes!r}")
+    return int(min(max_bytes, MAX_BLOCK_BYTES))
+
+
 def _too_large(shape: TensorShape, size_bytes: int, max_bytes: int) -> InvalidArgumentError:
     return InvalidArgumentError(
         f"a tensor of shape {list(shape)} would take {size_bytes:,} bytes, over the limit of "
@@ -93,13 +105,29 @@ def _split_strings(content: bytes, count: int) -> list[bytes]:
 
 def decode(source: Any, max_bytes: int) -> tuple[ElementType, TensorShape, Any]:
     """Check a message or its bytes, and copy its elements into a new buffer."""
-    message = source if type(source) is TensorProto else _as_message(source)
+    message = source if type(source) in _MESSAGE_CLASSES else _as_message(source)
     element = for_code(message.dtype)
+    if type(max_bytes) is not int or not 0 <= max_bytes <= MAX_BLOCK_BYTES:
+        max_bytes = _checked_limit(max_bytes)
+    content = message.tensor_content
+    if (
+        not content
+        and element is not STRING
+        and len(getattr(message, element.field)) < LONG_FIELD_VALUES
+    ):
+        wire = message.SerializeToString()
+        decoded = small_tensor_reader()(
+            wire, element.field_number, element.is_varint, element.size_bytes, max_bytes
+        )
+        if decoded:
+            buffer, count, rank, dims = decoded
+            shape = object.__new__(TensorShape)  # the kernel has checked it
+            shape._dims, shape._num_elements = dims[6 - rank :], count
+            return element, shape, buffer
     shape = read_shape(message)
     count = shape.num_elements
     if not count:
         return element, shape, NO_BUFFER
-    content = message.tensor_content
     if element is STRING:
         strings = _split_strings(content, count) if content else message.string_val[:count]
         size_bytes = _strings.packed_size(strings, count)

@@ -60,11 +60,11 @@ def create_and_move(iterations: int, shape: Any, pool: Any) -> tuple[int, int]:
 
 @numba.njit(cache=True)
 def assign(iterations: int, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    for index in range(iterations):
-        if index % 2:
-            first = do_not_optimize(second)
-        else:
-            second = do_not_optimize(first)
+    for _ in range(iterations // 2):
+        second = do_not_optimize(first)
+        first = do_not_optimize(second)
+    if iterations % 2:
+        second = do_not_optimize(first)
     return first, second
 
 

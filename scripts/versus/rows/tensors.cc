@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <string>
 #include <utility>
 
 #include "tensorflow/core/framework/allocator.h"
@@ -23,6 +24,19 @@ template <typename T>
 inline void keep(const T& value) {
   asm volatile("" : : "r"(&value) : "memory");
 }
+
+// TensorFlow at its best: every tensor gets the same warm buffer, as it does from our pool. With
+// its own allocator, large tensors wander over the heap and take up to three times as long.
+class OneBuffer : public Allocator {
+ public:
+  explicit OneBuffer(void* buffer) : buffer_(buffer) {}
+  std::string Name() override { return "one buffer"; }
+  void* AllocateRaw(size_t, size_t) override { return buffer_; }
+  void DeallocateRaw(void*) override {}
+
+ private:
+  void* buffer_;
+};
 
 TensorProto parsed;
 
@@ -69,13 +83,11 @@ int64_t assign_shapes(int64_t iterations, const int64_t* dims, int64_t rank) {
 
 int64_t assign(int64_t iterations) {
   Tensor first(DT_FLOAT, TensorShape({10, 20})), second(DT_FLOAT, TensorShape({10, 20}));
-  for (int64_t index = 0; index < iterations; ++index) {
-    if (index % 2) {
-      keep(first = second);
-    } else {
-      keep(second = first);
-    }
+  for (int64_t pairs = iterations / 2; pairs; --pairs) {
+    keep(second = first);
+    keep(first = second);
   }
+  if (iterations % 2) keep(second = first);
   return first.SharesBufferWith(second);
 }
 
@@ -164,6 +176,15 @@ void from_proto(int64_t iterations) {
   while (iterations--) {
     Tensor tensor;
     keep(tensor.FromProto(parsed));
+    keep(tensor);
+  }
+}
+
+void from_proto_into(int64_t iterations, void* buffer) {
+  OneBuffer allocator(buffer);
+  while (iterations--) {
+    Tensor tensor;
+    keep(tensor.FromProto(&allocator, parsed));
     keep(tensor);
   }
 }

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from flowkernels import Tensor, TensorShape
-from flowkernels.allocator import Allocator
+from flowkernels.allocator import Allocator, empty
 from scripts.versus import (
     CppLibrary,
     Loop,
@@ -17,6 +17,7 @@ from scripts.versus import (
     Timing,
     at_least,
     comparison,
+    fastest,
     geometric_mean,
     import_tensorflow,
     load_cpp,
@@ -134,10 +135,14 @@ def large_protos() -> Iterator[Row]:
     count = 1 << 20
     for form, make_proto in PROTO_FORMS.items():
         work = f"FromProto {form}, 2^20 elements"
-        message, theirs = make_proto(count), np.empty(count, np.float32)
+        message, theirs = make_proto(count), empty(count, np.float32)
         wire = message.SerializeToString()
         decoded = _library().call("set_proto", wire, len(wire), theirs, theirs.nbytes)
         require(decoded, f"{work}: TensorFlow refuses our message")
         require_same(work, _to_numpy(message), theirs)
         ours = repeat(partial(Tensor.from_proto, message))
-        yield Row(work, race(ours, {CPP: _library().loop("from_proto")})[CPP], within(1.2))
+        peers = {
+            CPP: _library().loop("from_proto"),
+            f"{CPP}, reused buffer": _library().loop("from_proto_into", theirs),
+        }
+        yield Row(work, fastest(race(ours, peers, seconds=1).values()), within(1.2))
