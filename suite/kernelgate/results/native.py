@@ -10,7 +10,7 @@ import json
 import math
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kernelgate.errors import KernelgateError
@@ -185,29 +185,25 @@ def _read_case(entry: Any) -> CaseResult:
     status = _STATUSES.get(fields.text(record, "status") or Status.TIMED)
     if status is None:
         raise fields.wrong_type("status", record["status"], f"one of {', '.join(_STATUSES)}")
-    details = fields.child(record, "metrics")
     return CaseResult(
         name=name,
         status=status,
-        message=fields.text(record, "message"),
         wall_seconds=entry.wall_time if status is Status.TIMED else entry.wall_time or None,
         samples=tuple([_unpack(times) for times in fields.texts(record, "samples") if times]),
         cpu_seconds=entry.cpu_time or (0.0 if fields.flag(record, "cpu_is_zero") else None),
         iterations=entry.iters,
         label=extras["label"].string_value if "label" in extras else "",
-        metrics={
-            metric.name: _read_metric(metric.value, fields.child(details, metric.name))
-            for metric in entry.metrics
-        },
-        first_call_seconds=_finite(record, "first_call_seconds"),
-        cost_seconds=_finite(record, "cost_seconds"),
-        output_digest=fields.text(record, "output_digest"),
-        version=fields.text(record, "version"),
-        threads=fields.count(record, "threads"),
-        tags=fields.texts(record, "tags") if "tags" in record else (),
-        selector=fields.text(record, "selector"),
-        paired=_read_paired(record) if "paired" in record else None,
+        metrics=_read_metrics(entry.metrics, record) if entry.metrics else {},
+        **{key: _CASE_FIELDS[key](record, key) for key in record if key in _CASE_FIELDS},
     )
+
+
+def _read_metrics(metrics: Any, record: Record) -> dict[str, Metric]:
+    details = fields.child(record, "metrics")
+    return {
+        metric.name: _read_metric(metric.value, fields.child(details, metric.name))
+        for metric in metrics
+    }
 
 
 def _read_metric(value: float, detail: Record) -> Metric:
@@ -218,10 +214,10 @@ def _read_metric(value: float, detail: Record) -> Metric:
     return Metric(value, fields.text(detail, "unit"), better, _unpack(samples) if samples else ())
 
 
-def _read_paired(record: Record) -> Interval:
-    bounds = _unpack(fields.text(record, "paired"))
+def _read_paired(record: Record, key: str) -> Interval:
+    bounds = _unpack(fields.text(record, key))
     if len(bounds) != 3:
-        raise fields.wrong_type("paired", bounds, "a ratio and its two bounds")
+        raise fields.wrong_type(key, bounds, "a ratio and its two bounds")
     return Interval(*bounds)
 
 
@@ -269,3 +265,17 @@ def _unpack(packed: str) -> tuple[float, ...]:
         return struct.unpack(f"<{len(data) // 8}d", data)
     except (ValueError, struct.error) as error:
         raise KernelgateError(f"its samples are damaged; {_RESTORE}") from error
+
+
+# Keys of a case's record that are fields of CaseResult. Only those present cost any time.
+_CASE_FIELDS: dict[str, Callable[[Record, str], Any]] = {
+    "message": fields.text,
+    "first_call_seconds": _finite,
+    "cost_seconds": _finite,
+    "output_digest": fields.text,
+    "version": fields.text,
+    "threads": fields.count,
+    "tags": fields.texts,
+    "selector": fields.text,
+    "paired": _read_paired,
+}

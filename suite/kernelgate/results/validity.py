@@ -30,10 +30,13 @@ def checked(case: CaseResult) -> CaseResult:
         return case
     if case.wall_seconds is None:
         return _failed(case, "no time was recorded")
-    for times in (*case.samples, (case.wall_seconds,)):
-        if (invalid := first_invalid(times)) is not None:
-            return _failed(case, f"a time of {invalid:g} s is not a measurement")
-    return case
+    invalid = None if is_time(case.wall_seconds) else case.wall_seconds
+    for times in case.samples:
+        if invalid is None:
+            invalid = first_invalid(times)
+    if invalid is None:
+        return case
+    return _failed(case, f"a time of {invalid:g} s is not a measurement")
 
 
 def by_name(cases: Iterable[CaseResult]) -> dict[str, CaseResult]:
