@@ -2,7 +2,6 @@
 
 import argparse
 import datetime
-import difflib
 import os
 import re
 import secrets
@@ -15,13 +14,15 @@ from typing import TYPE_CHECKING, TypeVar
 from rich.console import Console
 from rich.segment import Segments
 
+from kernelgate.cli import options
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
+from kernelgate.gate.request import Request
+from kernelgate.gate.selection import select
 from kernelgate.judge.model import Comparison, Outcome
 from kernelgate.judge.policy import Policy
 from kernelgate.project import Project
 from kernelgate.report.json_report import comparison_to_json
-from kernelgate.report.phrases import printable
 from kernelgate.report.terminal import render_comparison, render_run
 from kernelgate.results.model import Run
 from kernelgate.results.store import write_run
@@ -44,10 +45,10 @@ _REPORTS = {
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reports")
     for name, summary in _REPORTS.items():
-        group.add_argument(f"--{name}", type=Path, metavar="FILE", help=summary)
+        group.add_argument(f"--{name}", type=options.file_name, metavar="FILE", help=summary)
     group.add_argument(
         "--history",
-        type=Path,
+        type=options.file_name,
         metavar="PATH",
         help="earlier result files, from which the HTML page plots each case's history",
     )
@@ -63,28 +64,27 @@ def check_report_paths(arguments: argparse.Namespace) -> None:
     flags: dict[Path, str] = {}
     for name, path in requested_reports(arguments).items():
         require_writable(path)
+        refuse_to_overwrite(path, _result_files(arguments))
         if (other := flags.setdefault(path.resolve(), name)) != name and not path.is_char_device():
             raise KernelgateError(f"--{other} and --{name} both name {path}; give each its own")
     if arguments.history is not None and arguments.html is None:
         raise KernelgateError("--history only adds to the HTML page; give --html FILE too")
 
 
+def _result_files(arguments: argparse.Namespace) -> list[Path]:
+    """Those that the command reads or writes, which no report may replace."""
+    named = (vars(arguments).get(name) for name in ("baseline", "current", "output"))
+    return [*filter(None, named), *vars(arguments).get("files", ())]
+
+
 def refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:
-    if output.is_file() and any(path.is_file() and output.samefile(path) for path in inputs):
-        raise KernelgateError(f"{output} is one of the inputs; write to another file")
+    if os.path.realpath(output) in map(os.path.realpath, inputs):
+        raise KernelgateError(f"{output} holds results, which would be lost; name another file")
 
 
 def select_names(names: Collection[str], pattern: str) -> list[str]:
     """Those in which `--benchmarks` finds its pattern. An empty pattern selects all."""
-    try:
-        selected = list(filter(re.compile(pattern).search, names))
-    except re.error as error:
-        raise KernelgateError(f"--benchmarks {pattern!r} is not a regex: {error}") from error
-    if pattern and not selected:
-        near = ", ".join(difflib.get_close_matches(pattern, names, cutoff=0.3))
-        hint = f"; the nearest are {printable(near)}" if near else ""
-        raise KernelgateError(f"--benchmarks {pattern!r} matches no case{hint}")
-    return selected
+    return select(dict.fromkeys(names, ()), Request(pattern)) if pattern and names else list(names)
 
 
 def print_run(run: Run) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kernelgate.errors import KernelgateError
-from kernelgate.judge.model import CaseComparison, Comparison, Verdict
+from kernelgate.judge.model import Comparison
 from kernelgate.judge.outcome import conclude
 from kernelgate.report.json_report import COMPARISON_FORMAT, comparison_from_json
 from kernelgate.results.model import Machine, Run, Selection
@@ -79,21 +79,11 @@ def merge_comparisons(shards: Sequence[tuple[Path, Comparison]]) -> Comparison:
     _require_same(shards, "source", lambda part: part.current)
     _require_same(shards, "--strict setting", lambda part: part.strict)
     parts = [part for _, part in shards]
-    cases: dict[str, CaseComparison] = {}
-    for part in parts:
-        cases |= {case.name: case for case in part.cases}
-    # A case that has left the suite may be missed by several shards.
-    gone = {name for name, case in cases.items() if case.verdict is Verdict.MISSING}
-    _require_disjoint(
-        (path, case.name)
-        for path, part in shards
-        for case in part.cases
-        if not (case.verdict is Verdict.MISSING and case.name in gone)
-    )
+    _require_disjoint((path, case.name) for path, part in shards for case in part.cases)
     machines = [part.machine for part in parts if part.machine]
     merged = dataclasses.replace(
         parts[0],
-        cases=tuple(cases.values()),
+        cases=tuple(case for part in parts for case in part.cases),
         differences=_unique(item for part in parts for item in part.differences),
         notes=_unique(note for part in parts for note in part.notes),
         machine=_joint_machine(machines) if machines else None,
@@ -108,11 +98,13 @@ def require_one_division(shards: Sequence[tuple[Path, Run | Comparison]]) -> Non
     """Results and comparisons that are merged together must come from the same shards."""
     for path, shard in shards:
         if shard.selection is None or shard.selection.shard is None:
+            if isinstance(shard, Comparison) and shard.errors and not shard.cases:
+                raise KernelgateError(f"{path} compared nothing: {shard.reason}")
             raise KernelgateError(f"{path} is not a shard; merge takes what `--shard I/N` wrote")
     selections = [(path, shard.selection) for path, shard in shards if shard.selection]
     _require_same(selections, "number of shards", lambda chosen: chosen.shard and chosen.shard[1])
     _require_same(selections, "selection", lambda chosen: (chosen.pattern, sorted(chosen.tags)))
-    _require_same(selections, "division into shards", lambda chosen: chosen.shard_plan)
+    _require_same(selections, "shard plan", lambda chosen: chosen.shard_plan)
 
 
 def _whole_set(shards: Sequence[tuple[Path, _Shard]], kind: str) -> list[tuple[Path, _Shard]]:
@@ -161,10 +153,9 @@ def _require_disjoint(cases: Iterable[tuple[Path, str]]) -> None:
 
 def _joint_machine(machines: Sequence[Machine]) -> Machine:
     """Shards on unlike machines make a whole that compares only with the same arrangement."""
-    names = [f"{machine.cpu} ({machine.cores_allowed or machine.cores})" for machine in machines]
-    if len(set(names)) == 1:
+    if len({machine.cpu for machine in machines}) == 1:
         return machines[0]
-    return dataclasses.replace(machines[0], cpu=" + ".join(names))
+    return dataclasses.replace(machines[0], cpu=" + ".join(machine.cpu for machine in machines))
 
 
 def _unsharded(selection: Selection) -> Selection:

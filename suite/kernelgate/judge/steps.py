@@ -161,6 +161,8 @@ def _newest_jump(logs: _Series, settled: int, least: float) -> list[Step]:
         alike = np.abs(before - level - size) < abs(size) / 2
         noise = max(_deviation(before[-_NEARBY_RUNS:]), _LEAST_NOISE)
         deviations = -float(special.stdtrit(min(len(before), _NEARBY_RUNS) - 1, 1e-4))
-        if nearest >= max(least, min(deviations, 10) * noise) and alike.mean() <= 0.05:
+        if nearest >= max(least, min(deviations, 10) * noise) and alike.sum() <= max(
+            1, len(before) / 20
+        ):
             return [Step(index, math.exp(size), confirmed=False)]
     return []

@@ -1,9 +1,10 @@
-"""JSON for programs. A comparison's holds all of it, so that shards can be merged."""
+"""JSON for programs. A shard's comparison holds every detail, so that it can be merged."""
 
 import math
 from typing import Any
 
 from kernelgate.judge.model import CaseComparison, Comparison, Evidence
+from kernelgate.report.phrases import new_seconds, old_seconds
 from kernelgate.report.records import dump_document, from_fields, to_fields
 from kernelgate.results.model import CaseResult, Run, Status
 
@@ -14,7 +15,9 @@ COMPARISON_VERSION = 1
 def comparison_to_json(comparison: Comparison) -> str:
     head = {"format": COMPARISON_FORMAT, "version": COMPARISON_VERSION, **to_fields(comparison)}
     del head["cases"]
-    return dump_document(head, "cases", [_compared_case(case) for case in comparison.cases])
+    is_shard = comparison.selection is not None and comparison.selection.shard is not None
+    cases = [_compared_case(case, with_results=is_shard) for case in comparison.cases]
+    return dump_document(head, "cases", cases)
 
 
 def comparison_from_json(document: dict[str, Any]) -> Comparison:
@@ -35,8 +38,11 @@ def run_to_json(run: Run) -> str:
     return dump_document(head, "cases", [_shown_case(case) for case in run.cases.values()])
 
 
-def _compared_case(case: CaseComparison) -> dict[str, Any]:
+def _compared_case(case: CaseComparison, *, with_results: bool) -> dict[str, Any]:
     fields = to_fields(case)
+    if not with_results:  # the result files have them, and they are most of the cost
+        fields.pop("old", None)
+        fields.pop("new", None)
     interval = fields.pop("interval", None)
     return {
         "name": case.name,
@@ -46,6 +52,8 @@ def _compared_case(case: CaseComparison) -> dict[str, Any]:
         "high": interval and _finite(interval.high),
         "threshold": case.threshold,
         "confirmed": case.evidence is Evidence.PAIRED,
+        "old_seconds": old_seconds(case),
+        "new_seconds": new_seconds(case),
         **fields,
     }
 

@@ -50,10 +50,10 @@ def render_markdown(comparison: Comparison) -> str:
     ]
     text = "\n\n".join(block for block in blocks if block) + "\n"
     if unchanged:
-        head = ["<details>", f"<summary>{len(unchanged)} unchanged</summary>", "", *_TABLE_HEAD]
+        summary = f"<details>\n<summary>{len(unchanged)} unchanged</summary>"
         room_bytes = MAX_BYTES - len(text.encode()) - 500
         rows = [_row(case) for case in unchanged]
-        text += f"\n{_fit(head, rows, [], room_bytes)}\n\n</details>\n"
+        text += f"\n{summary}\n\n{_fit(_TABLE_HEAD, rows, [], room_bytes)}\n\n</details>\n"
     return text
 
 
@@ -97,7 +97,7 @@ def _fit(
         if room_bytes < 0:
             break
         kept.append(line)
-    block = [*head, *kept, *foot] if kept or "<details>" in head else []
+    block = [*head, *kept, *foot] if kept else []
     if len(kept) < len(lines):
         block += ["", f"… and {len(lines) - len(kept)} more, in the JSON and HTML reports."]
     return "\n".join(block)

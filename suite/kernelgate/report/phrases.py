@@ -51,7 +51,7 @@ def verdict_counts(comparison: Comparison) -> dict[Verdict, int]:
 
 
 def tally(comparison: Comparison) -> str:
-    """Such as "3 compared: 1 regressed, 2 unchanged, 1 new"."""
+    """Such as "3 compared; 1 regressed, 2 unchanged, 1 new"."""
     compared = sum(case.interval is not None for case in comparison.cases)
     counts = [f"{count} {verdict}" for verdict, count in verdict_counts(comparison).items()]
     return f"{compared} compared" + (f"; {', '.join(counts)}" if counts else "")

@@ -14,14 +14,14 @@ _Record = TypeVar("_Record")
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
-def to_fields(record: object) -> dict[str, Any]:
+def to_fields(record: Any) -> dict[str, Any]:
     """One level of a dataclass, less the fields that have their default."""
-    if isinstance(record, Mapping):
-        return dict(record)
+    if not hasattr(record, "__dataclass_fields__"):
+        return dict(record)  # a mapping that is no dict
     return {
         name: value
         for name, default in _defaults(record.__class__)
-        if (value := getattr(record, name)) != default
+        if (value := getattr(record, name)) is not default and (default is None or value != default)
     }
 
 
@@ -47,12 +47,13 @@ def from_fields(kind: type[_Record], data: object, where: str) -> _Record:
     """Raises ValueError, naming the field, if `data` is no `kind`. Unknown keys are ignored."""
     if not isinstance(data, dict):
         raise ValueError(f"{where} is not an object")
+    cached: Any = kind  # mypy does not count a class as hashable
     fields = {
         name: _checked(annotation, data[name], f"{where}.{name}")
-        for name, annotation in _annotations(kind)
+        for name, annotation in _annotations(cached)
         if name in data
     }
-    for name, default in _defaults(kind):
+    for name, default in _defaults(cached):
         if default is dataclasses.MISSING and name not in fields:
             raise ValueError(f"{where} has no {name!r}")
     return kind(**fields)

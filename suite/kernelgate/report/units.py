@@ -46,7 +46,7 @@ def format_range(interval: Interval) -> str:
 
 
 def format_percent(fraction: float) -> str:
-    return f"{_significant(100 * fraction).removesuffix('.00').removesuffix('.0')}%"
+    return f"{100 * fraction:.4g}%"
 
 
 def format_date(unix_seconds: float | None) -> str:

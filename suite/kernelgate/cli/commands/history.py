@@ -5,6 +5,7 @@ import dataclasses
 import functools
 from pathlib import Path
 
+from kernelgate.cli import options
 from kernelgate.cli.reporting import print_report, refuse_to_overwrite, select_names
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
@@ -16,10 +17,18 @@ from kernelgate.report.history import history_to_json, render_history
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="+", type=Path, metavar="PATH", help="result files, or folders of them"
+        "paths",
+        nargs="+",
+        type=options.file_name,
+        metavar="PATH",
+        help="result files, or folders of them",
     )
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write the steps as JSON")
-    parser.add_argument("--benchmarks", default="", metavar="REGEX", help="only matching cases")
+    parser.add_argument(
+        "--json", type=options.file_name, metavar="FILE", help="write the steps as JSON"
+    )
+    parser.add_argument(
+        "--benchmarks", type=options.regex, default="", metavar="REGEX", help="only matching cases"
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:

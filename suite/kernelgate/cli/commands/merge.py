@@ -1,37 +1,24 @@
 """`kernelgate merge`: joins the results or comparisons of shards."""
 
 import argparse
-import sys
-from pathlib import Path
 
-from kernelgate.cli import reporting
+from kernelgate.cli import options, reporting, saving
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
-from kernelgate.files import require_writable
 from kernelgate.gate.merging import merge_comparisons, merge_runs, read_shard, require_one_division
 from kernelgate.judge.model import Comparison
 from kernelgate.results.model import Run, Status
-from kernelgate.results.store import write_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files",
         nargs="+",
-        type=Path,
+        type=options.file_name,
         metavar="FILE",
         help="every shard's result file, its comparison's JSON report, or both",
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="FILE",
-        help="where the joined results go (default: .kernelgate/results.pb)",
-    )
-    parser.add_argument(
-        "--record", type=Path, metavar="FOLDER", help="add the joined results to a history"
-    )
+    options.add_outputs(parser)
     reporting.add_report_arguments(parser)
 
 
@@ -46,11 +33,7 @@ def execute(arguments: argparse.Namespace) -> int:
     comparison = merge_comparisons(comparisons) if comparisons else None
 
     if run is not None:
-        output = arguments.output or project.state_folder() / "results.pb"
-        write_run(run, output)
-        print(f"Wrote {output}", file=sys.stderr)
-        if arguments.record is not None:
-            print(f"Recorded {reporting.record_in_history(run, arguments.record)}", file=sys.stderr)
+        saving.save(run, saving.checked_output(arguments, project), arguments.record)
         if comparison is None:
             reporting.print_run(run)
     status = 0 if comparison is None else reporting.emit(comparison, arguments, project)
@@ -73,8 +56,5 @@ def _check_outputs(arguments: argparse.Namespace, has_runs: bool, has_comparison
     if (arguments.output or arguments.record) and not has_runs:
         raise KernelgateError("-o and --record write results; give the shards' result files too")
     reporting.check_report_paths(arguments)
-    for path in filter(None, [arguments.output, *reports.values()]):
-        require_writable(path)
-        reporting.refuse_to_overwrite(path, arguments.files)
-    if arguments.record is not None:
-        require_writable(arguments.record / "results.pb")
+    if arguments.output:
+        reporting.refuse_to_overwrite(arguments.output, arguments.files)

@@ -2,8 +2,8 @@
 
 import argparse
 import dataclasses
-from pathlib import Path
 
+from kernelgate.cli import options
 from kernelgate.cli.reporting import print_run, refuse_to_overwrite, select_names
 from kernelgate.files import write_atomically
 from kernelgate.report.json_report import run_to_json
@@ -11,9 +11,15 @@ from kernelgate.results.store import read_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="ours, or another tool's")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write the cases as JSON")
-    parser.add_argument("--benchmarks", default="", metavar="REGEX", help="only matching cases")
+    parser.add_argument(
+        "file", type=options.file_name, metavar="FILE", help="ours, or another tool's"
+    )
+    parser.add_argument(
+        "--json", type=options.file_name, metavar="FILE", help="write the cases as JSON"
+    )
+    parser.add_argument(
+        "--benchmarks", type=options.regex, default="", metavar="REGEX", help="only matching cases"
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:

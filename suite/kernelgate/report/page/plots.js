@@ -3,6 +3,7 @@
 
 const Plots = (() => {
   const MOST_LARGE_MARKERS = 400;
+  const MOST_MARKERS = 1000;
   const TIME_UNITS = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]];
   const RATIO_TICKS = [
     0.001, 0.01, 0.1, 0.2, 0.33, 0.5, 0.67, 0.8, 0.9, 0.95,
@@ -73,6 +74,21 @@ const Plots = (() => {
     return { ...axis, ticks: "outside", tickcolor: colour("line") };
   }
 
+  // Each case's ratio: a point, or a dash of some width. Dashes share one element, so they draw fast.
+  function centres(places, dashWidth = 0) {
+    const each = (value) => places.flatMap((place) => dashWidth
+      ? [value(place, -dashWidth / 2), value(place, dashWidth / 2), null]
+      : [value(place, 0)]);
+    return {
+      x: each(({ x }, offset) => x + offset),
+      y: each(({ item }) => item.interval[0]),
+      customdata: each(({ item }) => item.rank),
+      hovertext: each(({ item: { name, verdict, text } }) =>
+        `${plain(name)}<br>${verdict}: ${text.ratio}  ${text.interval}`),
+      hoverinfo: "text",
+    };
+  }
+
   function overview(element, cases) {
     const edge = (bound) => ({
       x: cases.flatMap((_, x) => [x - 0.5, x + 0.5]),
@@ -89,6 +105,7 @@ const Plots = (() => {
     for (const verdict of verdicts) {
       const own = places.filter(({ item }) => item.verdict === verdict);
       const color = colour(verdict) || colour("accent");
+      const size = (few ? 5 : 3) + (verdict === "unchanged" ? 0 : 2);
       traces.push(
         // One broken line, where error bars would be an element for each case.
         {
@@ -97,15 +114,9 @@ const Plots = (() => {
             [Math.max(interval[1], 1e-6), Math.min(interval[2], 1e6), null]),
           mode: "lines", line: { color, width: few ? 1.5 : 0.5 }, opacity: 0.7, hoverinfo: "skip",
         },
-        {
-          x: own.map(({ x }) => x),
-          y: own.map(({ item }) => item.interval[0]),
-          customdata: own.map(({ item }) => item.rank),
-          hovertext: own.map(({ item }) =>
-            `${plain(item.name)}<br>${verdict}: ${item.text.ratio}  ${item.text.interval}`),
-          hoverinfo: "text", mode: "markers",
-          marker: { color, size: (few ? 5 : 2) + (verdict === "unchanged" ? 0 : 2) },
-        },
+        own.length <= MOST_MARKERS
+          ? { ...centres(own), mode: "markers", marker: { color, size } }
+          : { ...centres(own, cases.length / 1000), mode: "lines", line: { color, width: 2 } },
       );
     }
     const xaxis = familyAxis(cases, element.clientWidth - 60);

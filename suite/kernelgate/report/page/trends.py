@@ -38,7 +38,7 @@ def trends_of(history: History, changes: Mapping[str, Iterable[Change]]) -> Tren
             runs=[point.index for point in points],
             values=[float(f"{point.value:.4g}") for point in points],
             unit=points[-1].unit,
-            ratios=[point.paired and round(point.paired.ratio, 4) for point in points],
+            ratios=[round(point.paired.ratio, 4) if point.paired else None for point in points],
             steps=[(change.index, _caption(change)) for change in found],
         )
     runs = [

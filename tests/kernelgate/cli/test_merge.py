@@ -1,0 +1,140 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from kernelgate.cli.main import main
+from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome, Verdict
+from kernelgate.report.json_report import comparison_to_json
+from kernelgate.results.model import (
+    CaseResult,
+    Interval,
+    Machine,
+    Run,
+    Selection,
+    SourceIdentity,
+    Status,
+)
+from kernelgate.results.store import read_run, write_run
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def results(number, **fields):
+    name = f"case{number}"
+    run = Run(
+        {name: CaseResult(name, wall_seconds=1.0)},
+        start_time=1e9 - number,
+        source=SourceIdentity({"src": "a" * 40}),
+        selection=Selection(shard=(number, 2), shard_plan="plan"),
+        controls={"spin": (float(number),)},
+        paired_with="baseline",
+    )
+    write_run(replace(run, **fields), Path(f"{number}.pb"))
+    return f"{number}.pb"
+
+
+def report(number, verdict=Verdict.UNCHANGED, **fields):
+    case = CaseComparison(f"case{number}", verdict)
+    if verdict is not Verdict.NEW:
+        case = replace(case, interval=Interval(1, 0.99, 1.01), evidence=Evidence.PAIRED)
+    selection = Selection(shard=(number, 2), shard_plan="plan")
+    comparison = Comparison(Outcome.PASS, "", (case,), notes=("Said twice.",), selection=selection)
+    Path(f"{number}.json").write_text(comparison_to_json(replace(comparison, **fields)))
+    return f"{number}.json"
+
+
+def test_results_and_comparisons_are_joined_in_one_call():
+    files = [results(2), report(2, Verdict.REGRESSED), results(1), report(1)]
+
+    assert main(["merge", *files, "-o", "all.pb", "--json=all.json", "--record=nights"]) == 1
+    run, document = read_run(Path("all.pb")), json.loads(Path("all.json").read_text())
+    assert list(run.cases) == ["case1", "case2"]
+    assert (run.selection, run.start_time) == (Selection(), 1e9 - 2)
+    assert run.controls == {"spin": (1.0, 2.0)}
+    assert [read_run(path) for path in Path("nights").iterdir()] == [run]
+    assert [case["name"] for case in document["cases"]] == ["case2", "case1"]
+    assert document["notes"] == ["Said twice."]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "fields", "status"),
+    [
+        (Verdict.UNCHANGED, Verdict.NEW, {}, 0),
+        (Verdict.NEW, Verdict.NEW, {}, 2),
+        (Verdict.REGRESSED, Verdict.FAILED, {}, 2),
+        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"errors": ("It broke.",)}, 2),
+        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"incomparable": ("Another CPU.",)}, 3),
+    ],
+)
+def test_the_status_is_that_of_the_whole(first, second, fields, status):
+    assert main(["merge", report(1, first), report(2, second, **fields)]) == status
+
+
+def test_shards_of_unlike_machines_do_not_pass_for_either():
+    main(["merge", results(1, machine=Machine("Xeon")), results(2, machine=Machine("EPYC"))])
+
+    assert read_run(Path(".kernelgate/results.pb")).machine.cpu == "Xeon + EPYC"
+
+
+@pytest.mark.parametrize(
+    "fields", [{"complete": False}, {"cases": {"x": CaseResult("x", Status.ERROR, "raised")}}]
+)
+def test_a_shard_that_went_wrong_is_kept_and_fails_the_merge(fields):
+    assert main(["merge", results(1), results(2, **fields), "-o", "all.pb"]) == 2
+    assert read_run(Path("all.pb")).complete == fields.get("complete", True)
+
+
+@pytest.mark.parametrize(
+    ("shard", "fields", "complaint"),
+    [
+        (results, {"selection": Selection()}, "not a shard"),
+        (results, {"selection": Selection(shard=(1, 2), shard_plan="plan")}, "1/2 is repeated"),
+        (results, {"selection": Selection(shard=(2, 3), shard_plan="plan")}, "number of shards"),
+        (results, {"selection": Selection(shard=(2, 2), shard_plan="other")}, "shard plan"),
+        (results, {"selection": Selection("x", shard=(2, 2), shard_plan="plan")}, "selection"),
+        (results, {"source": SourceIdentity({"src": "b" * 40})}, "source"),
+        (results, {"paired_with": "other"}, "baseline"),
+        (results, {"cases": {"case1": CaseResult("case1", wall_seconds=1)}}, "case1 is in both"),
+        (report, {"baseline": "other.pb"}, "baseline"),
+        (report, {"strict": True}, "--strict"),
+        (report, {"selection": Selection(shard=(3, 2), shard_plan="plan")}, "3/2"),
+        (report, {"selection": None, "cases": (), "errors": ("x",), "reason": "Died."}, "Died."),
+    ],
+)
+def test_mismatched_shards_are_refused(shard, fields, complaint, capsys):
+    assert main(["merge", shard(1), shard(2, **fields)]) == 2
+    assert complaint in capsys.readouterr().err
+    assert not Path(".kernelgate").exists()
+
+
+def test_a_missing_shard_is_named_before_anything_is_written(capsys):
+    assert main(["merge", results(1), results(2), report(1), "-o", "all.pb"]) == 2
+    assert "comparisons are missing shard 2/2" in capsys.readouterr().err
+    assert not Path("all.pb").exists()
+
+
+def test_a_truncated_comparison_is_named(capsys):
+    path = Path(report(2))
+    path.write_text(path.read_text()[:-20])
+
+    assert main(["merge", report(1), str(path)]) == 2
+    assert "comparison in 2.json" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("shard", "flag", "complaint"),
+    [
+        (results, "--html=r.html", "JSON reports too"),
+        (report, "--record=nights", "result files too"),
+        (results, "--output=1.pb", "would be lost"),
+        (report, "--json=1.json", "would be lost"),
+    ],
+)
+def test_an_output_that_cannot_be_made_is_refused(shard, flag, complaint, capsys):
+    assert main(["merge", shard(1), shard(2), flag]) == 2
+    assert complaint in capsys.readouterr().err

@@ -1,0 +1,160 @@
+"""`show` and `history`, and the report flags of `compare`."""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from kernelgate.cli.main import main
+from kernelgate.cli.reporting import record_in_history
+from kernelgate.results.model import CaseResult, Run, SourceIdentity, Status
+from kernelgate.results.store import read_run, write_run
+
+COMPARE = ["compare", "old.pb", "new.pb"]
+
+
+def run_of(seconds, **fields):
+    return Run({"BM_Sort": CaseResult("BM_Sort", wall_seconds=seconds)}, **fields)
+
+
+def read_json(name):
+    return json.loads(Path(name).read_text())
+
+
+@pytest.fixture(autouse=True)
+def two_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_run(run_of(1.0), Path("old.pb"))
+    write_run(run_of(2.0), Path("new.pb"))
+
+
+@pytest.fixture
+def nights():
+    """Twelve runs that slow at the seventh. Their names sort against their times."""
+    for night in range(12):
+        source = SourceIdentity(commit=f"{night:x}" * 40)
+        run = run_of(1.0 if night < 7 else 1.5, start_time=1e9 + night * 86400, source=source)
+        write_run(run, Path("nights", f"{99 - night}.{'json' if night % 2 else 'pb'}"))
+
+
+def test_show_exits_0_on_failed_cases_and_gives_them_no_time():
+    cases = {"a": CaseResult("a", wall_seconds=0.5), "b": CaseResult("b", Status.ERROR, "raised")}
+    write_run(Run(cases), Path("run.pb"))
+
+    assert main(["show", "run.pb", "--json", "shown.json"]) == 0
+    assert [
+        (case["name"], case["status"], case["median_seconds"])
+        for case in read_json("shown.json")["cases"]
+    ] == [("a", "timed", 0.5), ("b", "error", None)]
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["show", "absent.pb"], "absent.pb"),
+        (["show", "old.pb", "--benchmarks", "BM_Srot"], "BM_Sort"),
+        (["show", "old.pb", "--json", "old.pb"], "would be lost"),
+        (["history", "old.pb", "absent.pb"], "absent.pb"),
+        (["history", "old.pb", "--json", "old.pb"], "would be lost"),
+        (["history", "empty"], "no measurement"),
+        ([*COMPARE, "--json", "./old.pb"], "would be lost"),
+        ([*COMPARE, "--json", "x", "--junit", "x"], "both name"),
+        ([*COMPARE, "--html", "empty"], "folder"),
+        ([*COMPARE, "--history", "empty"], "--html"),
+    ],
+)
+def test_bad_input_is_named_and_costs_no_file(words, complaint, capsys):
+    Path("empty").mkdir()
+
+    assert main(words) == 2
+    assert complaint in capsys.readouterr().err
+    assert read_run(Path("old.pb")).cases["BM_Sort"].wall_seconds == 1
+
+
+def test_one_comparison_gives_every_report(nights):
+    flags = ["--json=r.json", "--markdown=r.md", "--junit=r.xml", "--html=new/r.html"]
+
+    assert main([*COMPARE, *flags, "--history=nights"]) == 1
+    assert read_json("r.json") == read_json(".kernelgate/compare.json")
+    assert "BM_Sort" in Path("r.md").read_text()
+    assert "<failure" in Path("r.xml").read_text()
+    assert "2001-09-16 01:46 UTC 777777777777" in Path("new/r.html").read_text()
+
+
+def test_the_first_night_needs_no_history(capsys):
+    assert main([*COMPARE, "--html=r.html", "--history=nights"]) == 1
+    assert "no history" in capsys.readouterr().err
+    assert Path("r.html").exists()
+
+
+def test_two_files_compare_where_no_state_can_be_kept(capsys):
+    Path(".kernelgate").touch()
+
+    assert main(COMPARE) == 1
+    assert "warning" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_no_color_turns_off_every_escape(no_color, monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("NO_COLOR", no_color)
+    main(COMPARE)
+
+    assert ("\x1b" in capsys.readouterr().out) == (not no_color)
+
+
+def test_show_imports_no_heavy_library():
+    program = (
+        "import sys; from kernelgate.cli.main import main; main(['show', 'old.pb']);"
+        "assert not {'jinja2', 'numpy', 'plotly', 'scipy'} & set(sys.modules)"
+    )
+
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_history_orders_runs_by_time_and_names_the_commits(nights, capsys):
+    assert main(["history", "nights", "nights/99.pb", "--json", "steps.json"]) == 0
+
+    [change] = read_json("steps.json")["changes"]
+    assert (change["name"], change["index"]) == ("BM_Sort", 7)
+    assert change["ratio"] == pytest.approx(1.5)
+    assert "666666666666..777777777777" in capsys.readouterr().out
+
+
+def test_history_keeps_an_unconfirmed_jump_apart(nights, capsys):
+    record_in_history(run_of(9.0, start_time=2e9), Path("nights"))
+    main(["history", "nights", "--json", "steps.json"])
+
+    document = read_json("steps.json")
+    assert [change["index"] for change in document["changes"]] == [7]
+    assert [change["index"] for change in document["unconfirmed"]] == [12]
+    assert "unconfirmed" in capsys.readouterr().out
+
+
+def test_history_says_which_files_of_a_folder_it_left_out(nights, capsys):
+    Path("nights/README.md").write_text("Nightly results.")
+
+    assert main(["history", "nights"]) == 0
+    assert "README.md" in capsys.readouterr().out
+
+
+def test_undated_files_of_another_tool_are_taken_in_natural_order():
+    Path("go").mkdir()
+    for night in range(12):
+        Path(f"go/run{night}.txt").write_text(f"BenchmarkA-2 9 {100 if night < 7 else 150} ns/op\n")
+    main(["history", "go", "--json", "steps.json"])
+
+    assert [change["index"] for change in read_json("steps.json")["changes"]] == [7]
+
+
+def test_concurrent_writers_of_one_run_each_get_a_file():
+    run = run_of(1.0, start_time=1e9, source=SourceIdentity(commit="../../x"))
+    with ThreadPoolExecutor(8) as pool:
+        paths = list(pool.map(record_in_history, [run] * 16, [Path("nights")] * 16))
+
+    assert sorted(Path("nights").iterdir()) == sorted(paths)
+    assert [read_run(path).cases for path in paths] == [run.cases] * 16

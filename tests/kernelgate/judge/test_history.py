@@ -1,0 +1,120 @@
+import random
+
+import pytest
+
+from kernelgate.judge.history import Entry, assemble, find_changes, points_of
+from kernelgate.judge.policy import Policy
+from kernelgate.results.model import CaseResult, Interval, Machine, Run, Status
+
+
+def runs(count, seconds, ratio=None, baseline="", cpu="", name="a", **fields):
+    noise = random.Random(f"{count} {seconds} {ratio} {baseline} {cpu}")
+    made = []
+    for _ in range(count):
+        measured = ratio and ratio * noise.gauss(1, 0.004)
+        paired = measured and Interval(measured, measured * 0.98, measured * 1.02)
+        time = seconds * noise.gauss(1, 0.004)
+        case = CaseResult(name, wall_seconds=time, paired=paired, **fields)
+        made.append(Run({name: case}, machine=Machine(cpu), paired_with=baseline))
+    return made
+
+
+def changes(sequence, policy=None):
+    policy = policy or Policy()
+    entries = [(Entry("", run.start_time, ""), points_of(run)) for run in sequence]
+    series = assemble(entries, policy).series
+    return [change for name in series for change in find_changes(name, series[name], policy)]
+
+
+def steps(sequence, policy=None):
+    return [(c.index, round(c.ratio, 1), c.confirmed) for c in changes(sequence, policy)]
+
+
+def test_a_new_machine_is_no_step():
+    assert steps(runs(10, 1, cpu="old") + runs(10, 2, cpu="new")) == []
+
+
+def test_a_new_machine_is_no_step_in_paired_ratios():
+    assert steps(runs(10, 1, 1.1, cpu="old") + runs(10, 2, 1.3, cpu="new")) == []
+
+
+def test_a_step_on_machines_that_take_turns_is_reported_once():
+    fast = runs(10, 1, cpu="fast") + runs(10, 1.5, cpu="fast")
+    slow = runs(10, 2, cpu="slow") + runs(10, 3, cpu="slow")
+
+    assert steps([run for pair in zip(fast, slow, strict=True) for run in pair]) == [
+        (20, 1.5, True)
+    ]
+
+
+def test_a_raised_version_is_no_step():
+    assert steps(runs(10, 1, version="1") + runs(10, 2, version="2")) == []
+
+
+def test_a_declared_rename_keeps_its_history():
+    sequence = runs(10, 1, name="old/8") + runs(10, 2, name="new/8")
+
+    [change] = changes(sequence, Policy(renames={"old": "new"}))
+    assert (change.name, change.index) == ("new/8", 10)
+
+
+def test_failed_runs_widen_the_range_and_keep_their_index():
+    [change] = changes(runs(10, 1) + runs(2, 1, status=Status.ERROR) + runs(10, 2))
+
+    assert (change.previous_index, change.index) == (9, 12)
+
+
+def test_paired_ratios_overrule_a_machine_that_slowed():
+    assert steps(runs(10, 1, 1) + runs(10, 2, 1)) == []
+
+
+def test_a_refreshed_baseline_is_no_step_and_hides_none():
+    first = runs(10, 1, 1, "first") + runs(10, 1.3, 1.3, "first")
+    second = runs(10, 1.3, 1, "second") + runs(10, 1.56, 1.2, "second")
+
+    assert steps(first + second) == [(10, 1.3, True), (30, 1.2, True)]
+
+
+def test_a_baseline_of_other_code_is_no_step():
+    assert steps(runs(10, 1, 1, "first") + runs(10, 1, 1.4, "older")) == []
+
+
+@pytest.mark.parametrize("seconds_after", [1, 1.3])
+def test_a_jump_just_before_a_refresh_is_a_step_only_if_it_lasts(seconds_after):
+    sequence = runs(10, 1, 1, "first") + runs(1, 1.3, 1.3, "first")
+    sequence += runs(10, seconds_after, 1, "second")
+
+    assert steps(sequence) == [(10, 1.3, True)] * (seconds_after > 1)
+
+
+@pytest.mark.parametrize("delay", [0, 1, 2])
+def test_a_step_just_after_a_refresh_is_found(delay):
+    sequence = runs(10, 1, 1, "first") + runs(delay, 1, 1, "second") + runs(9, 1.3, 1.3, "second")
+
+    assert steps(sequence) == [(10 + delay, 1.3, True)]
+
+
+def test_runs_that_each_have_their_own_baseline_show_a_step():
+    sequence = [
+        run
+        for night in range(20)
+        for run in runs(1, 1.3 if night >= 10 else 1, 1.3 if night == 10 else 1, str(night))
+    ]
+
+    assert steps(sequence) == [(10, 1.3, True)]
+
+
+def test_steps_are_found_before_and_after_pairing_began():
+    sequence = runs(8, 1) + runs(8, 2) + runs(8, 2, 1) + runs(8, 3, 1.5)
+
+    assert [(change.index, change.paired) for change in changes(sequence)] == [
+        (8, False),
+        (24, True),
+    ]
+
+
+def test_only_the_newest_run_can_be_an_unconfirmed_jump():
+    jumped = runs(10, 1, cpu="old") + runs(1, 2, cpu="old")
+
+    assert steps(jumped) == [(10, 2, False)]
+    assert steps(jumped + runs(5, 1, cpu="new")) == []

@@ -1,0 +1,65 @@
+"""Comparisons for the reports to show."""
+
+import shlex
+
+import pytest
+
+from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome, Verdict
+from kernelgate.judge.outcome import conclude
+from kernelgate.results.model import CaseResult, Interval
+
+AWKWARD_NAMES = [
+    "</script><script>window.ran = true</script>",
+    "<img src=x onerror='window.ran = true'>",
+    "<!--<script>",
+    "[bold red]markup[/]",
+    "[/unopened]",
+    "=SUM(A1:A9)",
+    "a|b `c` **d** _e_ [f](g) @h #1 :smile: &amp;",
+    "`edge`",
+    "back\\|slash\\",
+    "{{ 7 * 7 }} %{x} ]]>",
+    "say \"so\" and 'so'",
+    "基准/Größe/🙂/مثال",
+    "__proto__",
+    "long name with spaces " * 6 + "end",
+]
+
+
+@pytest.fixture
+def awkward_names():
+    return AWKWARD_NAMES
+
+
+@pytest.fixture(params=AWKWARD_NAMES, ids=range(len(AWKWARD_NAMES)))
+def awkward_name(request):
+    return request.param
+
+
+@pytest.fixture
+def case():
+    def build(name, ratio=1.0, **fields):
+        def result(seconds):
+            samples = ((seconds, seconds * 1.01), (seconds * 0.99, seconds))
+            return CaseResult(name, wall_seconds=seconds, samples=samples)
+
+        defaults = {
+            "verdict": Verdict.REGRESSED if ratio > 1.1 else Verdict.UNCHANGED,
+            "interval": Interval(ratio, ratio - 0.02, ratio + 0.02),
+            "evidence": Evidence.PAIRED,
+            "pairs": 8,
+            "reproduce": f"kernelgate compare --benchmarks {shlex.quote(name)}",
+            "old": result(2e-6),
+            "new": result(2e-6 * ratio),
+        }
+        return CaseComparison(name, **defaults | fields)
+
+    return build
+
+
+@pytest.fixture
+def comparison():
+    def build(*cases, **fields):
+        return conclude(Comparison(Outcome.PASS, "", cases, **fields))
+
+    return build
