@@ -139,11 +139,8 @@ def assign_frames(
                 names.append(key[1])
                 check_nesting(depths[-1], describe(index))
             frame = frames[key]
-        elif Kind.EXIT <= kind_of[index] <= Kind.NEXT_ITERATION:
-            if frame == 0:
-                raise InvalidArgumentError(f"{describe(index)} is outside any loop")
-            if kind_of[index] == Kind.EXIT:
-                frame = parents[frame]
+        elif kind_of[index] == Kind.EXIT:
+            frame = parents[frame]
         outside[index] = frame
 
     result = Frames(indices(inside), indices(outside[:count]), parents)
@@ -158,4 +155,7 @@ def assign_frames(
             f"{describe(target)} is in {here}, but needs {describe(source)} from {there}; "
             "values cross only through Enter and Exit"
         )
+    in_loops_only = (kinds == Kind.EXIT) | (kinds == Kind.NEXT_ITERATION)
+    for index in np.flatnonzero(in_loops_only & (result.of_node == 0))[:1]:
+        raise InvalidArgumentError(f"{describe(int(index))} is outside any loop")
     return result

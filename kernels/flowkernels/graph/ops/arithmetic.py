@@ -175,7 +175,7 @@ _define_elementwise("LessEqual", operator.le)
 
 def _relu(number: type) -> Any:
     item_bytes = np.dtype(number).itemsize
-    zero = number(0)
+    zero, word = number(0), bits(np.dtype(number))
 
     def compute(call: Any) -> int:
         features = call.inputs[0]
@@ -183,8 +183,13 @@ def _relu(number: type) -> Any:
         if not activations:
             return NO_MEMORY
         source, target = at(features.data, number), at(activations.data, number)
-        for i in range(features.size):
-            target[i] = zero if source[i] <= zero else source[i]  # a NaN passes
+        # TensorFlow's AVX loop turns -0.0 into 0.0, but its scalar tail keeps the bits.
+        tail = features.size & -(32 // item_bytes)
+        for i in range(tail):
+            target[i] = zero if source[i] <= zero else source[i]
+        kept, given = at(activations.data, word), at(features.data, word)
+        for i in range(tail, features.size):
+            kept[i] = given[i] * word(not source[i] < zero)
         return OK
 
     return compute

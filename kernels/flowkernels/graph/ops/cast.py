@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from flowkernels import bfloat16
-from flowkernels.graph.dtypes import BFLOAT16, FLOAT32, FLOAT64, DType
+from flowkernels.graph.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, DType
 from flowkernels.graph.ops.definition import (
     Arg,
     Attr,
@@ -19,7 +19,7 @@ from flowkernels.graph.ops.definition import (
 from flowkernels.graph.structs import address, at, invoke, offset, scratch
 from flowkernels.graph.values import NO_MEMORY, OK, VALUES, allocate_like, release, retain
 
-_FLOAT32_DROPPED_BITS, _BFLOAT16_DROPPED_BITS = 29, 45  # of a float64's mantissa
+_FLOAT32_MANTISSA_MASK = -1 << 29  # within a float64
 
 
 def _unchanged() -> Any:
@@ -31,9 +31,9 @@ def _unchanged() -> Any:
 
 
 def _convert(source: type, target: type) -> Any:
-    """Between types that C knows; uint8 stands for bool."""
+    """Between types that C knows; uint8 stands for bool, and uint16 for bfloat16."""
     item_bytes = np.dtype(target).itemsize
-    to_bool = target is np.uint8
+    from_bfloat16, to_bool = source is np.uint16, target is np.uint8
     float_to_integer = np.dtype(source).kind == "f" and np.dtype(target).kind == "i"
     bound = 2.0 ** (8 * item_bytes - 1)
 
@@ -44,7 +44,9 @@ def _convert(source: type, target: type) -> Any:
             return NO_MEMORY
         xs, ys = at(x.data, source), at(y.data, target)
         for i in range(x.size):
-            if to_bool:
+            if from_bfloat16:  # only ever to bool, where a denormal counts as true
+                ys[i] = np.int64(xs[i]) & 0x7FFF != 0
+            elif to_bool:
                 ys[i] = xs[i] != 0
             elif float_to_integer:  # what does not fit becomes the least integer, as on x86
                 ys[i] = xs[i] if abs(xs[i]) < bound else -bound
@@ -69,13 +71,13 @@ def _convert_bfloat16() -> Any:
 
 def _drop_low_bits() -> Any:
     def compute(call: Any) -> int:
-        x, mask = call.inputs[0], -1 << call.parameters[0]
+        x = call.inputs[0]
         y = allocate_like(call, x, 8)
         if not y:
             return NO_MEMORY
         numbers, words, kept = at(x.data, np.float64), at(x.data, np.int64), at(y.data, np.int64)
         for i in range(x.size):
-            kept[i] = words[i] if np.isnan(numbers[i]) else words[i] & mask
+            kept[i] = words[i] if np.isnan(numbers[i]) else words[i] & _FLOAT32_MANTISSA_MASK
         return OK
 
     return compute
@@ -100,11 +102,12 @@ def _chain() -> Any:
 
 
 def _stages(source: DType, target: DType, truncate: bool) -> list[tuple[int, int]]:
-    """bfloat16 converts only to and from float32, as in TensorFlow."""
+    """As in TensorFlow, bfloat16 goes through float32, and only a single step truncates."""
+    if (source, target) == (BFLOAT16, BOOL):
+        return [(compiled(_convert, element(BFLOAT16), element(BOOL)), 0)]
     stages = []
-    if truncate and source == FLOAT64 and target in (FLOAT32, BFLOAT16):
-        dropped = _FLOAT32_DROPPED_BITS if target == FLOAT32 else _BFLOAT16_DROPPED_BITS
-        stages.append((compiled(_drop_low_bits), dropped))
+    if truncate and (source, target) == (FLOAT64, FLOAT32):
+        stages.append((compiled(_drop_low_bits), 0))
     if source == BFLOAT16:
         stages.append((compiled(_convert_bfloat16), bfloat16.WIDEN))
     plain_source, plain_target = (FLOAT32 if end == BFLOAT16 else end for end in (source, target))
