@@ -9,6 +9,9 @@ from kernelgate.judge.model import CaseComparison, Verdict
 from kernelgate.measure.rounds import Crew, Task
 from kernelgate.results.model import CaseResult, Status
 
+# CPU time may stand in for wall time only within this many standard errors of it.
+_AGREEMENT_ERRORS = 2.5
+
 
 class Referee:
     """`stored` holds the baseline file's results, by the name under which they are listed."""
@@ -57,10 +60,10 @@ class Referee:
         self.judged_by_cpu.discard(name)
         # On crowded cores the wall time of threads spreads by 25% from pair to pair, and their CPU
         # time by 3%. That settles a case which the wall time leaves open and does not contradict.
-        if by_cpu != by_wall and case.verdict is Verdict.INCONCLUSIVE and case.interval:
-            stand_in = judge_case(name, old, new, self._rules, by_cpu)
-            assert stand_in.interval is not None
-            if case.interval.low <= stand_in.interval.ratio <= case.interval.high:
+        if by_cpu != by_wall and case.verdict is Verdict.INCONCLUSIVE and case.pairs > 1:
+            wall, cpu = intervals.across_pairs(by_wall), intervals.across_pairs(by_cpu)
+            if abs(wall.center - cpu.center) <= _AGREEMENT_ERRORS * wall.error:
+                stand_in = judge_case(name, old, new, self._rules, by_cpu)
                 self.log_ratios[name] = by_cpu
                 self.judged_by_cpu.add(name)
                 reason = "; ".join(filter(None, [stand_in.reason, "by CPU time"]))

@@ -1,0 +1,204 @@
+"""Error rates of tools that compare stored numbers, on the calibration workloads.
+
+Each tool records several unchanged runs and some with 10% more work, in turn with the others.
+Its own comparison, at a 5% threshold, then judges every ordered pair. The pairs share runs, so
+they are not independent trials. Run it with `nox -s peers`.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from workloads import WORKLOADS
+
+# Every tool times the same callable, which repeats a workload REPEATS times.
+USUAL, SLOWED, DOUBLED = 10, 11, 20
+REPEATED = """
+import os
+from workloads import WORKLOADS
+
+def repeated(name):
+    work, repeats = WORKLOADS[name](), range(int(os.environ["REPEATS"]))
+    def run():
+        for _ in repeats:
+            work()
+    return run
+"""
+
+
+class Tool:
+    name: str
+    files: tuple[tuple[str, str], ...]
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir()
+        shutil.copy(Path(__file__).with_name("workloads.py"), folder)
+        for name, text in (("repeated.py", REPEATED), *self.files):
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text)
+
+    def python(self, *words: str, repeats: int = USUAL, allowed: tuple[int, ...] = (0,)) -> str:
+        environment = {**os.environ, "REPEATS": str(repeats), "HOME": str(self.folder)}
+        environment |= dict.fromkeys(("PYTHONPATH", "ASV_PYTHONPATH"), str(self.folder))
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        done = subprocess.run(
+            [sys.executable, *words],
+            cwd=self.folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode not in allowed:
+            sys.exit(f"{self.name} failed:\n{done.stdout}{done.stderr}")
+        return done.stdout
+
+    def record(self, run: str, repeats: int) -> None:
+        raise NotImplementedError
+
+    def slower(self, old: str, new: str) -> int:
+        """How many cases the tool calls more than 5% slower."""
+        raise NotImplementedError
+
+
+class Pyperf(Tool):
+    name = "pyperf"
+    files = (
+        (
+            "bench.py",
+            "import pyperf\nfrom repeated import WORKLOADS, repeated\nrunner = pyperf.Runner()\n"
+            "for name in WORKLOADS:\n    runner.bench_func(name, repeated(name))\n",
+        ),
+    )
+
+    def record(self, run: str, repeats: int) -> None:
+        flags = ("--fast", "--inherit-environ=REPEATS", f"--output={run}.json")
+        self.python("bench.py", *flags, repeats=repeats)
+
+    def slower(self, old: str, new: str) -> int:
+        table = self.python(
+            "-m",
+            "pyperf",
+            "compare_to",
+            "--min-speed=5",
+            "--group-by-speed",
+            f"{old}.json",
+            f"{new}.json",
+        )
+        found = re.search(r"^Slower \((\d+)\)", table, re.MULTILINE)
+        return int(found[1]) if found else 0
+
+
+class PytestBenchmark(Tool):
+    name = "pytest-benchmark"
+    files = (
+        (
+            "test_it.py",
+            "import pytest\nfrom repeated import WORKLOADS, repeated\n"
+            "@pytest.mark.parametrize('name', WORKLOADS)\n"
+            "def test_it(benchmark, name):\n    benchmark(repeated(name))\n",
+        ),
+    )
+
+    def record(self, run: str, repeats: int) -> None:
+        self.python("-m", "pytest", "test_it.py", f"--benchmark-json={run}.json", repeats=repeats)
+
+    def slower(self, old: str, new: str) -> int:
+        # It gates only while it measures, so this applies its own check for `median:5%`.
+        from pytest_benchmark.utils import parse_compare_fail
+
+        check = parse_compare_fail("median:5%")
+        before, after = (
+            json.loads((self.folder / f"{run}.json").read_text())["benchmarks"]
+            for run in (old, new)
+        )
+        pairs = zip(after, before, strict=True)
+        return sum(bool(check.fails(now["stats"], then["stats"])) for now, then in pairs)
+
+
+class Asv(Tool):
+    name = "asv"
+    files = (
+        (
+            "asv.conf.json",
+            json.dumps({"version": 1, "project": "p", "repo": ".", "branches": ["HEAD"]}),
+        ),
+        ("benchmarks/__init__.py", ""),
+        (
+            "benchmarks/bench.py",
+            "from repeated import WORKLOADS, repeated\nclass Suite:\n    params = list(WORKLOADS)\n"
+            "    def setup(self, name):\n        self.run = repeated(name)\n"
+            "    def time_it(self, name):\n        self.run()\n",
+        ),
+    )
+
+    def record(self, run: str, repeats: int) -> None:
+        git = ["git", "-C", str(self.folder), "-c", "user.name=asv", "-c", "user.email=asv@invalid"]
+        for words in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", run], ["tag", run]):
+            subprocess.run([*git, *words], check=True)
+        self.python("-m", "asv", "machine", "--yes")
+        flags = ("--python=same", "--record-samples", f"--set-commit-hash={run}")
+        self.python("-m", "asv", "run", *flags, repeats=repeats)
+
+    def slower(self, old: str, new: str) -> int:
+        table = self.python("-m", "asv", "compare", "--factor=1.05", old, new)
+        return len(re.findall(r"^\| \+ ", table, re.MULTILINE))
+
+
+class StoredKernelgate(Tool):
+    name = "kernelgate, two files"
+    files = (
+        (
+            "cases.py",
+            "from kernelgate import benchmark\nfrom repeated import WORKLOADS, repeated\n"
+            "def body(state, name):\n    run = repeated(name)\n    for _ in state:\n        run()\n"
+            "for name in WORKLOADS:\n"
+            "    benchmark(name=name, threads=2 if 'threaded' in name else 1)(\n"
+            "        lambda state, name=name: body(state, name))\n",
+        ),
+    )
+
+    def record(self, run: str, repeats: int) -> None:
+        self.python("-m", "kernelgate", "run", "--suite=cases.py", f"-o{run}.pb", repeats=repeats)
+
+    def slower(self, old: str, new: str) -> int:
+        files = (f"{old}.pb", f"{new}.pb", "--json=verdicts.json")
+        self.python("-m", "kernelgate", "compare", *files, allowed=(0, 1, 3))
+        cases = json.loads((self.folder / "verdicts.json").read_text())["cases"]
+        return sum(case["verdict"] == "regressed" for case in cases)
+
+
+def main() -> None:
+    kinds = {kind.name: kind for kind in (Pyperf, PytestBenchmark, Asv, StoredKernelgate)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=4, help="unchanged runs of each tool")
+    parser.add_argument("--tools", default="", metavar="REGEX", help=", ".join(kinds))
+    parser.add_argument("--doubled", action="store_true", help="slow by 100%%, not by 10%%")
+    arguments = parser.parse_args()
+    unchanged = [f"usual{index}" for index in range(arguments.runs)]
+    plan = [(run, USUAL) for run in unchanged]
+    plan.insert(len(plan) // 2, ("slowed", DOUBLED if arguments.doubled else SLOWED))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        chosen = [kind for name, kind in kinds.items() if re.search(arguments.tools, name)]
+        tools = [kind(Path(scratch, kind.__name__)) for kind in chosen]
+        for (run, repeats), tool in itertools.product(plan, tools):
+            print(f"{tool.name}: {run}", file=sys.stderr)
+            tool.record(run, repeats)
+        print("| Tool | Unchanged comparisons that go red | Slowed cases named |\n|---|---|---|")
+        for tool in tools:
+            red = [tool.slower(*pair) > 0 for pair in itertools.permutations(unchanged, 2)]
+            named = sum(tool.slower(run, "slowed") for run in unchanged)
+            slowed = len(unchanged) * len(WORKLOADS)
+            print(f"| {tool.name} | {sum(red)}/{len(red)} | {named}/{slowed} |")
+
+
+if __name__ == "__main__":
+    main()

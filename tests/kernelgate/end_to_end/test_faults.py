@@ -1,0 +1,175 @@
+"""Whatever goes wrong is an error that names its cause, and loses nothing."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from kernelgate.results.model import Status
+from kernelgate.results.store import read_run
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
+
+
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    except OSError:
+        return True
+
+
+def test_cases_that_raise_or_die_are_recorded_and_the_rest_run(project):
+    project.suite("""
+        benchmark(name="Raises")(lambda state: 1 / 0)
+        benchmark(name="Quits")(lambda state: sys.exit(0))
+        benchmark(name="Vanishes")(lambda state: os._exit(0))
+        benchmark(name="Killed")(lambda state: os.kill(os.getpid(), signal.SIGKILL))
+        @benchmark(manual_time=True)
+        def Chatters(state):
+            print("{not json", sys.stdin.read(), os.write(1, b"\\xff\\n"))
+            loop(state)
+    """)
+
+    project.gate("run", "-o", "run.pb", status=2)
+
+    cases = read_run(project.root / "run.pb").cases
+    assert cases["BM_Library"].status is cases["Chatters"].status is Status.TIMED
+    assert "division by zero (benches/bench_it.py:" in cases["Raises"].message
+    assert "SystemExit" in cases["Quits"].message
+    assert "exited with status 0" in cases["Vanishes"].message
+    assert "killed by SIGKILL" in cases["Killed"].message
+    project.gate("compare", "run.pb", "run.pb", status=2)
+
+
+HANG = """
+    def hang():
+        child = subprocess.Popen(["sleep", "600"])
+        with open("pids.tmp", "w") as pids:
+            print(os.getpid(), child.pid, file=pids)
+        os.rename("pids.tmp", "pids")
+        time.sleep(600)
+"""
+
+
+@linux_only
+def test_a_hanging_case_is_ended_with_its_children(project):
+    project.suite(HANG + "    benchmark(name='Hangs')(lambda state: hang())")
+
+    assert "timed out after 3 s" in project.gate("run", "--timeout=3", status=2)
+
+    assert read_run(project.root / ".kernelgate/results.pb").cases["BM_Library"].samples
+    assert eventually(lambda: all(map(has_ended, (project.root / "pids").read_text().split())))
+
+
+@linux_only
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_driver_leaves_finished_cases_the_old_file_and_no_worker(project, number):
+    project.suite(
+        HANG
+        + """
+    @benchmark(manual_time=True)
+    def Later(state):
+        loop(state) if state.verifying else hang()
+    """
+    )
+    project.write("out.pb", "the old file")
+
+    with project.start("run", "-o", "out.pb") as driver:
+        assert eventually((project.root / "pids").exists)
+        os.kill(driver.pid, number)
+        output = driver.communicate()[0]
+
+    assert driver.returncode == (-number if number == signal.SIGKILL else 2)
+    assert "Traceback" not in output
+    assert (project.root / "out.pb").read_text() == "the old file"
+    partial = read_run(project.root / "out.incomplete.pb")
+    assert not partial.complete
+    assert any(case.status is Status.TIMED for case in partial.cases.values())
+    assert eventually(lambda: all(map(has_ended, (project.root / "pids").read_text().split())))
+    assert "incomplete" in project.gate("compare", "out.incomplete.pb", status=2)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["run", "-o", "pyproject.toml/out.pb"], "cannot write pyproject.toml/out.pb"),
+        (["run", "-o", "benches"], "it is a folder"),
+        (["run", "--benchmarks", "("], "not a regular expression"),
+        (["run", "--benchmarks", "BM_Libary", "-o", "out.pb"], "near names: BM_Library"),
+        (["run", "--timeout", "nan"], "not a number of seconds"),
+        (["run", "--shard", "3/2"], "not I/N"),
+        (["run", "--frobnicate"], "unrecognized arguments"),
+        (["compare", ""], "file name is empty"),
+        (["compare"], "no baseline at baseline.pb or baselines/baseline.pb"),
+        (["compare", "empty.pb"], "empty.pb"),
+        (["compare", "--last"], "needs an earlier"),
+        (["compare", "empty.pb", "--against=HEAD"], "give one of them"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_measured(project, words, cause):
+    project.suite("benchmark(name='Trap')(lambda state: open('measured', 'w'))")
+    project.write("empty.pb", "")
+    before = project.git("status", "--porcelain")
+
+    assert cause in project.gate(*words, status=2)
+    assert project.git("status", "--porcelain") == before
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("import nowhere", "No module named 'nowhere' (benches/bench_it.py:"),
+        ("def (", "SyntaxError"),
+        ("os._exit(7)", "exited with status 7"),
+        ("benchmark(BM_Library)", "benches/bench_it.py:11 and benches/bench_it.py:15"),
+    ],
+)
+def test_a_suite_that_fails_to_import_says_why(project, code, cause):
+    project.suite(code)
+
+    assert cause in project.gate("list", status=2)
+
+
+def test_a_damaged_baseline_is_never_replaced_by_another(project):
+    project.gate("baseline")
+    project.gate("compare")
+    good = (project.root / "baselines/baseline.pb").read_bytes()
+    (project.root / "baseline.pb").write_bytes(good[:-20])
+
+    assert "cannot read baseline.pb" in project.gate("compare", "baseline.pb", status=2)
+    assert project.comparison()["outcome"] == "error"
+
+
+def test_a_failed_run_does_not_become_the_baseline(project):
+    project.write("baselines/baseline.pb", "the old file")
+    project.suite("benchmark(name='Raises')(lambda state: 1 / 0)")
+
+    assert "baseline was not written" in project.gate("baseline", status=2)
+    assert (project.root / "baselines/baseline.pb").read_text() == "the old file"
+
+
+def test_an_edit_during_a_run_is_noticed(project):
+    project.suite("""
+        @benchmark(manual_time=True)
+        def Edits(state):
+            os.utime(mylib.inner.__file__, (1, 1))
+            loop(state)
+    """)
+
+    assert "inner.py changed while it was being measured" in project.gate("run", status=2)
+
+
+def test_a_suite_file_that_a_sibling_imports_registers_once(project):
+    project.write("benches/more.py", "import bench_it")
+
+    assert project.gate("list") == "BM_Library\n"

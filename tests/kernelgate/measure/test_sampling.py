@@ -1,0 +1,289 @@
+"""The driver's sampling against the real worker loop, on a clock that only the cases advance."""
+
+import queue
+import threading
+
+import numpy as np
+import pytest
+
+from kernelgate import Counter
+from kernelgate.cases.meters import Stopwatch
+from kernelgate.cases.registry import LoopCase
+from kernelgate.cases.state import Skipped
+from kernelgate.measure import observations, sampling, scheduling, worker
+from kernelgate.results.model import Status
+
+MILLISECOND = 1_000_000
+
+
+class Machine:
+    def __init__(self):
+        self.wall_ns = self.cpu_ns = self.queued_ns = 0
+
+    def work(self, ns):
+        self.wall_ns += ns
+        self.cpu_ns += ns
+
+    def sleep(self, ns):
+        self.wall_ns += ns
+
+    def preempt(self, ns):
+        self.wall_ns += ns
+        self.queued_ns += ns
+
+    def stopwatch(self):
+        return Stopwatch(lambda: self.wall_ns, lambda: self.cpu_ns)
+
+
+class End:
+    """One end of a channel. The sides take turns, as on one core, so they can share a clock."""
+
+    def __init__(self, incoming, outgoing):
+        self.incoming, self.outgoing = incoming, outgoing
+
+    def send(self, kind, **fields):
+        self.outgoing.put({"kind": kind, **fields})
+
+    def receive(self):
+        return self.incoming.get(timeout=60)
+
+
+class ThreadWorker:
+    def __init__(self, case, machine):
+        requests, replies = queue.Queue(), queue.Queue()
+        self.driver, self.own = End(replies, requests), End(requests, replies)
+        threading.Thread(target=self.serve, args=(case, machine), daemon=True).start()
+
+    def serve(self, case, machine):
+        verifying = self.own.receive()["verifying"]
+        try:
+            reply = worker.run_case(
+                case, self.own, verifying=verifying, stopwatch=machine.stopwatch
+            )
+        except Skipped as skip:
+            reply = {"kind": "skipped", "message": str(skip)}
+        except BaseException as error:
+            reply = {"kind": "failed", "message": worker.describe_error(error)}
+        self.own.send(**reply)
+
+    def pin(self, cores):
+        self.cores = cores
+
+    def send(self, kind, **fields):
+        self.driver.send(kind, **fields)
+        self.reply = self.driver.receive()
+
+    def receive(self):
+        return self.reply
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    machine = Machine()
+    monkeypatch.setattr(scheduling, "queued_ns", lambda: machine.queued_ns)
+    monkeypatch.setattr(worker, "_keep_busy", machine.work)
+    return machine
+
+
+@pytest.fixture
+def measure(machine):
+    def measure(*bodies, slowdown=0.0, manual_time=False, **conditions):
+        cases = [LoopCase(name="c", place="", body=b, manual_time=manual_time) for b in bodies]
+        samplers = [sampling.Sampler(ThreadWorker(case, machine), "c") for case in cases]
+        samplers[-1].slowdown = slowdown
+        sampling.sample(samplers, sampling.Conditions([0, 1], 1, **conditions))
+        results = [observations.results_of(sampler)[0] for sampler in samplers]
+        return results if len(results) > 1 else results[0]
+
+    return measure
+
+
+def costing(machine, ns):
+    def body(state):
+        for count in state.batches():
+            machine.work(count * ns)
+
+    return body
+
+
+@pytest.mark.parametrize("ns", [1, 130, 40_000, 3 * MILLISECOND, 2000 * MILLISECOND])
+def test_the_time_of_one_iteration_is_reported(measure, machine, ns):
+    result = measure(costing(machine, ns))
+
+    assert result.wall_seconds == result.cpu_seconds == pytest.approx(ns / 1e9)
+    assert len(result.samples[0]) >= 2
+
+
+def test_set_up_compilation_and_checking_never_enter_a_sample(measure, machine):
+    def body(state):
+        machine.work(900 * MILLISECOND)
+        for index, _ in enumerate(state):
+            # The second iteration takes a new code path, which is compiled too.
+            machine.work({0: 5000 * MILLISECOND, 1: 20 * MILLISECOND}.get(index, 10_000))
+        machine.work(900 * MILLISECOND)
+
+    result = measure(body)
+
+    assert set(result.samples[0]) == {1e-5}
+    assert result.first_call_seconds == 5
+    assert result.iterations == sampling.SLICES * 100
+
+
+def test_paused_time_is_left_out(measure, machine):
+    def body(state):
+        for _ in state:
+            state.pause_timing()
+            machine.work(MILLISECOND)
+            state.resume_timing()
+            machine.work(1000)
+
+    assert measure(body).wall_seconds == pytest.approx(1e-6)
+    assert machine.wall_ns < 200 * MILLISECOND
+
+
+def test_sleeping_counts_and_other_programs_do_not(measure, machine):
+    def body(state):
+        for count in state.batches():
+            machine.work(count * 1000)
+            machine.sleep(count * 2000)
+            machine.preempt(4 * MILLISECOND)
+
+    result = measure(body)
+
+    assert (result.wall_seconds, result.cpu_seconds) == pytest.approx((3e-6, 1e-6))
+
+
+def test_waiting_behind_its_own_threads_counts(measure, machine):
+    def body(state):
+        for count in state.batches():
+            machine.work(count * 5000)
+            machine.queued_ns += count * 4000
+
+    assert measure(body).wall_seconds == pytest.approx(5e-6)
+
+
+def test_the_sides_alternate_in_equal_slices(measure, machine):
+    turns = []
+
+    def side(name, ns):
+        def body(state):
+            for count in state.batches():
+                turns.append((name, count))
+                machine.work(count * ns)
+
+        return body
+
+    measure(side("old", 1000), side("new", 1100))
+
+    assert turns[-2 * sampling.SLICES :] == [("old", 1000), ("new", 1000)] * sampling.SLICES
+
+
+@pytest.mark.parametrize("ns", [7, 300_000, 5 * MILLISECOND])
+def test_an_injected_slowdown_is_real_work_of_the_right_size(measure, machine, ns):
+    old, new = measure(costing(machine, ns), costing(machine, ns), slowdown=0.1)
+
+    assert new.cpu_seconds / old.cpu_seconds == pytest.approx(1.1)
+    assert new.wall_seconds / old.wall_seconds == pytest.approx(1.1)
+
+
+def test_what_a_case_says_of_itself_is_kept(measure, machine):
+    def body(state):
+        costing(machine, 1000)(state)
+        state.set_label("label")
+        state.set_items_processed(5 * state.iterations)
+        state.set_bytes_processed(20 * state.iterations)
+        state.counters.update(plain=3, gated=Counter(4, better="lower"))
+        state.output([1, 2])
+
+    result = measure(body, verifying=True)
+
+    assert result.label == "label"
+    assert result.output_digest
+    assert not measure(body).output_digest
+    assert {name: (m.value, m.better) for name, m in result.metrics.items()} == {
+        "plain": (3, None),
+        "gated": (4, "lower"),
+        "items_per_second": (pytest.approx(5e6), None),
+        "bytes_per_second": (pytest.approx(2e7), None),
+    }
+
+
+@pytest.mark.parametrize("megabytes", [24, 8])
+def test_peak_memory_is_the_bodys_own(measure, machine, megabytes):
+    def body(state):
+        np.empty(200_000_000, np.uint8)
+        held = np.empty(50_000_000, np.uint8)
+        for _ in state:
+            state.pause_timing()
+            per_iteration = np.empty(30_000_000, np.uint8)
+            state.resume_timing()
+            np.empty(megabytes * 1_000_000, np.uint8)
+            machine.work(MILLISECOND)
+        del held, per_iteration
+
+    peak = measure(body, weighing=True).metrics["peak_memory_bytes"]
+
+    assert peak.value == pytest.approx(megabytes * 1e6, rel=0.01)
+
+
+def test_peak_memory_includes_what_numba_allocates(measure, machine):
+    import numba
+
+    allocate = numba.njit(lambda: np.ones(1_000_000)[::2])
+
+    def body(state):
+        for _ in state:
+            allocate()
+            machine.work(MILLISECOND)
+
+    peak = measure(body, weighing=True).metrics["peak_memory_bytes"]
+
+    assert peak.value == pytest.approx(8e6, rel=0.01)
+
+
+@pytest.mark.parametrize("seconds", [0, -1, float("nan"), float("inf")])
+def test_an_impossible_time_is_an_error_and_never_a_measurement(measure, machine, seconds):
+    def body(state):
+        for _ in state:
+            machine.work(MILLISECOND)
+            state.set_iteration_time(seconds)
+
+    result = measure(body, manual_time=True)
+
+    assert (result.status, result.wall_seconds) == (Status.ERROR, None)
+    assert "positive and finite" in result.message
+
+
+def loops_twice(state):
+    list(state.batches())
+    list(state.batches())
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (lambda state: None, "never looped"),
+        (lambda state: next(iter(state)), "left its loop early"),
+        (loops_twice, "only once"),
+        (lambda state: list(state.batches()), "does not grow"),
+        (lambda state: state.range(0), "has 0 argument"),
+        (lambda state: state.pause_timing(), "inside the loop"),
+        (lambda state: [state.resume_timing() for _ in state], "after pause_timing"),
+        (lambda state: [state.set_iteration_time(1) for _ in state], "manual_time=True"),
+        (lambda state: [state.output(1) for _ in state], "after the loop"),
+        (lambda state: state.check(False, "not sorted"), "check failed: not sorted"),
+        (lambda state: 1 / 0, "ZeroDivisionError: division by zero ("),
+    ],
+)
+def test_a_misused_state_fails_the_case_and_says_why(measure, body, message):
+    result = measure(body)
+
+    assert result.status is Status.ERROR
+    assert message in result.message
+
+
+def test_one_side_goes_on_when_the_other_is_skipped(measure, machine):
+    old, new = measure(lambda state: state.skip("no GPU"), costing(machine, 1000))
+
+    assert (old.status, old.message) == (Status.SKIPPED, "no GPU")
+    assert new.wall_seconds == pytest.approx(1e-6)
