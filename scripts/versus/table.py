@@ -19,7 +19,7 @@ def at_least(factor: float) -> Target:
 
 def within(factor: float) -> Target:
     """We take `factor` times as long as the peer, or less."""
-    return Target(f"within {factor:g}×", 1 / factor)
+    return Target(f"at most {factor:g}× its time", 1 / factor)
 
 
 @dataclass(frozen=True)

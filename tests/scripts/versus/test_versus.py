@@ -43,8 +43,8 @@ def test_a_loop_that_takes_no_time_is_refused():
     [
         (1e-3, at_least(3), "| 1 ms | peer | 3.3 ms | 3.30× | at least 3× | yes |"),
         (2e-3, at_least(3), "| 2 ms | peer | 3.3 ms | 1.65× | at least 3× | **no** |"),
-        (4e-3, within(1.5), "| 0.82× | within 1.5× | yes |"),
-        (6e-3, within(1.5), "| 0.55× | within 1.5× | **no** |"),
+        (4e-3, within(1.5), "| 0.82× | at most 1.5× its time | yes |"),
+        (6e-3, within(1.5), "| 0.55× | at most 1.5× its time | **no** |"),
         (999.7e-6, None, "| 1 ms | peer | 3.3 ms | 3.30× |  |  |"),
     ],
 )
