@@ -51,7 +51,7 @@ def _read_varint(wire: Any, position: int) -> tuple[int, int]:
 
 @inlined
 def _find_field(wire: bytes, field_number: int) -> tuple[int, int]:
-    """Where a packed or nested field starts and ends, in a message that protobuf has just serialised.
+    """The span of a packed or nested field, in a message that protobuf has just serialised.
 
     It writes known fields first, each packed in one piece, so no other wire type comes before.
     """

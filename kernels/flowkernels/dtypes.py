@@ -28,7 +28,7 @@ class ElementType:
     is_varint: bool
 
 
-def _element_type(name: str, dtype: DTypeLike, field: str, value: DTypeLike = None) -> ElementType:
+def _element_type(name: str, dtype: DTypeLike, field: str, value: Any = None) -> ElementType:
     dtype = np.dtype(dtype)
     value_dtype = dtype if value is None else np.dtype(value)
     return ElementType(

@@ -5,7 +5,6 @@ its bytes through the buffer protocol).
 """
 
 from itertools import accumulate, pairwise
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -79,9 +78,9 @@ def check_content(content: bytes, element: ElementType, shape: TensorShape) -> N
 
 
 def _checked_limit(max_bytes: Any) -> int:
-    if not (isinstance(max_bytes, Real) and max_bytes >= 0):
+    if not (isinstance(max_bytes, int | float | np.integer) and max_bytes >= 0):
         raise InvalidArgumentError(f"max_bytes must be a number of bytes, not {max_bytes!r}")
-    return int(min(max_bytes, MAX_BLOCK_BYTES))
+    return int(max_bytes) if max_bytes < MAX_BLOCK_BYTES else MAX_BLOCK_BYTES
 
 
 def _too_large(shape: TensorShape, size_bytes: int, max_bytes: int) -> InvalidArgumentError:

@@ -125,13 +125,18 @@ def test_text_of_any_dtype_becomes_utf8(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.int64, np.bool_, np.complex128])
-def test_dlpack_shares_memory_in_both_directions(dtype):
+@pytest.mark.parametrize(
+    "carry",
+    [lambda a: np.from_dlpack(Tensor.from_numpy(a)), lambda a: Tensor.from_dlpack(a).numpy()],
+    ids=["out", "in"],
+)
+def test_dlpack_shares_memory(dtype, carry):
     array = np.ones((2, 3), dtype)
 
-    exported = np.from_dlpack(Tensor.from_dlpack(array))
+    result = carry(array)
 
-    assert np.shares_memory(exported, array)
-    assert_array_equal(exported, array, strict=True)
+    assert np.shares_memory(result, array)
+    assert_array_equal(result, array, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, object, [("qint8", "i1")]])

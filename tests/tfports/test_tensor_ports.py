@@ -1,0 +1,105 @@
+"""The allocator, shape, tensor and proto ports do their work, and notice when it is not done."""
+
+import re
+
+import numba
+import numpy as np
+import pytest
+
+from flowkernels import Tensor, TensorShape
+from flowkernels.tensor import _HOST_POOL
+from kernelgate.cases.meters import Stopwatch
+from kernelgate.cases.registry import REGISTRY
+from kernelgate.cases.state import CheckFailed, Slice, State, Summary
+from tfports import allocation, shapes, tensor_protos, tensors
+
+MODULES = {module.__name__ for module in (allocation, shapes, tensors, tensor_protos)}
+CASES = {name: case for name, case in REGISTRY.cases.items() if case.body.__module__ in MODULES}
+FAMILIES = "BM_(Allocation|TensorShape_|Assign|FromProto|CreateAnd(?!DestroySession))"
+
+
+def run(name, iterations=2):
+    case, summary = CASES[name], Summary()
+    case.body(State([Slice(iterations, Stopwatch())], summary, case.args))
+    return summary
+
+
+def test_every_upstream_case_is_ported(shared):
+    upstream = (shared / "tensorflow" / "cases.txt").read_text().split()
+
+    ported = {name for name in CASES if not name.startswith("BM_ProtoRoundTrip")}
+
+    assert ported == {name for name in upstream if re.match(FAMILIES, name)}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_checks_pass_and_the_answer_does_not_depend_on_the_iteration_count(name):
+    assert run(name, 1).output_digest == run(name, 4).output_digest
+
+
+@pytest.mark.parametrize(
+    ("name", "size_bytes"),
+    [
+        ("BM_ProtoRoundTrip/float32/constant/256", 15),
+        ("BM_ProtoRoundTrip/bfloat16/constant/256", 14),
+        ("BM_ProtoRoundTrip/float32/random/256", 1036),
+    ],
+)
+def test_a_round_trip_reports_its_compressed_size(name, size_bytes):
+    assert run(name).counters["compressed_bytes"].value == size_bytes
+
+
+def test_each_shape_on_the_heap_is_allocated_and_released(monkeypatch):
+    monkeypatch.setattr(_HOST_POOL, "collects_statistics", True)
+    _HOST_POOL.clear_statistics()
+
+    shapes.init_shapes(1000, np.array(shapes.DIMS[4]))
+
+    assert _HOST_POOL.statistics()[:2] == (1000, 0)
+
+
+@pytest.mark.parametrize(
+    ("loop", "arguments"),
+    [(shapes.assign_shapes, [TensorShape([2])]), (tensors.assign, [Tensor(), Tensor()])],
+    ids=["shapes", "tensors"],
+)
+def test_the_machine_code_counts_references_inside_the_loop(loop, arguments):
+    fresh = numba.njit(loop.py_func)  # cached code cannot be inspected
+    fresh(1, *arguments)
+    function = fresh.inspect_llvm(fresh.signatures[0]).split("\ndefine ")[1]
+
+    blocks = re.findall(r"^([\w.]+):(.*?)(?:\n\n|\n})", function, re.MULTILINE | re.DOTALL)
+    (body,) = (body for label, body in blocks if re.search(f"br .*%{re.escape(label)}(,|$)", body))
+
+    assert all(call in body for call in ("@NRT_incref", "asm sideeffect", "@NRT_decref"))
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "loop", "lazy"),
+    [
+        ("BM_Allocation/1", allocation, "allocate_and_free", lambda n, pool: 64),
+        ("BM_CreateAndDestroy", tensors, "create", lambda n, shape: (800, 0)),
+        ("BM_CreateAndCopyCtrWithBuf", tensors, "create_and_copy", lambda n, *_: (2, True)),
+        ("BM_Assign", tensors, "assign", lambda n, first, second: (first, second)),
+    ],
+    ids=["allocation", "create", "copy", "assign"],
+)
+def test_a_loop_that_skips_its_work_fails(monkeypatch, name, module, loop, lazy):
+    monkeypatch.setattr(module, loop, lazy)
+
+    with pytest.raises(CheckFailed):
+        run(name)
+
+
+def test_one_wrong_element_fails_from_proto(monkeypatch):
+    right = Tensor.from_proto
+
+    def wrong(message):
+        tensor = right(message)
+        tensor.numpy()[-1] = -0.0
+        return tensor
+
+    monkeypatch.setattr(Tensor, "from_proto", wrong)
+
+    with pytest.raises(CheckFailed, match="wrong elements"):
+        run("BM_FromProtoCompressedZero/512")
