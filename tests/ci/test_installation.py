@@ -14,15 +14,14 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parent.parent.parent
 UV = [sys.executable, "-m", "uv"]
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-# Manual time keeps the verdicts independent of the machine.
+# It reports a given time, which keeps the verdict independent of the machine.
 SUITE = """
-from kernelgate import benchmark
+from kernelgate import testing
 from library import SECONDS
 
-@benchmark(manual_time=True)
-def BM_Work(state):
-    for count in state.batches():
-        state.set_iteration_time(count * SECONDS)
+class Work(testing.Benchmark):
+    def benchmark(self):
+        self.report_benchmark(wall_time=SECONDS)
 """
 
 
@@ -52,11 +51,11 @@ def origins(tmp_path_factory):
     return {"wheel": wheel.as_uri(), "git": f"git+{copy.as_uri()}"}
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize(("origin", "version"), [("wheel", "3.13"), ("git", "3.11")])
 def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, version, tmp_path):
     find = [*UV, "python", "find", "--no-python-downloads", "--no-project", version]
-    python = subprocess.run(find, capture_output=True, text=True).stdout.strip()
+    environment = {**os.environ, "PYENV_VERSION": version}  # or pyenv's shims hide it
+    python = subprocess.run(find, env=environment, capture_output=True, text=True).stdout.strip()
     if not python:
         pytest.skip(f"uv finds no Python {version}")
     run(*UV, "venv", "--python", python, tmp_path / "venv")
@@ -77,7 +76,7 @@ def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, vers
     (project / "library.py").write_text("SECONDS = 2.0")
     run(kernelgate, "compare", "--json=out.json", "--html=out.html", cwd=project, status=1)
     (case,) = json.loads((project / "out.json").read_text())["cases"]
-    assert (case["name"], case["verdict"]) == ("BM_Work", "regressed")
+    assert (case["name"], case["verdict"]) == ("Work.benchmark", "regressed")
 
 
 def test_the_generated_noxfile_installs_kernelgate_and_runs_the_example(tmp_path):

@@ -15,15 +15,16 @@ ROOT = Path(__file__).parent.parent.parent
 WORKFLOWS = ROOT / ".github/workflows"
 TEMPLATES = ROOT / "suite/kernelgate/cli/scaffold"
 ALL = sorted(WORKFLOWS.glob("*.yml"))
-# Manual time keeps the verdicts independent of the machine.
+# It reports given times, which keeps the verdicts independent of the machine.
 SUITE = """
-from kernelgate import benchmark
+from kernelgate import testing
 from library import SECONDS
 
-@benchmark(args=[0, 1, 2, 3], manual_time=True)
-def BM_Work(state):
-    for count in state.batches():
-        state.set_iteration_time(count * SECONDS[state.range(0)])
+class Work(testing.Benchmark):
+    def benchmark_0(self): self.report_benchmark(wall_time=SECONDS[0])
+    def benchmark_1(self): self.report_benchmark(wall_time=SECONDS[1])
+    def benchmark_2(self): self.report_benchmark(wall_time=SECONDS[2])
+    def benchmark_3(self): self.report_benchmark(wall_time=SECONDS[3])
 """
 
 
@@ -92,7 +93,7 @@ def test_the_generated_nightly_gate_passes_unchanged_code(project, tmp_path):
 @pytest.mark.slow
 def test_our_nightly_gate_goes_red_and_still_reports_and_keeps_its_history(project, tmp_path):
     shutil.copy(ROOT / "noxfile.py", project)
-    assert main(["baseline", "--output=baselines/baseline.pb"]) == 0
+    assert main(["baseline"]) == 0
     assert main(["run", f"--record={tmp_path / 'earlier'}"]) == 0
     commit_times(1, 1, 2, 1)
     git("remote", "add", "origin", str(project))
@@ -101,7 +102,7 @@ def test_our_nightly_gate_goes_red_and_still_reports_and_keeps_its_history(proje
 
     assert runner.run(WORKFLOWS / "nightly.yml") == ["Merge the shards, and judge the whole"]
     assert verdicts(runner) == ["unchanged", "unchanged", "regressed", "unchanged"]
-    assert "Work/2" in runner.summary.read_text()
+    assert "benchmark_2" in runner.summary.read_text().replace("\\", "")
     reports = {path.name for path in runner.artifact("reports").iterdir()}
     assert reports == {"compare.json", "junit.xml", "report.html", "results.pb", "steps.json"}
     assert len(git("ls-tree", "--name-only", BRANCH).split()) == 2
@@ -110,9 +111,7 @@ def test_our_nightly_gate_goes_red_and_still_reports_and_keeps_its_history(proje
 @pytest.mark.slow
 def test_a_pull_request_answers_only_for_its_own_slowdown(project, tmp_path):
     git("switch", "--create", "change")
-    Path("benches/bench_example.py").write_text(
-        SUITE.replace("count *", "count * (1 + (state.range(0) == 3)) *")
-    )
+    Path("benches/bench_example.py").write_text(SUITE.replace("SECONDS[3]", "2 * SECONDS[3]"))
     commit_times(1, 1, 1, 1)
     git("switch", "main")
     commit_times(2, 1, 1, 1)
