@@ -12,7 +12,8 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
     try:
         if _is_stream(path):
-            path.write_bytes(data)
+            with path.open("ab") as stream:  # /dev/stdout may stand for a file with earlier output
+                stream.write(data)
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -32,18 +32,22 @@ def add_selection(parser: argparse.ArgumentParser, *, shards: bool = True) -> No
         default=[],
         help="only cases with this tag; repeat for any of them",
     )
-    group.add_argument(
+    add_suite(group)
+    parser.set_defaults(shard=None, timeout=None)
+    if shards:
+        group.add_argument(
+            "--shard", type=shard, metavar="I/N", help="part I of N, divided by recorded cost"
+        )
+
+
+def add_suite(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
         "--suite",
         action="append",
         default=[],
         metavar="PATH_OR_MODULE",
         help="use this in place of the configured suites; may be repeated",
     )
-    parser.set_defaults(shard=None, timeout=None)
-    if shards:
-        group.add_argument(
-            "--shard", type=shard, metavar="I/N", help="part I of N, divided by recorded cost"
-        )
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:

@@ -17,7 +17,6 @@ from kernelgate.measure.machine import describe_python
 from kernelgate.measure.side import Side
 from kernelgate.project import Project
 from kernelgate.replay import environments, sides
-from kernelgate.replay.git import Repository
 from kernelgate.results.model import OWN_FORMAT, Run
 from kernelgate.results.store import read_run
 
@@ -57,9 +56,7 @@ def compare_with_revision(
     try:
         old = sides.revision_side(project, revision)
     except sides.SourceUnavailable as error:
-        # With the whole history at hand, the revision is a mistake, which must not pass.
-        repository = Repository.find(project.root)
-        if not fallback.is_file() or (repository and not repository.shallow):
+        if not fallback.is_file():
             raise
         comparison, run = _compare_with_numbers(
             project, new, read_run(fallback), request, monitor, str(error)

@@ -3,12 +3,12 @@
 import dataclasses
 import datetime
 import hashlib
+import json
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from kernelgate.errors import KernelgateError
 from kernelgate.gate.recording import Recorder
 from kernelgate.gate.referee import Referee
 from kernelgate.gate.request import Monitor, Request
@@ -18,7 +18,7 @@ from kernelgate.judge.cases import Rules, match_names
 from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome
 from kernelgate.judge.outcome import conclude
 from kernelgate.measure.client import Listing
-from kernelgate.measure.rounds import Crew, Rounds, Task
+from kernelgate.measure.rounds import Rounds, Task
 from kernelgate.measure.side import Side
 from kernelgate.project import Project
 from kernelgate.results.model import CaseResult, Run
@@ -45,11 +45,14 @@ def compare_sides(
     today = datetime.date.today()
     with Rounds(project, [old, new], clock) as rounds:
         old_listings, new_listings = rounds.discover()
-        _require_all_code_replayed(rounds.crews[-1])
+        rounds.require_all_code_replayable()
         stored = _stored_by_listed_name(recorded)
         tasks, tags = _match(project, old_listings, new_listings, stored, request)
         selected = select(tags, request)
         names, selection = take_shard(selected, request)
+        if selection.shard:  # `merge` refuses unequal plans, and so shards of different code
+            plan = _fingerprint(selection.shard_plan, old.identity.trees, new.identity.trees)
+            selection = dataclasses.replace(selection, shard_plan=plan)
         chosen = [tasks[name] for name in names]
         # Counting every shard's cases keeps the false-alarm rate for the merged whole.
         others = len(selected) - len(names)
@@ -69,7 +72,7 @@ def compare_sides(
                 title, undecided, pairs - rounds.completed, lambda: clock() >= deadline
             )
             undecided = referee.undecided(undecided, strict=request.strict)
-        _require_all_code_replayed(rounds.crews[-1])
+        rounds.require_all_code_replayable()
 
     cases = [
         dataclasses.replace(case, reproduce=request.command_for(task.name))
@@ -106,7 +109,10 @@ def compare_sides(
             if count > 1
         ),
     )
-    return PairedRun(conclude(comparison), _with_ratios(run, cases, old), referee.log_ratios)
+    # In today's environment, the baseline's recorded packages are no part of what it stands for.
+    old_packages = recorded.packages if recorded and old.python != new.python else {}
+    run = dataclasses.replace(run, paired_with=_fingerprint(old.identity.trees, old_packages))
+    return PairedRun(conclude(comparison), _with_ratios(run, cases), referee.log_ratios)
 
 
 def _stored_by_listed_name(recorded: Run | None) -> dict[str, list[CaseResult]]:
@@ -150,22 +156,14 @@ def _runnable(tasks: Sequence[Task]) -> list[Task]:
     return runnable
 
 
-def _require_all_code_replayed(crew: Crew) -> None:
-    if unlisted := sorted(crew.provenance.unlisted):
-        raise KernelgateError(
-            f"the benchmarks import {', '.join(unlisted)}, which would not be replayed, so a "
-            "slowdown there would pass. Add it to `sources` in [tool.kernelgate], and record the "
-            "baseline again."
-        )
-
-
-def _with_ratios(run: Run, cases: Sequence[CaseComparison], old: Side) -> Run:
+def _with_ratios(run: Run, cases: Sequence[CaseComparison]) -> Run:
     """History follows paired ratios, which mean the same on any machine."""
     results = dict(run.cases)
     for case in cases:
         if case.evidence is Evidence.PAIRED and case.pairs:
             results[case.name] = dataclasses.replace(results[case.name], paired=case.interval)
-    code = repr(sorted(old.identity.trees.items()))
-    return dataclasses.replace(
-        run, cases=results, paired_with=hashlib.sha256(code.encode()).hexdigest()[:16]
-    )
+    return dataclasses.replace(run, cases=results)
+
+
+def _fingerprint(*parts: str | Mapping[str, str]) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

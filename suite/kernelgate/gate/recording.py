@@ -22,10 +22,14 @@ def list_cases(project: Project, side: Side, request: Request) -> list[str]:
     return take_shard(names, request)[0]
 
 
-def record(project: Project, side: Side, request: Request, monitor: Monitor) -> Run:
+def record(
+    project: Project, side: Side, request: Request, monitor: Monitor, *, for_replay: bool = False
+) -> Run:
     with Rounds(project, [side]) as rounds:
         [listings] = rounds.discover()
         names = select({name: listing.tags for name, listing in listings.items()}, request)
+        if for_replay:
+            rounds.require_all_code_replayable()
         names, selection = take_shard(names, request)
         tasks = [Task(name, (listings[name],)) for name in names]
         recorder = Recorder(project, rounds, tasks, selection, monitor)

@@ -9,9 +9,6 @@ from kernelgate.judge.model import CaseComparison, Verdict
 from kernelgate.measure.rounds import Crew, Task
 from kernelgate.results.model import CaseResult, Status
 
-# CPU time may stand in for wall time only within this many standard errors of it.
-_AGREEMENT_ERRORS = 2.5
-
 
 class Referee:
     """`stored` holds the baseline file's results, by the name under which they are listed."""
@@ -43,32 +40,47 @@ class Referee:
     def _judge(
         self, task: Task, name: str, old: CaseResult | None, new: CaseResult | None
     ) -> CaseComparison:
-        before = self._old.seen[task.name].get(old.name, {}) if old else {}
-        by_wall: list[float] = []
-        by_cpu: list[float] = []
+        """By the typical slice's wall time, unless another view of the pairs knows better."""
+        typical, total, by_cpu = self._views(task, old.name if old else "", name)
+        case = judge_case(name, old, new, self._rules, typical)
+        self.log_ratios[name] = typical
+        self.judged_by_cpu.discard(name)
+        if case.pairs < 2 or case.verdict is Verdict.REGRESSED:
+            return case
+
+        if intervals.reveals_rare_costs(total, typical, case.threshold):
+            self.log_ratios[name], view = total, "by total time, as some slices take much longer"
+        # On crowded cores the wall time of threads spreads by 25% from pair to pair, and their CPU
+        # time by 3%. That settles a case which the wall time leaves open and does not contradict.
+        elif (
+            by_cpu != typical
+            and case.verdict is Verdict.INCONCLUSIVE
+            and intervals.admits(typical, by_cpu)
+        ):
+            self.log_ratios[name], view = by_cpu, "by CPU time"
+            self.judged_by_cpu.add(name)
+        else:
+            return case
+        case = judge_case(name, old, new, self._rules, self.log_ratios[name])
+        return dataclasses.replace(case, reason="; ".join(filter(None, [case.reason, view])))
+
+    def _views(
+        self, task: Task, old_name: str, name: str
+    ) -> tuple[list[float], list[float], list[float]]:
+        """Each pair's log-ratio: of typical slices, of all together, and of crowded CPU time."""
+        before = self._old.seen[task.name].get(old_name, {})
+        typical, total, by_cpu = [], [], []
         for index, after in self._new.seen[task.name].get(name, {}).items():
             if after.samples and index in before and before[index].samples:
-                by_wall.append(intervals.within_pair(before[index].samples[0], after.samples[0]))
+                slices = before[index].samples[0], after.samples[0]
+                typical.append(intervals.within_pair(*slices))
+                total.append(intervals.of_totals(*slices))
                 old_cpu = self._old.crowded_cpu_seconds.get((task.name, index))
                 new_cpu = self._new.crowded_cpu_seconds.get((task.name, index))
                 by_cpu.append(
-                    intervals.within_pair(old_cpu, new_cpu) if old_cpu and new_cpu else by_wall[-1]
+                    intervals.within_pair(old_cpu, new_cpu) if old_cpu and new_cpu else typical[-1]
                 )
-
-        case = judge_case(name, old, new, self._rules, by_wall)
-        self.log_ratios[name] = by_wall
-        self.judged_by_cpu.discard(name)
-        # On crowded cores the wall time of threads spreads by 25% from pair to pair, and their CPU
-        # time by 3%. That settles a case which the wall time leaves open and does not contradict.
-        if by_cpu != by_wall and case.verdict is Verdict.INCONCLUSIVE and case.pairs > 1:
-            wall, cpu = intervals.across_pairs(by_wall), intervals.across_pairs(by_cpu)
-            if abs(wall.center - cpu.center) <= _AGREEMENT_ERRORS * wall.error:
-                stand_in = judge_case(name, old, new, self._rules, by_cpu)
-                self.log_ratios[name] = by_cpu
-                self.judged_by_cpu.add(name)
-                reason = "; ".join(filter(None, [stand_in.reason, "by CPU time"]))
-                return dataclasses.replace(stand_in, reason=reason)
-        return case
+        return typical, total, by_cpu
 
     def _old_results(self, task: Task) -> dict[str, CaseResult]:
         replayed = self._old.results(task.name)

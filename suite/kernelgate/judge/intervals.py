@@ -14,6 +14,8 @@ from kernelgate.results.model import Interval
 _MISS_RATE = 0.01
 # One process's samples share its luck, so they count as no more than this many runs.
 _RUNS_IN_ONE_PROCESS = 5
+# Two views of the same pairs disagree if they lie more standard errors apart than this.
+_AGREEMENT_ERRORS = 2.5
 _MAD_TO_DEVIATION = 1.4826
 _LARGEST_LOG = 700.0  # exp() overflows a little above
 
@@ -37,6 +39,23 @@ def within_pair(old_slices: Sequence[float], new_slices: Sequence[float]) -> flo
     return statistics.median(
         (one + other) / 2 for one, other in itertools.combinations_with_replacement(logs, 2)
     )
+
+
+def of_totals(old_slices: Sequence[float], new_slices: Sequence[float]) -> float:
+    """A pair's log-ratio with every slice counted: noisier, but blind to nothing."""
+    return math.log(statistics.fmean(new_slices)) - math.log(statistics.fmean(old_slices))
+
+
+def admits(log_ratios: Sequence[float], others: Sequence[float]) -> bool:
+    """Whether the noise in `log_ratios` can explain their distance from `others`."""
+    estimate = across_pairs(log_ratios)
+    return abs(estimate.center - across_pairs(others).center) <= _AGREEMENT_ERRORS * estimate.error
+
+
+def reveals_rare_costs(totals: Sequence[float], typical: Sequence[float], threshold: float) -> bool:
+    """Whether the new side, pair after pair, has a few slow slices that add up to a slowdown."""
+    least = max(math.log1p(threshold), across_pairs(typical).center)
+    return across_pairs(totals).center > least and not admits(totals, typical)
 
 
 def across_pairs(log_ratios: Sequence[float]) -> Estimate:

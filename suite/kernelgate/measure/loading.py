@@ -55,7 +55,7 @@ class ImportLog:
             if not file.startswith(self._libraries):
                 if not file.startswith(self._harness):
                     modules.append((name, file, False))
-            elif "." not in name:
+            elif "." not in name or file.endswith("__init__.py"):  # as in `google.protobuf`
                 modules.append((name, file, True))
         return modules
 

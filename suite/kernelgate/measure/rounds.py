@@ -104,6 +104,15 @@ class Rounds:
             for crew, worker in zip(self.crews, self._workers(), strict=True)
         ]
 
+    def require_all_code_replayable(self) -> None:
+        for crew in reversed(self.crews):
+            if unlisted := sorted(crew.provenance.unlisted):
+                raise KernelgateError(
+                    f"the benchmarks of the {crew.side.label} import {', '.join(unlisted)}, which "
+                    "would not be replayed, so a slowdown there would pass. Add it to `sources` in "
+                    "[tool.kernelgate], and record the baseline again."
+                )
+
     def run(self, tasks: Sequence[Task]) -> Iterator[Task]:
         """Run one round, yielding each task once it is measured."""
         controls = [Task(name, (Listing(name),) * len(self.crews)) for name in CONTROLS]

@@ -58,6 +58,16 @@ def test_code_that_is_not_replayed_cannot_pass_unseen(project):
     assert "helper.py, which would not be" in project.gate("compare", "--against=HEAD", status=2)
 
 
+def test_the_old_side_cannot_borrow_a_source_that_its_baseline_lacks(project):
+    project.environment["PYTHONPATH"] = str(project.root / "src")
+    project.write("pyproject.toml", '[tool.kernelgate]\nsuites = ["benches"]\n')
+    assert "src/mylib, which would not be" in project.gate("baseline", status=2)
+    project.gate("run", "-o", "old.pb")
+    project.configure('sources = ["src/mylib"]')
+
+    assert "src/mylib, which would not be" in project.gate("compare", "old.pb", status=2)
+
+
 def test_a_stale_numba_cache_cannot_hide_an_edited_callee(project):
     callee = "import numba\n@numba.njit(cache=True)\ndef cost(): return {}\n"
     project.write("src/mylib/callee.py", callee.format(1e-3))

@@ -59,3 +59,19 @@ def test_a_regression_is_laid_to_the_source_or_the_environment(verdict, source_o
     total = CaseComparison("a", Verdict.REGRESSED, Interval(2, 1.9, 2.1))
 
     assert cause_of(total, CaseComparison("a", verdict, source_only)) is cause
+
+
+@pytest.mark.parametrize(
+    ("stalled_pairs", "verdict"), [(range(6), Verdict.REGRESSED), ([2], Verdict.UNCHANGED)]
+)
+def test_slow_slices_count_only_if_they_come_pair_after_pair(stalled_pairs, verdict):
+    old, new = crew([1] * 6, None), crew([1] * 6, None)
+    for side, stalled in ((old, ()), (new, stalled_pairs)):
+        for index in range(6):
+            slices = (1,) * 15 + (9 if index in stalled else 1,)
+            side.seen["t"]["t"][index] = CaseResult("t", wall_seconds=1, samples=(slices,))
+    referee = Referee((old, new), {}, Rules(Policy(), datetime.date.min, Evidence.PAIRED, 1e-4))
+
+    [case] = referee.cases_of(Task("t", (Listing("t"),) * 2))
+
+    assert case.verdict is verdict

@@ -122,3 +122,17 @@ def test_rates_have_exact_intervals(count):
     rate = rate_of([True] * count + [False] * (100 - count))
 
     assert (rate.low, rate.high) == pytest.approx(stats.binomtest(count, 100).proportion_ci())
+
+
+@pytest.mark.parametrize("degrees", [1, 2, 5, 10, 47, 200])
+@pytest.mark.parametrize("rate", [1e-3, 1e-8])
+def test_the_t_distribution_agrees_with_scipy(degrees, rate):
+    critical = stats.t.isf(rate, degrees)
+
+    below, above = (
+        intervals.interval_of(Estimate(1.0, 1 / (critical * factor), degrees), 1e-9, rate)
+        for factor in (0.9999, 1.0001)
+    )
+
+    assert intervals.verdict_of(below, 1e-9) is Verdict.INCONCLUSIVE
+    assert intervals.verdict_of(above, 1e-9) is Verdict.REGRESSED

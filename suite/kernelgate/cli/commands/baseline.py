@@ -38,7 +38,7 @@ def execute(arguments: argparse.Namespace) -> int:
     # The results land here first, so that a refused run is not lost.
     results = project.state_folder() / options.LATEST_RESULTS
     with monitored(results) as monitor:
-        run = record(project, side, options.request_from(arguments), monitor)
+        run = record(project, side, options.request_from(arguments), monitor, for_replay=True)
         write_run(run, results)
     print_run(run)
     require_no_failure(run, ", so the baseline was not written")

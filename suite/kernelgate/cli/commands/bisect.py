@@ -30,9 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--threshold", metavar="PERCENT", help="least slowdown to look for (default: the case's)"
     )
     options.add_timeout(parser)
-    parser.add_argument(
-        "--suite", action="append", default=[], metavar="PATH_OR_MODULE", help="as for `run`"
-    )
+    options.add_suite(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:

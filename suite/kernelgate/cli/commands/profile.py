@@ -32,9 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--native", action="store_true", help="show C, C++ and Rust frames too")
     options.add_timeout(parser)
-    parser.add_argument(
-        "--suite", action="append", default=[], metavar="PATH_OR_MODULE", help="as for `run`"
-    )
+    options.add_suite(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
