@@ -14,8 +14,13 @@ from kernelgate.results.model import Interval
 _MISS_RATE = 0.01
 # One process's samples share its luck, so they count as no more than this many runs.
 _RUNS_IN_ONE_PROCESS = 5
+<<<<<<< ours
 # Two views of the same pairs disagree if they lie more standard errors apart than this.
 _AGREEMENT_ERRORS = 2.5
+=======
+# Beyond this, more degrees of freedom narrow a 99% interval by under 1%.
+_MOST_DEGREES = 200
+>>>>>>> theirs
 _MAD_TO_DEVIATION = 1.4826
 _LARGEST_LOG = 700.0  # exp() overflows a little above
 
@@ -138,8 +143,26 @@ def _trimmed(values: Sequence[float], dropped_each_end: int) -> Estimate:
     return Estimate(math.fsum(kept) / len(kept), error, len(kept) - 1)
 
 
-@functools.cache
 def _t_quantile(degrees_of_freedom: int, upper_tail: float) -> float:
-    from scipy.special import stdtrit  # slow to import, and some comparisons never need it
+    return _solve_t(min(degrees_of_freedom, _MOST_DEGREES), upper_tail)
 
-    return -float(stdtrit(degrees_of_freedom, upper_tail))
+
+@functools.cache
+def _solve_t(degrees: int, upper_tail: float) -> float:
+    """Bisect Student's distribution. Importing SciPy for it would take 0.45 s."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(52):
+        angle = (low + high) / 2
+        low, high = (angle, high) if _t_tail(degrees, angle) > upper_tail else (low, angle)
+    return math.sqrt(degrees) * math.tan(high)
+
+
+def _t_tail(degrees: int, angle: float) -> float:
+    """P(T > sqrt(degrees) tan(angle)), by the finite series that whole degrees have."""
+    cosine, odd = math.cos(angle), degrees % 2
+    term, total = cosine**odd, 0.0
+    for power in range(odd, degrees - 1, 2):
+        total += term
+        term *= cosine * cosine * (power + 1) / (power + 2)
+    within = math.sin(angle) * total
+    return (1 - ((within + angle) * 2 / math.pi if odd else within)) / 2
