@@ -14,7 +14,6 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from kernelgate.cases.meters import Stopwatch
 from kernelgate.cases.registry import Case, LoopCase, SelfTimedCase
 from kernelgate.cases.state import Slice, State, Summary
 from kernelgate.measure.loading import load_suites
@@ -23,6 +22,14 @@ from kernelgate.measure.worker import describe_error
 # Long enough that hardly a sample falls between two slices.
 _SLICE_SECONDS = 0.1
 _PR_SET_PTRACER = 0x59616D61  # from linux/prctl.h
+
+
+class _NoMeter:
+    """Reading the CPU clock invites the scheduler in, and samples would pile up there."""
+
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
 
 
 def main() -> None:
@@ -53,11 +60,11 @@ def _run(case: Case, profiler: Sequence[str]) -> None:
 
 
 def _slices(profiler: Sequence[str]) -> Iterator[Slice]:
-    yield Slice(1, Stopwatch())  # the first call, which may compile
+    yield Slice(1, _NoMeter())  # the first call, which may compile
     iterations = 1
     for _ in _while_sampled(profiler):
         began = time.perf_counter()
-        yield Slice(iterations, Stopwatch())
+        yield Slice(iterations, _NoMeter())
         growth = _SLICE_SECONDS / max(time.perf_counter() - began, _SLICE_SECONDS / 10)
         iterations = min(math.ceil(iterations * growth), sys.maxsize)
 

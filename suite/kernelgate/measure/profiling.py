@@ -46,7 +46,13 @@ def flame_graph(project: Project, side: Side, name: str, seconds: int, *, native
 
 
 def _run(project: Project, side: Side, request: str, log: Path, limit_seconds: float) -> int:
-    command = [side.python, "-P", _LAUNCHER, "kernelgate.measure.profiled", request]
+    command: list[str | Path] = [
+        side.python,
+        "-P",
+        _LAUNCHER,
+        "kernelgate.measure.profiled",
+        request,
+    ]
     with (
         log.open("wb") as output,
         processes.ProcessTree(
