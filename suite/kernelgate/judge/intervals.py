@@ -14,13 +14,10 @@ from kernelgate.results.model import Interval
 _MISS_RATE = 0.01
 # One process's samples share its luck, so they count as no more than this many runs.
 _RUNS_IN_ONE_PROCESS = 5
-<<<<<<< ours
 # Two views of the same pairs disagree if they lie more standard errors apart than this.
 _AGREEMENT_ERRORS = 2.5
-=======
 # Beyond this, more degrees of freedom narrow a 99% interval by under 1%.
 _MOST_DEGREES = 200
->>>>>>> theirs
 _MAD_TO_DEVIATION = 1.4826
 _LARGEST_LOG = 700.0  # exp() overflows a little above
 

@@ -73,6 +73,8 @@ class Sampler:
                 estimates = []
                 iterations = math.ceil(iterations * min(30, SLICE_NS / 2 / busy_ns))
                 if iterations > _MOST_ITERATIONS:
+                    if reply["wall_ns"] > _LONG_NS > reply["elapsed_ns"]:
+                        return SLICE_NS  # its manual time is simulated, and any count will do
                     self.fault = (
                         "its time does not grow with the iterations: run each batch's count, and "
                         "keep the work with do_not_optimize"

@@ -287,3 +287,11 @@ def test_one_side_goes_on_when_the_other_is_skipped(measure, machine):
 
     assert (old.status, old.message) == (Status.SKIPPED, "no GPU")
     assert new.wall_seconds == pytest.approx(1e-6)
+
+
+def test_a_simulated_manual_time_needs_no_real_one(measure):
+    def body(state):
+        for count in state.batches():
+            state.set_iteration_time(count * 0.5)
+
+    assert measure(body, manual_time=True).wall_seconds == 0.5
