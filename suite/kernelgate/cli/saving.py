@@ -6,16 +6,19 @@ from pathlib import Path
 
 from kernelgate.cli import options
 from kernelgate.cli.reporting import record_in_history
+from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable
 from kernelgate.project import Project
 from kernelgate.results.model import Run
-from kernelgate.results.store import write_run
+from kernelgate.results.store import content_suffix, write_run
 
 
 def checked_output(arguments: argparse.Namespace, project: Project) -> Path:
     """The results file, once it and the history folder are known to be writable."""
     output: Path = arguments.output or project.state_folder() / options.LATEST_RESULTS
     require_writable(output)
+    if content_suffix(output) == ".csv":
+        raise KernelgateError(f"results are protos; `kernelgate convert` turns one into {output}")
     if arguments.record:
         require_writable(arguments.record / "run.pb")
     return output

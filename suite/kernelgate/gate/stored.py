@@ -6,7 +6,7 @@ import datetime
 from kernelgate.gate import selection
 from kernelgate.gate.request import Request
 from kernelgate.judge.cases import match_names
-from kernelgate.judge.model import Comparison, Verdict
+from kernelgate.judge.model import CaseComparison, Comparison, Verdict
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.stored import judge_stored
 from kernelgate.results.model import Run
@@ -25,18 +25,15 @@ def compare_runs(old: Run, new: Run, policy: Policy, request: Request) -> Compar
     comparison = judge_stored(
         old, new, policy, today, strict=request.strict, ignore_machine=request.ignore_machine
     )
-    cases = tuple(
-        case
-        if case.verdict is Verdict.UNCHANGED
-        else dataclasses.replace(
-            case,
-            reproduce=request.command_for(
-                selection.listed_name(case.new) if case.new else case.name
-            ),
-        )
-        for case in comparison.cases
-    )
+    cases = tuple(_with_command(case, request) for case in comparison.cases)
     return dataclasses.replace(comparison, cases=cases, notes=(*comparison.notes, *notes))
+
+
+def _with_command(case: CaseComparison, request: Request) -> CaseComparison:
+    if case.verdict not in (Verdict.REGRESSED, Verdict.FAILED, Verdict.MISSING):
+        return case
+    name = selection.listed_name(case.new) if case.new else case.name
+    return dataclasses.replace(case, reproduce=request.command_for(name))
 
 
 def _narrow(old: Run, new: Run, policy: Policy, request: Request) -> tuple[Run, Run]:
