@@ -19,11 +19,7 @@ def log_ratios(project: Project, name: str, old: str, new: str) -> Generator[flo
         tasks = _tasks(project, name, rounds.crews, rounds.discover())
         for number in itertools.count():
             tasks = list(rounds.run(tasks))
-            if unlisted := sorted(rounds.crews[-1].provenance.unlisted):
-                raise KernelgateError(
-                    f"the benchmarks import {', '.join(unlisted)}, which would be today's at every "
-                    "commit; add it to `sources` in [tool.kernelgate]"
-                )
+            rounds.require_all_code_replayable()
             (_, before), (task, after) = (
                 _result(project, name, crew, tasks, number) for crew in rounds.crews
             )
