@@ -10,6 +10,8 @@ from pathlib import Path
 import nox
 
 nox.needs_version = ">=2025.2.9"
+# Listed here because older versions of nox cannot select a `default=False` session by its tag.
+nox.options.sessions = ["lint", "typecheck"]
 nox.options.reuse_venv = "yes"
 nox.options.default_venv_backend = "uv|virtualenv"
 
@@ -58,38 +60,38 @@ def without_compare_arguments(posargs: list[str]) -> list[str]:
     return [f"--{name}={value}" for name, values in known.items() for value in values]
 
 
-@nox.session(default=False)
+@nox.session
 def benchmarks(session: nox.Session) -> None:
     """Measure every case, and write .kernelgate/results.pb."""
     kernelgate(session, "run", *without_compare_arguments(session.posargs))
 
 
-@nox.session(default=False)
+@nox.session
 def baseline(session: nox.Session) -> None:
     """Record baselines/baseline.pb."""
     kernelgate(session, "baseline", *without_compare_arguments(session.posargs))
 
 
-@nox.session(default=False)
+@nox.session
 def compare(session: nox.Session) -> None:
     """Measure the working tree beside the baseline's source, and fail on a regression."""
     environment = {"KERNELGATE_COMPARE_COMMAND": "nox -s compare --"}
     kernelgate(session, "compare", *session.posargs, env=environment)
 
 
-@nox.session(default=False)
+@nox.session
 def merge(session: nox.Session) -> None:
     """Join the results and comparisons of shards, and fail on a regression."""
     kernelgate(session, "merge", *session.posargs)
 
 
-@nox.session(default=False)
+@nox.session
 def history(session: nox.Session) -> None:
     """Find steps in a folder of results."""
     kernelgate(session, "history", *session.posargs)
 
 
-@nox.session(default=False)
+@nox.session
 def sync(session: nox.Session) -> None:
     """Fetch a history folder from its git branch; with --push, add to the branch."""
     kernelgate(session, "sync", *session.posargs)
@@ -97,7 +99,7 @@ def sync(session: nox.Session) -> None:
 
 if LOGGED:
 
-    @nox.session(default=False, tags=LOGGED_TAGS)
+    @nox.session(tags=LOGGED_TAGS)
     @nox.parametrize(
         "name",
         [nox.param(each["name"], id=each["name"], tags=each.get("tags", [])) for each in LOGGED],
@@ -109,7 +111,7 @@ if LOGGED:
         kernelgate(session, "run", only, f"--output={output}", *session.posargs)
 
 
-@nox.session(default=False)
+@nox.session
 def calibrate(session: nox.Session) -> None:
     """Measure this machine's false-alarm and detection rates."""
     kernelgate(session, "calibrate", *session.posargs)
@@ -131,14 +133,14 @@ def typecheck(session: nox.Session) -> None:
     session.run("mypy", *session.posargs)
 
 
-@nox.session(default=False)
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests."""
     install(session, "tests")
     session.run("pytest", "--numprocesses=auto", "--dist=loadfile", *session.posargs)
 
 
-@nox.session(default=False)
+@nox.session
 def oracle(session: nox.Session) -> None:
     """Test against TensorFlow itself."""
     install(session, "tensorflow")
@@ -146,14 +148,14 @@ def oracle(session: nox.Session) -> None:
     session.run("pytest", "tests/oracle", *session.posargs)
 
 
-@nox.session(default=False)
+@nox.session
 def versus(session: nox.Session) -> None:
     """Time the kernels against TensorFlow and other peers. Needs a C++ compiler."""
     install(session, "tensorflow")
     session.run("python", "-m", "scripts.versus", *session.posargs)
 
 
-@nox.session(default=False)
+@nox.session
 def constraints(session: nox.Session) -> None:
     """Pin the newest versions in constraints.txt. Refresh the baseline afterwards."""
     session.install("uv")

@@ -58,6 +58,24 @@ def test_one_file_writes_the_same_entries_under_either_import(tmp_path):
     assert ours == entries("tensorflow import test")
 
 
+def test_main_parses_the_flags_that_a_file_defines_with_absl():
+    program = """
+from absl import flags
+from kernelgate import testing as test
+
+ITERS = flags.DEFINE_integer("iters", 1, "")
+
+class Flagged(test.Benchmark):
+    def benchmark(self):
+        self.report_benchmark(iters=ITERS.value)
+
+test.main()
+"""
+    command = [sys.executable, "-c", program, "--iters=7", "--benchmarks=all"]
+
+    assert "iters: 7" in subprocess.check_output(command, text=True)
+
+
 def test_run_op_benchmark_returns_the_same_keys_for_a_tensorflow_session():
     def keys(benchmark):
         with tf.Graph().as_default(), tf.compat.v1.Session(config=testing.benchmark_config()) as s:
