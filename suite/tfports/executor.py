@@ -1,6 +1,7 @@
 """The bare executor: no pruning, no optimisation, and every node runs."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,14 +25,14 @@ NODE_COUNTS = {
 
 def philox(count: int) -> Iterator[int]:
     """The first numbers of Philox4x32-10, with upstream's seeds 1729 and 17."""
-    blocks = np.arange(-(-count // 4), dtype=np.uint64)
+    blocks: NDArray[Any] = np.arange(-(-count // 4), dtype=np.uint64)
     a, b, c, d = blocks, 0 * blocks, 0 * blocks + 17, 0 * blocks
     low = 0xFFFF_FFFF
     for step in range(10):
         first, second = a * 0xD251_1F53, c * 0xCD9E_8D57
         key = (1729 + step * 0x9E37_79B9) & low, (step * 0xBB67_AE85) & low
         a, b, c, d = second >> 32 ^ b ^ key[0], second & low, first >> 32 ^ d ^ key[1], first & low
-    return iter(np.stack([a, b, c, d], axis=1).ravel()[:count].tolist())
+    yield from np.stack([a, b, c, d], axis=1).ravel()[:count].tolist()
 
 
 def random_control_edges(width: int, depth: int) -> tuple[int, Indices, Indices]:

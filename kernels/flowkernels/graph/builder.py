@@ -326,4 +326,4 @@ def _common_length(columns: Sequence[Array], count: int | None) -> int:
         (length,) = np.broadcast_shapes((1,), *shapes)
     except (TypeError, ValueError):
         raise InvalidArgumentError(f"the lengths {shapes} do not broadcast to one") from None
-    return length
+    return int(length)

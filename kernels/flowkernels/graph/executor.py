@@ -2,17 +2,17 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
-
-from numpy import asarray, ndarray
 
 from flowkernels.errors import DeadlineExceededError, InvalidArgumentError
 from flowkernels.graph import dtypes
+from flowkernels.graph.boundary import encode_expectations
 from flowkernels.graph.builder import Graph, Node
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Status
-from flowkernels.graph.machine import advance, start
+from flowkernels.graph.machine import advance
 from flowkernels.graph.plan import Plan, Subgraph
 from flowkernels.graph.run_state import RunState
 from flowkernels.graph.transfers import Transfers
@@ -44,12 +44,13 @@ class Executor:
         wanted = [graph.index(target) for target in listed(targets)]
         self._feed_names = [f"{table.name(index)}:{port}" for index, port in fed]
         if len(set(fed)) != len(fed):
-            twice = max(self._feed_names, key=self._feed_names.count)
+            ((twice, _),) = Counter(self._feed_names).most_common(1)
             raise InvalidArgumentError(f"{twice!r} is fed twice")
         self._feeds = [
             (table.dtype(endpoint), table.operation(endpoint[0]).attrs.get("shape"))
             for endpoint in fed
         ]
+        self._expectations = encode_expectations(self._feeds)
         self._result_dtypes = [table.dtype(endpoint) for endpoint in fetched]
         self._plan = Plan(Subgraph(table, fed, fetched, wanted if prune else None), fixed_order)
         self._rendezvous = rendezvous
@@ -57,8 +58,7 @@ class Executor:
 
     def __call__(self, *values: Any, timeout: float | None = None) -> list[Array]:
         """Run once. After `timeout` seconds, stop and raise `DeadlineExceededError`."""
-        state = self._run(values, 1, timeout)
-        results = state.take_results(state.results_address)
+        state, results = self._run(values, 1, timeout)
         self._idle.append(state)
         return results
 
@@ -69,9 +69,8 @@ class Executor:
         """
         if count < 1:
             return 0
-        state = self._run(values, count, timeout)
+        state, _ = self._run(values, count, timeout)
         fired = int(state.machine["fired"])
-        state.take_results(state.results_address)
         self._idle.append(state)
         return fired
 
@@ -80,75 +79,69 @@ class Executor:
         unit = self._plan.top
         if unit.loop_count > 1 or unit.transfer_count:
             raise InvalidArgumentError("the order is kept only without loops, Sends and Recvs")
-        state = self._run(values, 1, None)
+        state, _ = self._run(values, 1, None)
         order: Array = unit.originals[state.ready[: int(state.machine["fired"])]]
         state.close()
         return order[order < unit.table_size]
 
-    def _run(self, values: Sequence[Any], count: int, timeout: float | None) -> RunState:
-        """The state after the runs, with their results still in it."""
+    def _run(
+        self, values: tuple[Any, ...], count: int, timeout: float | None
+    ) -> tuple[RunState, list[Array]]:
         if len(values) != len(self._feeds):
             raise InvalidArgumentError(
                 f"expected a value for each of {self._feed_names}, but got {len(values)} values"
             )
-        arrays = []
-        for value, (dtype, shape) in zip(values, self._feeds):  # noqa: B905 (strict costs 150 ns)
-            if (
-                type(value) is not ndarray
-                or value.dtype is not dtype
-                or (shape is not None and value.shape != shape)
-            ):
-                value = self._convert(len(arrays), value)
-            arrays.append(asarray(value, None, "C"))
         deadline = None if timeout is None else time.monotonic() + _seconds(timeout)
         try:
             state = self._idle.pop()
         except IndexError:
-            state = RunState(self._plan, self._result_dtypes)
-        state.borrowed = arrays
+            state = RunState(self._plan, self._expectations, self._result_dtypes)
         try:
-            if not start(state.address, id(arrays), count):
-                raise MemoryError("no memory is left for the feeds")
-            status = advance(state.address)
+            results = state.new_results()
+            status = advance(state.address, id(values), id(results), count)
             if status:
-                self._finish(state, status, deadline)
+                if status == Status.UNCONVERTED_FEEDS:
+                    values = tuple(map(self._convert, range(len(values)), values))
+                    status = advance(state.address, id(values), id(results), count)
+                results = self._finish(state, status, results, deadline)
         except BaseException:
             state.close()
             raise
-        return state
+        return state, results
 
     def _convert(self, position: int, value: Any) -> Array:
         dtype, shape = self._feeds[position]
         try:
             array = dtypes.as_array(value, dtype)
-            if not _fits(array.shape, shape):
+            if shape is not None and not _fits(array.shape, shape):
                 raise InvalidArgumentError(
                     f"its shape must be {list(shape)}, not {list(array.shape)}"
                 )
         except InvalidArgumentError as error:
             name = self._feed_names[position]
             raise InvalidArgumentError(f"cannot feed {name!r}: {error}") from None
-        return array
+        return array.view(dtype) if array.flags.aligned else array.astype(dtype).view(dtype)
 
-    def _finish(self, state: RunState, status: int, deadline: float | None) -> None:
+    def _finish(
+        self, state: RunState, status: int, results: list[Array], deadline: float | None
+    ) -> list[Array]:
         # Between two calls of `advance`, the interpreter handles signals such as Ctrl-C.
         transfers = None
         try:
             while status > Status.DONE_RESHAPED:
-                if status > Status.TRANSFERS:
+                if status not in (Status.PAUSED, Status.TRANSFERS):
                     raise state.error(status)
                 if deadline is not None and time.monotonic() > deadline:
                     raise DeadlineExceededError("the run did not finish before its timeout")
                 if status == Status.TRANSFERS:
                     transfers = transfers or Transfers(state, self._rendezvous)
                     transfers.serve(deadline)
-                status = advance(state.address)
+                status = advance(state.address, 0, id(results), 0)
         except BaseException:
             if transfers:
                 transfers.cancel()
             raise
-        if status == Status.DONE_RESHAPED:
-            state.reread_shapes()
+        return state.take_reshaped_results() if status == Status.DONE_RESHAPED else results
 
 
 def listed(nodes: Iterable[Node | str] | Node | str) -> tuple[Node | str, ...]:
@@ -156,8 +149,8 @@ def listed(nodes: Iterable[Node | str] | Node | str) -> tuple[Node | str, ...]:
     return (nodes,) if isinstance(nodes, str | Node) else tuple(nodes)
 
 
-def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...] | None) -> bool:
-    if declared is None or shape == declared:
+def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
+    if shape == declared:
         return True
     return len(shape) == len(declared) and all(
         wanted in (None, size) for size, wanted in zip(shape, declared, strict=True)

@@ -1,6 +1,8 @@
 """GraphDefs, with their function libraries, to and from node tables."""
 
 import codecs
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +20,7 @@ from flowkernels.protos import FunctionDef, GraphDef
 
 # Producer and least consumer. Before version 22, a scalar Placeholder meant one of any shape.
 DEFAULT_VERSIONS = (22, 0)
+_ITEM_BYTES = {code: dtype.itemsize for dtype, code in dtypes.CODE_OF.items()}
 
 
 def parse(source: Any, message_class: Any = GraphDef) -> Any:
@@ -62,9 +65,27 @@ def _as_text(data: bytes) -> str | None:
 
 
 def read(message: Any) -> NodeTable:
+    _check_constant_sizes(message)
     table = NodeTable()
     _read_nodes(message.node, table, _Library(message.library).function, table.endpoint)
     return table
+
+
+def _check_constant_sizes(message: Any) -> None:
+    """A few bytes can stand for any number of equal elements, so count before decoding any."""
+    left_bytes = limits.MAX_CONSTANT_BYTES
+    bodies = (function.node_def for function in message.library.function)
+    for node in itertools.chain(message.node, *bodies):
+        if node.op == "Const" and "value" in node.attr:
+            tensor = node.attr["value"].tensor
+            dims = tensor.tensor_shape.dim[: limits.MAX_RANK]
+            size = math.prod(max(dim.size, 0) for dim in dims)
+            left_bytes -= size * _ITEM_BYTES.get(tensor.dtype, 0)
+            if left_bytes < 0:
+                raise InvalidArgumentError(
+                    f"node {node.name!r} (Const): a graph's constants may take at most "
+                    f"{limits.MAX_CONSTANT_BYTES >> 30} GiB in all; feed this one instead"
+                )
 
 
 def _read_nodes(

@@ -12,14 +12,15 @@ class Kind(IntEnum):
     NO_OP = 0
     FORWARD = 1  # its outputs are its inputs
     KERNEL = 2
-    SWITCH = 3
-    MERGE = 4
-    WHILE = 5
-    ENTER = 6
-    EXIT = 7
-    NEXT_ITERATION = 8
-    RESULT = 9  # holds a fetched or returned value
-    TRANSFER = 10  # Send and Recv, which Python serves
+    CONSTANT = 3  # a kernel whose one output is kept for later firings
+    SWITCH = 4
+    MERGE = 5
+    WHILE = 6
+    ENTER = 7
+    EXIT = 8
+    NEXT_ITERATION = 9
+    RESULT = 10  # holds a fetched or returned value
+    TRANSFER = 11  # Send and Recv, which Python serves
 
 
 class Edge(IntEnum):
@@ -45,12 +46,14 @@ class Status(IntEnum):
     DONE = 0
     DONE_RESHAPED = 1  # and the results' shapes differ from the last run's
     RUNNING = 2
-    PAUSED = 3
-    TRANSFERS = 4
-    KERNEL_FAILED = 5
-    DEAD_RESULT = 6
-    EXITED_TWICE = 7
-    STALLED = 8
+    UNCONVERTED_FEEDS = 3  # nothing has begun
+    PAUSED = 4
+    TRANSFERS = 5
+    KERNEL_FAILED = 6
+    DEAD_RESULT = 7
+    EXITED_TWICE = 8
+    STALLED = 9
+    NO_MEMORY_FOR_FEEDS = 10
 
 
 # A node's pending word holds the number of edges that it waits for, and whether one was dead. For
@@ -119,8 +122,7 @@ MACHINE = struct(
     transfers=_INDICES,
     transfer_count=INT64,
     feeds=VALUES,
-    results=VALUES,
-    shapes=pointer_to(INT64),
+    feed_expectations=pointer_to(INT64),
     runs_left=INT64,
     fired=INT64,
     failed_node=INT64,

@@ -5,17 +5,25 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from flowkernels._compile import kernel
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes, graph_def
 from flowkernels.graph.attrs import read_attrs
-from flowkernels.graph.boundary import Workspace, address_of, import_arrays, note_shapes, with_gil
+from flowkernels.graph.boundary import (
+    Workspace,
+    address_of,
+    export_arrays,
+    import_arrays,
+    leave_python,
+    note_shapes,
+    return_to_python,
+    with_gil,
+)
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Kind
 from flowkernels.graph.ops import Operation, find_op
-from flowkernels.graph.structs import INT64, at, invoke
+from flowkernels.graph.structs import at, invoke
 from flowkernels.graph.table import about
-from flowkernels.graph.values import CALL, clear, flush_denormals, restore_float_mode
+from flowkernels.graph.values import CALL, NO_MEMORY, OK, clear
 from flowkernels.protos import NodeDef
 
 _TRACE_NAMES = dict(
@@ -65,7 +73,7 @@ class OpKernel:
         try:
             if len(inputs) != len(expected):
                 raise InvalidArgumentError(f"it takes {len(expected)} inputs, not {len(inputs)}")
-            arrays = list(map(dtypes.as_array, inputs, expected))
+            arrays = tuple(map(dtypes.as_array, inputs, expected))
         except InvalidArgumentError as error:
             raise about(self.name, self.op, error) from None
         if self._kernel is None:
@@ -74,15 +82,15 @@ class OpKernel:
             call = self._idle.pop()
         except IndexError:
             call = _Call(self._operation, self._kernel.parameters)
-        if not _bind(call.call_address, id(arrays)):
-            raise MemoryError("no memory is left for the inputs")
-        failure, reshaped = _compute(self._kernel.address, call.call_address, call.shapes_address)
+        outputs = call.new_results()
+        failure, reshaped = _compute(
+            self._kernel.address, call.call_address, id(arrays), id(outputs)
+        )
         if failure:
             call.close()
             raise self._operation.error(self.name, failure, [array.shape for array in arrays])
         if reshaped:
-            call.reread_shapes()
-        outputs = call.take_results(call.outputs_address)
+            outputs = call.take_reshaped_results()
         self._idle.append(call)
         return outputs
 
@@ -100,25 +108,24 @@ class _Call(Workspace):
         self.call["input_count"] = len(self._inputs)
         self.call["output_count"] = len(operation.output_dtypes)
         self.call["parameters"] = address_of(self._parameters)
-        self.outputs_address = address_of(self.outputs)
-        self.shapes_address = address_of(self.shapes)
+        self.call["outputs"] = self.call["results"]
 
 
 @with_gil
-def _bind(call_address: int, list_id: int) -> bool:
-    call = at(call_address, CALL)
-    return import_arrays(call, call.inputs, list_id, call.input_count, False)
-
-
-@kernel
-def _compute(function: int, call_address: int, shapes_address: int) -> tuple[int, bool]:
+def _compute(function: int, call_address: int, inputs_id: int, outputs_id: int) -> tuple[int, bool]:
+    """The kernel's failure, if any, and whether its outputs had other shapes than those given."""
     call = at(call_address, CALL)
     inputs, parameters = call.inputs, call.parameters
-    mode = flush_denormals()
+    if not import_arrays(call, inputs, inputs_id, call.input_count, 0):
+        return NO_MEMORY, False
+    saved = leave_python()
     failure = invoke(function, call)
-    restore_float_mode(mode)
+    return_to_python(saved)
     call.inputs, call.parameters = inputs, parameters  # a chain of kernels moves them
     if failure:
         return failure, False
     clear(call, inputs, call.input_count)
-    return 0, note_shapes(call.outputs, call.output_count, at(shapes_address, INT64))
+    if note_shapes(call):
+        return OK, True
+    export_arrays(call, outputs_id)
+    return OK, False

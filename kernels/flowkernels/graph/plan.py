@@ -18,7 +18,7 @@ from flowkernels.graph.limits import MAX_PORTS
 from flowkernels.graph.ops import Operation, find_op
 from flowkernels.graph.table import Endpoint, Function, NodeTable
 
-_SCHEDULABLE = (Kind.NO_OP, Kind.FORWARD, Kind.KERNEL, Kind.RESULT)
+_SCHEDULABLE = (Kind.NO_OP, Kind.FORWARD, Kind.KERNEL, Kind.CONSTANT, Kind.RESULT)
 
 
 class Subgraph:
@@ -36,6 +36,7 @@ class Subgraph:
         self.ends = [("feed", *feed) for feed in feeds] + [("fetch", *fetch) for fetch in fetches]
         self.first_feed = len(table)
         self.first_fetch = self.first_feed + len(feeds)
+        self.feeds = np.arange(self.first_feed, self.first_fetch)
         count = self.first_fetch + len(fetches)
         added = [Kind.FORWARD] * len(feeds) + [Kind.RESULT] * len(fetches)
         self.kinds = _join(table.kinds(), added)
@@ -117,7 +118,10 @@ class Unit:
             lambda index: graph.table.operation(index).attrs["frame_name"],
             graph.describe,
         )
-        kept = order[graph.needed[order]] if fixed_order else np.flatnonzero(graph.needed)
+        kept = np.flatnonzero(graph.needed)
+        if fixed_order:
+            others = order[graph.needed[order] & ~np.isin(order, graph.feeds)]
+            kept = np.concatenate([graph.feeds, others])
         region_starts, by_region = group(frames.of_node[kept], len(frames.parents))
         self.originals = indices(kept[by_region])
         self.size = len(kept)
@@ -195,9 +199,9 @@ class Unit:
         exits = np.flatnonzero((graph.kinds == Kind.EXIT) | (graph.kinds == Kind.RESULT))
         record("exits", "exit_count", exits, frames.of_node[exits])
         enters = np.flatnonzero(graph.kinds == Kind.ENTER)
-        invariant = np.array([self.table.operation(i).attrs["is_constant"] for i in enters], bool)
-        feeds = np.arange(graph.first_feed, graph.first_fetch)
-        entries = np.concatenate([feeds, enters[invariant], enters[~invariant]])
+        flags = [self.table.operation(index).attrs["is_constant"] for index in enters.tolist()]
+        invariant = np.array(flags, np.bool_)
+        entries = np.concatenate([graph.feeds, enters[invariant], enters[~invariant]])
         record("entries", "entry_count", entries, frames.of_output[entries])
         invariant_frames = frames.of_output[enters[invariant]]
         regions["invariant_count"] = np.bincount(invariant_frames, minlength=len(regions))
@@ -206,7 +210,7 @@ class Unit:
         arguments = self.nodes["argument"][:-1]
         enters = kinds == Kind.ENTER
         arguments[enters] = self.first_region + frames.of_output[self.originals[enters]]
-        stepping = (kinds == Kind.KERNEL) | (kinds == Kind.WHILE)
+        stepping = (kinds == Kind.KERNEL) | (kinds == Kind.CONSTANT) | (kinds == Kind.WHILE)
         operation_of = indices(self.table.operation_of)[self.originals[stepping]]
         steps = np.zeros(len(self.table.operations), np.int32)
         for position in np.flatnonzero(np.bincount(operation_of)).tolist():

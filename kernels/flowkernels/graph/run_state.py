@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowkernels.errors import InvalidArgumentError
-from flowkernels.graph.boundary import Workspace, address_of, shape_at
+from flowkernels.graph.boundary import Workspace, address_of, filled, shape_at
 from flowkernels.graph.dtypes import Array, DType
 from flowkernels.graph.layout import COUNT_MASK, MACHINE, REGION, TASK, Status
 from flowkernels.graph.plan import Plan, Unit
@@ -12,7 +12,7 @@ from flowkernels.graph.plan import Plan, Unit
 class RunState(Workspace):
     """A `MACHINE` and all that it points to. After a failure it is closed, never reused."""
 
-    def __init__(self, plan: Plan, result_dtypes: list[DType]) -> None:
+    def __init__(self, plan: Plan, feed_expectations: Array, result_dtypes: list[DType]) -> None:
         super().__init__(plan.max_outputs, result_dtypes)
         self.plan = plan
         self.pending: dict[Unit, Array] = {}
@@ -31,7 +31,7 @@ class RunState(Workspace):
 
         self.ready = np.zeros(max(unit.size for unit in plan.units) + 1, np.int32)
         self.transfers = np.zeros(max(unit.transfer_count for unit in plan.units), np.int32)
-        self._pointees = {
+        self._parts = {
             "call": self.call,
             "steps": plan.steps,
             "regions": self.regions,
@@ -39,20 +39,18 @@ class RunState(Workspace):
             "tasks": np.zeros(sum(unit.loop_count for unit in plan.units), TASK.dtype),
             "transfers": self.transfers,
             "feeds": np.zeros(self.regions["entry_count"][0], np.int64),
-            "results": np.zeros(len(result_dtypes), np.int64),
-            "shapes": self.shapes,
+            "feed_expectations": feed_expectations,
         }
-        self.machine = np.zeros((), MACHINE.dtype)
-        for field, array in self._pointees.items():
-            self.machine[field] = address_of(array)
+        self.machine = filled(MACHINE, self._parts)
         self.address = address_of(self.machine)
-        self.results_address = int(self.machine["results"])
 
     def current_region(self) -> int:
         distance_bytes = int(self.machine["region"]) - int(self.machine["regions"])
         return distance_bytes // REGION.dtype.itemsize
 
     def error(self, status: int) -> Exception:
+        if status == Status.NO_MEMORY_FOR_FEEDS:
+            return MemoryError("no memory is left for the feeds")
         region = self.current_region()
         unit, index = self.plan.regions[region], int(self.machine["failed_node"])
         if status == Status.KERNEL_FAILED:

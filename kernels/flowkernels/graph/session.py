@@ -95,13 +95,13 @@ class Session:
     def _plan(self, request: Any) -> tuple[Executor, list[int]]:
         fetches, feeds, targets, _ = request
         table = self.graph.table
-        gaps = [
-            position
-            for position, fetch in enumerate(fetches)
-            if not table.operation(self.graph.index(fetch)).output_dtypes
-        ]
-        tensors = [fetch for position, fetch in enumerate(fetches) if position not in gaps]
-        effects = [*targets, *(fetches[position] for position in gaps)]
+        tensors, effects, gaps = [], list(targets), []
+        for position, fetch in enumerate(fetches):
+            if table.operation(self.graph.index(fetch)).output_dtypes:
+                tensors.append(fetch)
+            else:
+                effects.append(fetch)
+                gaps.append(position)
         planned = self.make_callable(tensors, feeds, effects), gaps
         with self._lock:
             if len(self._plans) >= _MAX_CACHED_PLANS:

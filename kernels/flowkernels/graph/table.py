@@ -65,7 +65,7 @@ class NodeTable:
 
     def kinds(self) -> Array:
         kinds = np.array([operation.op.kind for operation in self.operations], np.int32)
-        return kinds[np.array(self.operation_of)]
+        return np.take(kinds, self.operation_of)
 
     def of_kind(self, kind: Kind) -> list[int]:
         indices: list[int] = np.flatnonzero(self.kinds() == kind).tolist()
@@ -195,7 +195,7 @@ class NodeTable:
 
     def _one_of_each_operation(self, indices: Array) -> Iterator[int]:
         example = np.full(len(self.operations), -1)
-        example[np.array(self.operation_of)[indices]] = indices
+        example[np.frombuffer(self.operation_of, np.intc)[indices]] = indices
         yield from example[example >= 0].tolist()
 
     def _check_input(self, position: int, endpoint: Endpoint, expected: DType) -> None:

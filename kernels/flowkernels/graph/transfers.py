@@ -80,7 +80,7 @@ class Transfers:
             value = int(state.slots[unit][unit.nodes["first_slot"][index]])
             array = view_of(value, operation.input_dtypes[0]).copy()
         self._rendezvous.send(key, array, dead)
-        self._finish(index, [], dead)
+        self._finish(index, (), dead)
 
     def _wait(self, region: int, deadline: float | None) -> Any:
         seconds = None if deadline is None else max(deadline - time.monotonic(), 0)
@@ -100,14 +100,14 @@ class Transfers:
         unit = self._state.plan.regions[region]
         self._awaited[region].remove(index)
         dead = dead or bool(self._state.pending[unit][index] & DEAD)
+        (dtype,) = unit.operation(index).output_dtypes
         try:
-            arrays = (
-                [] if dead else [dtypes.as_array(value, unit.operation(index).output_dtypes[0])]
-            )
+            outputs = () if dead else (dtypes.as_array(value, dtype),)
         except InvalidArgumentError as problem:
             raise InvalidArgumentError(f"{unit.describe(index)}: {problem}") from None
-        self._finish(index, arrays, dead)
+        self._finish(index, outputs, dead)
 
-    def _finish(self, index: int, arrays: list[dtypes.Array], dead: bool) -> None:
-        if not finish_transfer(self._state.address, index, id(arrays), len(arrays), dead):
+    def _finish(self, index: int, outputs: tuple[dtypes.Array, ...], dead: bool) -> None:
+        item_bytes = outputs[0].itemsize if outputs else 0
+        if not finish_transfer(self._state.address, index, id(outputs), item_bytes, dead):
             raise MemoryError("no memory is left for a received tensor")

@@ -20,7 +20,6 @@ from flowkernels.graph.structs import (
     at,
     pointer_to,
     struct,
-    swap_float_mode,
 )
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -64,6 +63,11 @@ CALL = struct(
     output_count=INT64,
     parameters=pointer_to(INT64),  # whatever the op's definition made of its attributes
     work_left=INT64,  # roughly in nodes; below zero, the executor lets Python check for signals
+    # Not for kernels.
+    results=VALUES,
+    result_count=INT64,
+    result_item_bytes=pointer_to(INT64),
+    result_shapes=pointer_to(INT64),
     free=VALUE,
     made=VALUE,  # every value ever made, in use or not
 )
@@ -74,7 +78,6 @@ OK, NO_MEMORY = 0, -1
 # Shapes and data that fit behind the header need no allocation.
 _HEADER_BYTES = VALUE.dtype.itemsize
 _INLINE_BYTES = 192 - _HEADER_BYTES
-_FLUSH_TO_ZERO, _DENORMALS_ARE_ZERO = 0x8000, 0x40
 
 
 @subroutine
@@ -182,18 +185,6 @@ def clear(call: Any, values: Any, count: int) -> None:
     for index in range(count):
         release(call, values[index])
         values[index] = at(0, VALUE)
-
-
-@inline
-def flush_denormals() -> int:
-    """Treat denormals as zero, as TensorFlow's threads do. Returns the mode to restore."""
-    mode: int = swap_float_mode(-1, _FLUSH_TO_ZERO | _DENORMALS_ARE_ZERO)
-    return mode
-
-
-@inline
-def restore_float_mode(mode: int) -> None:
-    swap_float_mode(0, mode)
 
 
 @kernel

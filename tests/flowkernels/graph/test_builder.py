@@ -137,8 +137,8 @@ def test_a_graph_survives_every_form_of_graph_def(saved):
         ('node { name: "a" op: "NoOp" } ' * 2, "'a'.*already taken"),
         (
             'node { name: "a" op: "Const" attr { key: "value" value { tensor { dtype: DT_INT32 '
-            "tensor_shape { dim { size: 1000000000 } } int_val: 1 } } } }",
-            "'a'.*'value'",
+            "tensor_shape { dim { size: 2000000000 } } int_val: 1 } } } }",
+            "'a'.*at most 4 GiB",
         ),
         ("node {", "not a GraphDef"),
         ("model.pb", "not a GraphDef"),

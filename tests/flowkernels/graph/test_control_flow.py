@@ -215,7 +215,7 @@ def test_a_timeout_stops_an_endless_loop(form):
 def test_another_thread_can_interrupt_an_endless_loop(form, monkeypatch):
     session, running = endless(form), threading.Event()
     advance = executor.advance
-    monkeypatch.setattr(executor, "advance", lambda machine: running.set() or advance(machine))
+    monkeypatch.setattr(executor, "advance", lambda *given: running.set() or advance(*given))
     presser = threading.Thread(target=lambda: running.wait() and signal.raise_signal(signal.SIGINT))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     presser.start()

@@ -36,7 +36,7 @@ _NUMBER = {"T": Attr("type", allowed=NUMBERS)}
 
 @inline
 def _size_from_end(value: Any, back: int) -> int:
-    return value.dims[value.rank - back] if back <= value.rank else 1  # type: ignore[no-any-return]
+    return value.dims[value.rank - back] if back <= value.rank else 1
 
 
 @subroutine

@@ -9,6 +9,7 @@ from flowkernels._memory import copy_bytes
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph.boundary import address_of
 from flowkernels.graph.dtypes import BOOL, INT32, INT64, Array
+from flowkernels.graph.layout import Kind
 from flowkernels.graph.ops.definition import Arg, Attr, Attrs, Kernel, Op, bits, compiled, define
 from flowkernels.graph.structs import at, offset
 from flowkernels.graph.values import (
@@ -53,6 +54,7 @@ define(
         "Const",
         outputs=(Arg("output", "dtype"),),
         attrs={"value": Attr("tensor"), "dtype": Attr("type")},
+        kind=Kind.CONSTANT,
         kernel=_constant_kernel,
         check=_check_constant,
     )
