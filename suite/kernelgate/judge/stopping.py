@@ -4,7 +4,8 @@ from kernelgate.judge.model import CaseComparison, Verdict
 
 # Verdicts are drawn only at these counts of pairs, and the false-alarm rate is shared among them.
 LOOKS = (6, 8, 12, 16, 24, 32, 48)
-# Up to here every inconclusive case goes on; beyond, only one that could hide a real slowdown.
+# Up to here every inconclusive case goes on; beyond, only one that looks slower than its
+# threshold, or could hide twice that.
 _PATIENCE_PAIRS = 12
 _RED_RUN_RATE = 0.01
 
@@ -19,5 +20,4 @@ def needs_more_pairs(case: CaseComparison, *, strict: bool) -> bool:
         return False
     if strict or case.pairs < _PATIENCE_PAIRS or case.interval is None:
         return True
-    # Halfway, in the interval's logarithmic scale, between the threshold and its double.
-    return bool(case.interval.high > (1 + case.threshold) ** 1.5)
+    return case.interval.ratio > 1 + case.threshold or case.interval.high > 1 + 2 * case.threshold
