@@ -4,9 +4,10 @@ import dataclasses
 import enum
 import hashlib
 import numbers
-import re
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set, ValuesView
 from typing import Any
+
+_SPELLED_OUT = ("datetime", "ipaddress", "pathlib", "pathlib._local", "uuid")
 
 
 def digest_of(value: Any) -> bytes:
@@ -27,17 +28,17 @@ def digest_of(value: Any) -> bytes:
         return _hash("mapping", sorted(map(digest_of, value.items())))
     if isinstance(value, Set):
         return _hash("set", sorted(map(digest_of, value)))
-    if isinstance(value, Sequence):
+    if isinstance(value, Sequence | ValuesView):
         return _hash("sequence", map(digest_of, value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return digest_of({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})
-    text = repr(value)
-    if re.search(r" at 0x[0-9a-fA-F]+", text):
+    # Any other repr may be a summary, which would stay the same when the answer changes.
+    if type(value).__module__ not in _SPELLED_OUT and not isinstance(value, numbers.Number):
         raise TypeError(
             f"state.output cannot digest a {type(value).__name__}; "
             "pass numbers, strings, bytes, arrays, or lists and dicts of them"
         )
-    return _hash("repr", [text.encode("utf-8", "surrogatepass")])
+    return _hash("repr", [repr(value).encode("utf-8", "surrogatepass")])
 
 
 def _array_digest(value: Any) -> bytes:

@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     previous_handler = signal.signal(signal.SIGTERM, _interrupt)
     try:
-        arguments = _parser(words[0] if words else "").parse_args(words)
+        arguments = _parser(words).parse_args(words)
         status: int = arguments.execute(arguments)
         sys.stdout.flush()
         return status
@@ -57,7 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return EXIT_ERROR
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    chosen = words[0] if words else ""
     parser = argparse.ArgumentParser(
         prog="kernelgate",
         description="A benchmark regression gate for noisy machines.",
@@ -73,6 +74,8 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == chosen:
             module = importlib.import_module(f"kernelgate.cli.commands.{name}")
+            if hasattr(module, "prepare") and not {"-h", "--help"} & set(words):
+                module.prepare()
             module.add_arguments(command)
             command.set_defaults(execute=module.execute)
     return parser

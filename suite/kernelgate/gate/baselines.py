@@ -12,8 +12,9 @@ from kernelgate.gate.recording import list_cases, record
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.stored import compare_runs
 from kernelgate.judge.cases import match_names
-from kernelgate.judge.model import Comparison, Difference
+from kernelgate.judge.model import Comparison, Difference, Outcome
 from kernelgate.measure.machine import describe_python
+from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.side import Side
 from kernelgate.project import Project
 from kernelgate.replay import environments, sides
@@ -26,20 +27,29 @@ def compare_with_baseline(
 ) -> tuple[Comparison, Run]:
     """Replay the baseline's source beside `new`; failing that, judge by its stored numbers."""
     if baseline.format != OWN_FORMAT or not baseline.source.trees:
-        why = "The baseline records no source inside the project to replay"
+        why = "the baseline records no source inside the project to replay"
         return _compare_with_numbers(project, new, baseline, request, monitor, why)
     try:
         old = sides.recorded_side(project, baseline.source)
     except sides.SourceUnavailable as error:
         return _compare_with_numbers(project, new, baseline, request, monitor, str(error))
 
+    if request.own_suites and set(project.suites) != set(old.identity.suites):
+        old, baseline = _with_suites_of(project, old, baseline)
     changed = environments.changed_packages(baseline.packages)
     rebuilt, notes = _in_recorded_environment(project, old, baseline, changed, request, monitor)
     paired = compare_sides(project, rebuilt or old, new, request, monitor, recorded=baseline)
     comparison = paired.comparison
+    recorded = baseline.source.outside
+    edited = [
+        name for name, code in paired.run.source.outside.items() if recorded.get(name) != code
+    ]
+    if edited and comparison.outcome in (Outcome.PASS, Outcome.INCONCLUSIVE):
+        why = f"{', '.join(edited)} changed outside the project, where nothing can be replayed"
+        return _judge_numbers(project, new, baseline, paired.run, request, why), paired.run
     if rebuilt:
         comparison = attribute_causes(comparison, project, old, new, request, monitor)
-    elif old.identity.trees == new.identity.trees:
+    elif old.identity.trees == new.identity.trees and not edited:
         notes.append("The measured source is the same as the baseline's.")
     if baseline.python not in ("", paired.run.python):
         changed = [Difference("Python", baseline.python, paired.run.python), *changed]
@@ -65,16 +75,33 @@ def compare_with_revision(
     if not old.identity.trees and not new.identity.trees:
         raise KernelgateError("no suite or source lies inside the project, so none can be replayed")
     paired = compare_sides(project, old, new, request, monitor)
-    return paired.comparison, paired.run
+    comparison = paired.comparison
+    if outside := paired.run.source.outside:
+        note = f"Both sides ran today's {', '.join(outside)}, from outside the project."
+        comparison = dataclasses.replace(comparison, notes=(note, *comparison.notes))
+    return comparison, paired.run
+
+
+def _with_suites_of(project: Project, old: Side, baseline: Run) -> tuple[Side, Run]:
+    """`--suite` chooses for both sides, so the baseline's other cases are not missing."""
+    suites = [s for s in project.suites if s in old.identity.suites or (old.root / s).exists()]
+    old = dataclasses.replace(old, identity=dataclasses.replace(old.identity, suites=tuple(suites)))
+    with Rounds(project, [old]) as rounds:
+        return old, selection.keep_cases(baseline, rounds.discover()[0])
 
 
 def _compare_with_numbers(
     project: Project, new: Side, baseline: Run, request: Request, monitor: Monitor, why: str
 ) -> tuple[Comparison, Run]:
     """Measure `new` alone. `why` tells the reader what stood in the way of replay."""
-    note = f"{why[:1].upper()}{why[1:].rstrip('.')}. Stored numbers were compared instead."
-    monitor.announce(note)
+    monitor.announce(f"Cannot replay: {why}")
     run = record(project, new, request, monitor)
+    return _judge_numbers(project, new, baseline, run, request, why), run
+
+
+def _judge_numbers(
+    project: Project, new: Side, baseline: Run, run: Run, request: Request, why: str
+) -> Comparison:
     if request.shard:
         # Each baseline case is answered for by the shard that runs it, or else by the first.
         everywhere = set(list_cases(project, new, dataclasses.replace(request, shard=None)))
@@ -89,8 +116,8 @@ def _compare_with_numbers(
             },
         )
     comparison = compare_runs(baseline, run, project.policy, request)
-    notes = (note, *comparison.notes)
-    return dataclasses.replace(comparison, current=new.label, notes=notes), run
+    notes = (f"Stored numbers were compared, because {why.rstrip('.')}.", *comparison.notes)
+    return dataclasses.replace(comparison, current=new.label, notes=notes)
 
 
 def _in_recorded_environment(

@@ -1,8 +1,11 @@
 """Measures the working tree, and assembles what rounds have measured into a Run."""
 
 import dataclasses
+import hashlib
+import os
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.request import Monitor, Request
@@ -12,6 +15,7 @@ from kernelgate.measure.rounds import ROUNDS, Rounds, Task
 from kernelgate.measure.side import Side
 from kernelgate.project import Project
 from kernelgate.replay.environments import package_versions
+from kernelgate.replay.working_tree import code_files
 from kernelgate.results.model import CaseResult, Run, Selection, Status
 
 
@@ -53,13 +57,15 @@ class Recorder:
         self._tasks = tasks
         self._monitor = monitor
         self._began = time.monotonic()
+        source = self._crew.side.identity
+        own_suites = tuple(suite for suite in source.suites if not os.path.isabs(suite))
         self._header = Run(
             {},
             complete=False,
             start_time=time.time(),
             machine=describe_machine(),
             python=describe_python(),
-            source=self._crew.side.identity,
+            source=dataclasses.replace(source, suites=own_suites),
             selection=selection,
         )
         if len(project.logged) == 1 and not project.suites:
@@ -88,8 +94,14 @@ class Recorder:
                     return
 
     def finish(self) -> Run:
-        packages = package_versions(self._crew.provenance.libraries)
-        return dataclasses.replace(self._so_far(), complete=True, packages=packages)
+        provenance, run = self._crew.provenance, self._so_far()
+        outside = {path.name: _digest_of_code(path) for path in sorted(provenance.outside)}
+        return dataclasses.replace(
+            run,
+            complete=True,
+            packages=package_versions(provenance.libraries),
+            source=dataclasses.replace(run.source, outside=outside),
+        )
 
     def _so_far(self) -> Run:
         cases: dict[str, CaseResult] = {}
@@ -111,3 +123,10 @@ def require_no_failure(run: Run, consequence: str = "") -> None:
     if failed := [case for case in run.cases.values() if case.status is Status.ERROR]:
         causes = "".join(f"\n  {case.name}: {case.message}" for case in failed)
         raise KernelgateError(f"{len(failed)} case(s) failed{consequence}:{causes}")
+
+
+def _digest_of_code(path: Path) -> str:
+    digest = hashlib.sha256()
+    for file in code_files(path):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]

@@ -11,6 +11,7 @@ from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, V
 from kernelgate.judge.policy import Policy
 from kernelgate.results.model import CaseResult, Interval, Status
 
+_FEW_SAMPLES = 5
 _WORST_FIRST = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED, Verdict.UNCHANGED)
 
 
@@ -93,6 +94,13 @@ def _without_measuring(
     if old.output_digest and answers_known and old.output_digest != new.output_digest:
         change = "changed" if new.output_digest else "is no longer recorded"
         return Verdict.FAILED, f"its answer {change}; if that is meant, raise its `version`"
+    if rules.evidence is not Evidence.FOREIGN and (
+        lost := metrics.no_longer_gated(old.metrics, new.metrics)
+    ):
+        return Verdict.FAILED, (
+            f"the gated counter {lost[0]} is gone, not finite or has lost its direction; "
+            "if that is meant, raise the case's `version`"
+        )
     if _units(old).isdisjoint(_units(new)) and (_units(old) or _units(new)):
         before, after = (", ".join(sorted(_units(side))) or "nothing" for side in (old, new))
         return Verdict.FAILED, f"cannot compare {after} with the baseline's {before}"
@@ -128,6 +136,9 @@ def _judge_time(
     else:
         estimate = intervals.across_runs(old.samples, new.samples, center)
         interval = intervals.interval_of(estimate, threshold, rules.false_alarm_rate, rules.drift)
+        if interval.low <= 1 + threshold and _few_but_far_apart(old, new, threshold):
+            evidence, threshold = Evidence.SINGLE, max(threshold, metrics.SINGLE_NUMBER_THRESHOLD)
+            interval = Interval(*[interval.ratio] * 3)
 
     verdict, reason = intervals.verdict_of(interval, threshold), ""
     judged: tuple[MetricComparison, ...] = ()
@@ -152,6 +163,13 @@ def _judge_time(
         old=old,
         new=new,
     )
+
+
+def _few_but_far_apart(old: CaseResult, new: CaseResult, threshold: float) -> bool:
+    """A second sample must not excuse a slowdown that any one number a side would show."""
+    before, after = ([sample for group in side.samples for sample in group] for side in (old, new))
+    gap = 1 + max(threshold, metrics.SINGLE_NUMBER_THRESHOLD)
+    return min(len(before), len(after)) < _FEW_SAMPLES and min(after) > gap * max(before)
 
 
 def _judge_other_unit(

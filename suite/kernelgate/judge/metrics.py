@@ -42,6 +42,15 @@ def judge_metrics(
     return tuple(sorted(compared, key=lambda metric: metric.verdict is None))
 
 
+def no_longer_gated(old: Mapping[str, Metric], new: Mapping[str, Metric]) -> list[str]:
+    def is_gated(metric: Metric | None) -> bool:
+        return metric is not None and metric.better is not None and math.isfinite(metric.value)
+
+    # Peak memory is ours to record, and no benchmark can drop it.
+    names = [name for name in old if name != PEAK_MEMORY]
+    return [name for name in names if is_gated(old[name]) and not is_gated(new.get(name))]
+
+
 def interval_of_metric(old: Metric, new: Metric, tolerance: Tolerance) -> Interval | None:
     """New over old, if that ratio has a meaning."""
     if not all(

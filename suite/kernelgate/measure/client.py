@@ -42,14 +42,17 @@ class Listing:
 class Worker:
     """One process. A death or a hang arrives as a `failed` reply, after which `alive` is false."""
 
-    def __init__(self, side: Side, project: Project, provenance: Provenance, seed: int) -> None:
+    def __init__(
+        self, side: Side, project: Project, provenance: Provenance, folder: Path, seed: int
+    ) -> None:
         self._side = side
         self._project = project
+        self._folder = folder
         self._provenance = provenance
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._tree = processes.ProcessTree(
             [side.python, "-P", _LAUNCHER, "kernelgate.measure.worker"],
-            folder=project.root,
+            folder=folder,
             # Both sides of a pair share a hash seed, which takes its luck out of their ratio.
             environment={"PYTHONHASHSEED": str(seed), **processes.environment_for(side)},
             stdin=subprocess.PIPE,
@@ -61,7 +64,6 @@ class Worker:
         assert process.stdout is not None
         self._pipes = (process.stdin, process.stdout)
         self._channel = Channel(process.stdout, process.stdin)
-        self._cores: Collection[int] = ()
         self._deadline: float | None = None
         self._timed_out = False
         self._ended = threading.Event()
@@ -96,9 +98,12 @@ class Worker:
         return self._listings
 
     def pin(self, cores: Collection[int]) -> None:
-        if cores != self._cores:
-            scheduling.pin(self._tree.process.pid, cores)
-            self._cores = cores
+        """Its children too: one left on another core would make the sides unequal."""
+        for pid in (self._tree.process.pid, *scheduling.descendants(self._tree.process.pid)):
+            scheduling.pin(pid, cores)
+
+    def has_children(self) -> bool:
+        return bool(scheduling.descendants(self._tree.process.pid))
 
     def send(self, kind: str, **fields: Any) -> None:
         with contextlib.suppress(BrokenPipeError):  # `receive` will tell how it died
@@ -115,6 +120,7 @@ class Worker:
         self._watchdog.join()
         try:
             if politely:
+                self._tree.note_strays()
                 with contextlib.suppress(OSError):
                     self._pipes[0].close()
                 self._await_exit()
@@ -134,8 +140,8 @@ class Worker:
             reply = {"kind": "failed", "message": self._obituary(limit_seconds)}
             self.close()
         self._deadline = None
-        if "message" in reply:
-            reply["message"] = self._without_folders(reply["message"])
+        for text in reply.keys() & {"message", "label"}:
+            reply[text] = self._without_folders(reply[text])
         self._provenance.check(reply.get("modules", ()))
         return reply
 
@@ -156,7 +162,7 @@ class Worker:
 
     def _without_folders(self, message: str) -> str:
         """Messages are stored in results, which hold no path of this machine."""
-        for folder in (self._side.root, self._project.root):
+        for folder in (self._folder, self._side.root, self._project.root):
             message = message.replace(os.path.join(folder, ""), "")
         message = message.replace(os.path.join(Path.home(), ""), "~" + os.sep)
         return message.encode(errors="backslashreplace").decode()

@@ -8,7 +8,7 @@ import pkgutil
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType
 
@@ -19,11 +19,14 @@ _HARNESS = Path(__file__).parent.parent
 
 
 def load_suites(
-    root: Path, import_path: Iterable[str], suites: Iterable[str], bytecode: Path
+    root: Path, import_path: Sequence[str], suites: Iterable[str], bytecode: Path
 ) -> dict[str, Case]:
     """Import each suite (a path below `root`, or a module's name) and return all cases."""
     _keep_bytecode_out_of(root, bytecode)
     sys.path[:0] = import_path
+    # A Python that a benchmark starts must import this side's code too.
+    inherited = filter(None, [os.environ.get("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join([*import_path, *inherited])
     for suite in suites:
         if (root / suite).exists():
             _import_path(root, root / suite)

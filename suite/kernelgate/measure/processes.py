@@ -66,6 +66,7 @@ class ProcessTree:
         # The guard leads the process group and kills it when its input closes, which the
         # system does even if the driver is killed outright.
         self._guard = None
+        self._strays: dict[int, str] = {}
         if sys.platform != "win32":
             self._guard = subprocess.Popen(
                 ["/bin/sh", "-c", "read line; kill -s KILL 0"],
@@ -89,12 +90,18 @@ class ProcessTree:
                 self._guard.communicate()
             raise KernelgateError(f"cannot start {command[0]}: {error.strerror}") from error
 
+    def note_strays(self) -> None:
+        """A child in a group of its own can be found only while its parent lives."""
+        if self.process.poll() is None:
+            found = scheduling.descendants(self.process.pid)
+            self._strays = {pid: scheduling.start_time(pid) for pid in found}
+
     def kill(self) -> None:
         """Signal without waiting; safe from another thread."""
-        if self.process.poll() is None:
-            strays = scheduling.descendants(self.process.pid)
-            self.process.kill()
-            for pid in strays:
+        self.note_strays()
+        self.process.kill()
+        for pid, started in self._strays.items():
+            if started and scheduling.start_time(pid) == started:  # else the id has been reused
                 with contextlib.suppress(OSError):
                     os.kill(pid, signal.SIGKILL)
         # Until it is reaped, the guard's id cannot belong to anybody else.

@@ -4,7 +4,6 @@ It starts the profiler itself, from inside the case's loop, so that imports, set
 and checks are never sampled.
 """
 
-import ctypes
 import json
 import math
 import os
@@ -16,12 +15,12 @@ from pathlib import Path
 
 from kernelgate.cases.registry import Case, LoopCase, SelfTimedCase
 from kernelgate.cases.state import Slice, State, Summary
+from kernelgate.measure import scheduling
 from kernelgate.measure.loading import load_suites
 from kernelgate.measure.worker import describe_error
 
 # Long enough that hardly a sample falls between two slices.
 _SLICE_SECONDS = 0.1
-_PR_SET_PTRACER = 0x59616D61  # from linux/prctl.h
 
 
 class _NoMeter:
@@ -70,13 +69,7 @@ def _slices(profiler: Sequence[str]) -> Iterator[Slice]:
 
 
 def _while_sampled(profiler: Sequence[str]) -> Iterator[None]:
-    _let_children_trace()
+    scheduling.let_children_trace()
     process = subprocess.Popen([*profiler, f"--pid={os.getpid()}"])
     while process.poll() is None:
         yield
-
-
-def _let_children_trace() -> None:
-    """Many Linux systems let a process be read only by its ancestors, or by whom it names."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)

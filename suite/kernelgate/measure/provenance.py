@@ -25,6 +25,8 @@ class Provenance:
         self.libraries: set[str] = set()
         # Files of the project that `suites` and `sources` leave out, so replay cannot cover them.
         self.unlisted: set[str] = set()
+        # Packages and modules from elsewhere on the machine, which have no version to go by.
+        self.outside: set[Path] = set()
 
     def check(self, modules: Iterable[Sequence[Any]]) -> None:
         for name, file, installed in modules:
@@ -53,6 +55,7 @@ class Provenance:
                         top = layout.top_level(root, path)
                         self.unlisted.add(top.relative_to(root).as_posix())
                     return
+            self.outside.add(layout.top_level(Path(path.anchor), path))
         self.libraries.add(package)
 
 

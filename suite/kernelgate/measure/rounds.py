@@ -1,5 +1,6 @@
 """Runs rounds: in each, one fresh worker a side goes through the cases in a shuffled order."""
 
+import contextlib
 import dataclasses
 import random
 import statistics
@@ -7,12 +8,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure import logged, observations, sampling, scheduling
 from kernelgate.measure.client import Listing, Worker
 from kernelgate.measure.controls import CONTROLS
+from kernelgate.measure.overlay import working_folder
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.sampling import Conditions, Sampler
 from kernelgate.measure.side import Side
@@ -38,12 +41,13 @@ class Task:
 class Crew:
     """One side's current worker, and what all its workers have measured."""
 
-    def __init__(self, side: Side, project: Project) -> None:
+    def __init__(self, side: Side, project: Project, folder: Path) -> None:
         self.side = side
         self.provenance = Provenance(side, project.root)
         self.controls: dict[str, list[float]] = defaultdict(list)
         self._project = project
         self._worker: Worker | None = None
+        self._folder = folder
         # By task, then by the name that it reported, then by round.
         self.seen: dict[str, dict[str, dict[int, CaseResult]]] = defaultdict(dict)
         # By task and round: the slices' CPU times, where threads had no cores to themselves.
@@ -51,7 +55,7 @@ class Crew:
 
     def worker(self, seed: int) -> Worker:
         if self._worker is None or not self._worker.alive:
-            self._worker = Worker(self.side, self._project, self.provenance, seed)
+            self._worker = Worker(self.side, self._project, self.provenance, self._folder, seed)
         return self._worker
 
     def dismiss(self, *, politely: bool) -> None:
@@ -79,7 +83,11 @@ class Rounds:
     def __init__(
         self, project: Project, sides: Sequence[Side], clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.crews = [Crew(side, project) for side in sides]
+        self._folders = contextlib.ExitStack()
+        self.crews = [
+            Crew(side, project, self._folders.enter_context(working_folder(side, project.root)))
+            for side in sides
+        ]
         self.completed = 0
         self._project = project
         self._logged = {benchmark.name: benchmark for benchmark in project.logged}
@@ -92,8 +100,9 @@ class Rounds:
         return self
 
     def __exit__(self, error_type: object, *details: object) -> None:
-        for crew in self.crews:
-            crew.dismiss(politely=error_type is None)
+        with self._folders:
+            for crew in self.crews:
+                crew.dismiss(politely=error_type is None)
 
     def discover(self) -> list[dict[str, Listing]]:
         """Each side's cases. The workers that list them go on to run the first round."""
@@ -127,7 +136,8 @@ class Rounds:
                 continue
             # The last side is the one whose results are stored.
             sampler = Sampler(self._workers()[-1], task.name)
-            sampling.sample([sampler], Conditions(self._cores, threads=1, control=True))
+            crowded = scheduling.are_crowded(self._cores[:1])
+            sampling.sample([sampler], Conditions(self._cores, 1, control=True, crowded=crowded))
             control_seconds[task.name] += sampler.wall_seconds
         for name, seconds in control_seconds.items():
             self.crews[-1].controls[name] += [statistics.median(seconds)] if seconds else []
@@ -188,7 +198,7 @@ class Rounds:
             threads,
             verifying=self.completed == 0,
             weighing=self.completed < _WEIGHED_ROUNDS,
-            crowded=threads > 1 and scheduling.are_crowded(self._cores[:threads]),
+            crowded=scheduling.are_crowded(self._cores[:threads]),
         )
         samplers = [
             Sampler(
@@ -202,7 +212,8 @@ class Rounds:
             return self._call_in_turn(samplers, conditions)
         sampling.sample(samplers, conditions)
         for (crew, listing), sampler in zip(parts, samplers, strict=True):
-            if conditions.crowded and not listing.manual_time and sampler.is_cpu_bound():
+            threaded = threads > 1 and not listing.manual_time
+            if conditions.crowded and threaded and sampler.is_cpu_bound():
                 crew.crowded_cpu_seconds[task.name, self.completed] = sampler.cpu_seconds
         return [observations.results_of(sampler) for sampler in samplers]
 

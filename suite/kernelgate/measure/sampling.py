@@ -26,6 +26,7 @@ class Peer(Protocol):
     """What sampling needs of a worker."""
 
     def pin(self, cores: Collection[int]) -> None: ...
+    def has_children(self) -> bool: ...
     def send(self, kind: str, **fields: Any) -> None: ...
     def receive(self) -> Message: ...
 
@@ -87,7 +88,7 @@ class Sampler:
                     return float(min(estimates))
         return math.inf
 
-    def time_slice(self, iterations: int, typical_ns: float) -> None:
+    def time_slice(self, iterations: int, typical_ns: float, *, crowded: bool) -> None:
         extra, fraction = divmod(iterations * self.slowdown, 1)
         reply = self.ask(
             "time", iterations=iterations + int(extra), busy_ns=round(fraction * typical_ns)
@@ -100,7 +101,8 @@ class Sampler:
             return
         # Leave out what the scheduler gave to other programs. Sleeping and waiting still count,
         # and so does time that the case's own threads took.
-        wall_ns -= max(0, min(reply["queued_ns"], wall_ns - max(cpu_ns, 1)))
+        if crowded:
+            wall_ns -= max(0, min(reply["queued_ns"], wall_ns - max(cpu_ns, 1)))
         self.wall_seconds.append(wall_ns / iterations / 1e9)
         self.cpu_seconds.append(cpu_ns / iterations / 1e9)
         self.timed_iterations += iterations
@@ -123,7 +125,7 @@ class Conditions:
     verifying: bool = False
     weighing: bool = False
     control: bool = False
-    crowded: bool = False  # it needs several cores, and other programs are using them
+    crowded: bool = False  # other programs were using its cores before it began
 
 
 def sample(samplers: Sequence[Sampler], conditions: Conditions) -> None:
@@ -184,13 +186,16 @@ def _alternate(samplers: Sequence[Sampler], conditions: Conditions) -> None:
     most_slices = CONTROL_SLICES if conditions.control else SLICES
     slices = max(2, min(most_slices, int(CASE_NS / most_ns)))
     unslowed = next((sampler for sampler, _ in costs if not sampler.slowdown), None)
+    # On a free core, or beside a child, whatever the case waits behind may be working for it.
+    crowded = conditions.crowded and not any(sampler.worker.has_children() for sampler in samplers)
+    by_cpu = crowded and conditions.threads > 1
     # ABAB, not ABBA: every slice then finds the caches as the other side left them. With ABBA
     # half of them found their own data, and memory-bound ratios spread twice as widely.
     for _ in range(slices):
         recent = []
         if unslowed:
-            recent = (unslowed.cpu_seconds if conditions.crowded else unslowed.wall_seconds)[-5:]
+            recent = (unslowed.cpu_seconds if by_cpu else unslowed.wall_seconds)[-5:]
         typical_ns = statistics.median(recent) * 1e9 if recent else least_ns
         for sampler, iterations in counts:
             if sampler.running:
-                sampler.time_slice(iterations, typical_ns)
+                sampler.time_slice(iterations, typical_ns, crowded=crowded)

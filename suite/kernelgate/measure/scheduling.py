@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import os
+import sys
 import time
 from collections.abc import Collection
 from pathlib import Path
 
 _PROBE_NS = 1_000_000
+_PR_SET_PTRACER = 0x59616D61  # from linux/prctl.h
 
 
 def allowed_cores() -> list[int]:
@@ -54,6 +56,14 @@ def descendants(pid: int) -> list[int]:
     return children + [member for child in children for member in descendants(child)]
 
 
+def start_time(pid: int) -> str:
+    """Tells a process from a later one with the same id; empty if it is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[19].decode()
+    except (OSError, IndexError):
+        return ""
+
+
 def queued_ns() -> int:
     """How long the main thread has been ready to run while its core ran something else."""
     descriptor = _scheduler_statistics()
@@ -66,3 +76,11 @@ def _scheduler_statistics() -> int | None:
         return os.open("/proc/self/schedstat", os.O_RDONLY)
     except OSError:
         return None
+
+
+def let_children_trace() -> None:
+    """Many Linux systems let a process be read only by its ancestors, or by whom it names."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)

@@ -8,7 +8,7 @@ from kernelgate.results.model import SourceIdentity
 
 @dataclass(frozen=True)
 class Side:
-    """Workers run in the project's folder, and import the measured code from `root`."""
+    """Workers import the measured code from `root`."""
 
     label: str  # for a reader: "working tree", "commit 1a2b3c4"
     python: Path

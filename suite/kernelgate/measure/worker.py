@@ -27,6 +27,7 @@ def main() -> None:
     channel.greet()
     imports = ImportLog()
     cases: dict[str, Case] = {}
+    folder, collecting = os.getcwd(), True
     while True:
         try:
             request = channel.receive()
@@ -35,6 +36,7 @@ def main() -> None:
         try:
             if request["kind"] == "load":
                 reply = _load(request, cases)
+                folder, collecting = os.getcwd(), gc.isenabled()
             else:
                 case = (CONTROLS if request["control"] else cases)[request["name"]]
                 reply = run_case(case, channel, verifying=request["verifying"])
@@ -42,7 +44,10 @@ def main() -> None:
             reply = {"kind": "skipped", "message": str(skip)}
         except BaseException as error:  # sys.exit() in a benchmark is its failure too
             reply = {"kind": "failed", "message": describe_error(error)}
+        # The order of cases is shuffled, so what one changes must not reach the next.
         tracemalloc.stop()
+        os.chdir(folder)
+        (gc.enable if collecting else gc.disable)()
         # What survives a case is long-lived. Frozen, it costs later cases' collections nothing,
         # so their times do not depend on what ran before.
         gc.collect()
@@ -131,19 +136,31 @@ def _slices(
             busy_ns = request["busy_ns"]
             extra_work = functools.partial(_keep_busy, busy_ns) if busy_ns else None
             piece = Slice(request["iterations"], timer, extra_work)
+            children_seconds = _children_seconds()
             whole.start()
             queued_ns = -scheduling.queued_ns()
             yield piece
             queued_ns += scheduling.queued_ns()
             whole.stop()
+            if manual_time or _children_seconds() != children_seconds:
+                queued_ns = 0  # waiting behind its own child is part of a case's time
             channel.send(
                 "slice",
                 wall_ns=piece.manual_seconds * 1e9 + busy_ns if manual_time else timer.wall_ns,
                 cpu_ns=timer.cpu_ns,
                 elapsed_ns=whole.wall_ns,
-                queued_ns=0 if manual_time else queued_ns,
+                queued_ns=queued_ns,
             )
         request = channel.receive()
+
+
+def _children_seconds() -> float:
+    if sys.platform == "win32":
+        return 0.0
+    import resource
+
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _keep_busy(cpu_ns: int) -> None:

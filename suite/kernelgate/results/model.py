@@ -90,6 +90,8 @@ class SourceIdentity:
     sources: tuple[str, ...] = ()
     commit: str = ""  # a label; other tools' files may have only this
     dirty: bool = False  # the trees differ from that commit's
+    # Digests, by name, of code that ran but is neither in the project nor installed from an index.
+    outside: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -95,6 +95,7 @@ def _run_record(run: Run) -> Record:
         suites=source.suites,
         sources=source.sources,
         dirty=source.dirty,
+        outside=dict(source.outside),
         pattern=selection.pattern,
         tags=selection.tags,
         shard=selection.shard,
@@ -125,6 +126,7 @@ def _read_run(message: Any, record: Record, cases: dict[str, CaseResult]) -> Run
             sources=fields.texts(record, "sources"),
             commit=header.source.commit,
             dirty=fields.flag(record, "dirty"),
+            outside=fields.text_map(record, "outside"),
         ),
         selection=Selection(
             pattern=fields.text(record, "pattern"),

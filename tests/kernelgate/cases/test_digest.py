@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 import pytest
+from scipy import sparse
 
 from kernelgate.cases.digest import digest_of
 
@@ -44,6 +45,7 @@ def test_the_encoding_that_stored_baselines_rely_on_stays_fixed():
     assert digest_of([1, 2.5, "é", b"x", None, {"k": MATRIX}]).hex()[:16] == "05a37a2a4065769c"
 
 
-def test_an_object_known_only_by_its_address_is_refused():
+@pytest.mark.parametrize("value", [object(), sparse.eye(2).tocsr()])
+def test_an_object_whose_repr_hides_its_value_is_refused(value):
     with pytest.raises(TypeError, match="cannot digest"):
-        digest_of(object())
+        digest_of(value)

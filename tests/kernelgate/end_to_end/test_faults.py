@@ -173,3 +173,42 @@ def test_a_suite_file_that_a_sibling_imports_registers_once(project):
     project.write("benches/more.py", "import bench_it")
 
     assert project.gate("list") == "BM_Library\n"
+
+
+def test_no_earlier_success_outlives_a_failure_and_no_report_replaces_a_result(project):
+    project.gate("run", "-o", "baselines/baseline.pb")
+    baseline = (project.root / "baselines/baseline.pb").read_bytes()
+
+    for words in (["--json"], ["--last", "--json"], ["--against=HEAD", "-o"]):
+        project.gate("compare", *words, "baselines/baseline.pb", status=2)
+    assert (project.root / "baselines/baseline.pb").read_bytes() == baseline
+
+    project.gate("compare", "--last")
+    project.gate("compare", "--benchmarks=(", status=2)
+    assert project.comparison()["outcome"] == "error"
+
+    project.suite("import nowhere")
+    project.gate("run", status=2)
+    project.gate("compare", "--last", status=2)
+
+
+@linux_only
+def test_a_case_leaves_nothing_behind_and_its_children_share_its_core(project):
+    project.suite("""
+        import gc
+        @benchmark(manual_time=True, args=[1, 2])
+        def Untidy(state):
+            state.check(os.path.exists("pyproject.toml") and gc.isenabled(), "left by another")
+            child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+            with open(".kernelgate/pids", "a") as pids:
+                print(child.pid, file=pids)
+            os.chdir("benches"), gc.disable()
+            loop(state)
+            state.check(os.sched_getaffinity(child.pid) == os.sched_getaffinity(0), "other core")
+    """)
+    project.commit()
+
+    project.gate("compare", "--against=HEAD", "--benchmarks=Untidy")
+
+    pids = (project.root / ".kernelgate/pids").read_text().split()
+    assert eventually(lambda: all(map(has_ended, pids)))

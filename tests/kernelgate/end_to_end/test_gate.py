@@ -40,10 +40,8 @@ def test_an_editable_install_cannot_make_the_old_side_run_new_code(project):
 
 
 def test_a_suite_that_reaches_into_the_working_tree_is_caught(project):
-    project.write("benches/bench_a.py", "import sys; sys.path.insert(0, 'src')")
-    project.write(
-        "benches/bench_b.py", "import os, sys; sys.path.insert(0, os.path.abspath('src'))"
-    )
+    reach = f"import sys; sys.path.insert(0, {str(project.root / 'src')!r})"
+    project.write("benches/bench_a.py", reach)
     project.commit()
     project.library(seconds=2e-3)
 
@@ -212,3 +210,47 @@ def test_calibration_finds_injected_slowdowns_and_resumes(project):
     assert (rates["red_runs"]["count"], rates["red_runs"]["total"]) == (0, 1)
     assert (rates["detected"]["0.25"]["count"], rates["detected"]["0.25"]["total"]) == (1, 1)
     assert rates["cases"][0]["smallest_detectable"] in (0.05, 0.06)
+
+
+def test_children_and_relative_paths_of_the_old_side_get_the_old_code(project):
+    project.write("src/mylib/seconds.txt", "1e-3")
+    project.write("notes.txt", "not replayed, and still there")
+    project.suite("""
+        @benchmark(manual_time=True)
+        def Child(state):
+            script = "import mylib; print(mylib.SECONDS)"
+            loop(state, float(subprocess.check_output([sys.executable, "-Bc", script])))
+        @benchmark(manual_time=True)
+        def Data(state):
+            open("notes.txt")
+            loop(state, float(open("src/mylib/seconds.txt").read()))
+    """)
+    project.commit()
+    project.library(seconds=2e-3)
+    project.write("src/mylib/seconds.txt", "2e-3")
+
+    project.gate("compare", "--against=HEAD", "--benchmarks=Child|Data", status=1)
+
+    assert project.verdicts() == {"Child": "regressed", "Data": "regressed"}
+
+
+def test_a_change_outside_the_project_is_judged_by_stored_numbers(project, tmp_path):
+    outside = tmp_path / "outside.py"
+    outside.write_text((project.root / "benches/bench_it.py").read_text())
+    project.gate("baseline", f"--suite={outside}", "-o", "old.json")
+    outside.write_text(outside.read_text().replace("mylib.SECONDS", "1.0"))
+
+    output = project.gate("compare", "old.json", f"--suite={outside}", status=1)
+
+    assert "outside.py changed outside the project" in " ".join(output.split())
+    assert str(tmp_path) not in (project.root / "old.json").read_text()
+
+
+def test_a_suite_named_on_the_command_line_is_chosen_for_both_sides(project):
+    project.write("benches/more.py", "from bench_it import *\nbenchmark(manual_time=True)(loop)")
+    project.gate("baseline")
+    project.library(seconds=2e-3)
+
+    project.gate("compare", "--suite=benches/bench_it.py", status=1)
+
+    assert project.verdicts() == {"BM_Library": "regressed"}

@@ -191,7 +191,7 @@ def test_a_falling_rate_is_judged_by_its_direction(better, verdict, outcome):
         ("size", (100, 100), (110, 110), Verdict.REGRESSED),
         ("misses", (0, 0), (3, 3), Verdict.REGRESSED),
         ("misses", (0, 0), (0, 0), Verdict.UNCHANGED),
-        ("odd", (1, 1), (float("nan"),) * 2, Verdict.UNCHANGED),
+        ("odd", (1, 1), (float("nan"),) * 2, Verdict.FAILED),
     ],
 )
 def test_memory_and_directed_counters_are_gated(name, before, after, verdict):
@@ -257,3 +257,9 @@ def test_public_result_files_are_judged(shared, old, new, outcome):
     comparison, _ = judge(*(read_run(shared / "results" / name) for name in (old, new)))
 
     assert comparison.outcome is outcome
+
+
+def test_a_second_sample_does_not_excuse_a_doubling():
+    _, verdicts = judge([timed("a", 100, wobble=(1, 1.04))], [timed("a", 200, wobble=(1, 1.2))])
+
+    assert verdicts == {"a": Verdict.REGRESSED}

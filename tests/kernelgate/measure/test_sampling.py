@@ -69,6 +69,9 @@ class ThreadWorker:
     def pin(self, cores):
         self.cores = cores
 
+    def has_children(self):
+        return False
+
     def send(self, kind, **fields):
         self.driver.send(kind, **fields)
         self.reply = self.driver.receive()
@@ -148,9 +151,21 @@ def test_sleeping_counts_and_other_programs_do_not(measure, machine):
             machine.sleep(count * 2000)
             machine.preempt(4 * MILLISECOND)
 
-    result = measure(body)
+    result = measure(body, crowded=True)
 
     assert (result.wall_seconds, result.cpu_seconds) == pytest.approx((3e-6, 1e-6))
+
+
+@pytest.mark.parametrize(("crowded", "has_children"), [(False, False), (True, True)])
+def test_waiting_behind_a_server_counts(measure, machine, monkeypatch, crowded, has_children):
+    monkeypatch.setattr(ThreadWorker, "has_children", lambda self: has_children)
+
+    def body(state):
+        for count in state.batches():
+            machine.work(count * 1000)
+            machine.preempt(count * 2000)
+
+    assert measure(body, crowded=crowded).wall_seconds == pytest.approx(3e-6)
 
 
 def test_waiting_behind_its_own_threads_counts(measure, machine):
@@ -159,7 +174,7 @@ def test_waiting_behind_its_own_threads_counts(measure, machine):
             machine.work(count * 5000)
             machine.queued_ns += count * 4000
 
-    assert measure(body).wall_seconds == pytest.approx(5e-6)
+    assert measure(body, crowded=True).wall_seconds == pytest.approx(5e-6)
 
 
 def test_the_sides_alternate_in_equal_slices(measure, machine):

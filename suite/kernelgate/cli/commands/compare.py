@@ -8,7 +8,13 @@ import os
 from pathlib import Path
 
 from kernelgate.cli import options, saving
-from kernelgate.cli.reporting import add_report_arguments, check_report_paths, emit
+from kernelgate.cli.reporting import (
+    add_report_arguments,
+    check_report_paths,
+    emit,
+    refuse_to_overwrite,
+    requested_reports,
+)
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.files import write_atomically
@@ -58,6 +64,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_arguments(parser)
 
 
+def prepare() -> None:
+    """Runs before the arguments are parsed, as a wrong flag or a kill would skip all else."""
+    _leave_no_stale_outcome("The comparison was refused, or did not finish.")
+
+
 def execute(arguments: argparse.Namespace) -> int:
     try:
         project, comparison = _compare(arguments)
@@ -82,6 +93,7 @@ def _compare(arguments: argparse.Namespace) -> tuple[Project, Comparison]:
     check_report_paths(arguments)
     request = dataclasses.replace(
         options.request_from(arguments),
+        own_suites=bool(arguments.suite),
         strict=arguments.strict,
         budget_seconds=arguments.budget,
         ignore_machine=arguments.ignore_machine,
@@ -128,11 +140,14 @@ def _read_baseline(arguments: argparse.Namespace, project: Project) -> tuple[Pat
 def _judge_files(arguments: argparse.Namespace, project: Project, request: Request) -> Comparison:
     current = arguments.current or saving.latest_run(project)
     if arguments.last and not current.exists():
-        raise KernelgateError("--last needs an earlier `kernelgate run` in this project")
+        raise KernelgateError(
+            "--last needs an earlier `kernelgate run` here, and the latest to have finished"
+        )
     gc.disable()  # reading makes many objects and no cycles; collecting would take a third longer
     try:
         path, old = _read_baseline(arguments, project)
         new = read_run(current)
+        _spare(arguments, path, current)
         if new.selection.shard != old.selection.shard:
             raise KernelgateError(
                 "the files hold different shards; join each run's with `kernelgate merge` first"
@@ -154,8 +169,13 @@ def _measure(arguments: argparse.Namespace, project: Project, request: Request) 
     from kernelgate.replay.sides import keep_snapshot, working_side
 
     output = saving.checked_output(arguments, project)
-    if not arguments.against:
+    fallback = project.root / options.DEFAULT_BASELINE
+    _spare(arguments, output, fallback)
+    if arguments.against:
+        refuse_to_overwrite(output, [fallback])
+    else:
         path, baseline = _read_baseline(arguments, project)
+        _spare(arguments, path)
         if not baseline.complete:
             raise KernelgateError(f"{options.shown(path)} is incomplete: its run was interrupted")
         if output.exists() and output.samefile(path):
@@ -169,7 +189,7 @@ def _measure(arguments: argparse.Namespace, project: Project, request: Request) 
                 project,
                 new,
                 arguments.against,
-                project.root / options.DEFAULT_BASELINE,
+                fallback,
                 options.with_default_costs(request, project),
                 monitor,
             )
@@ -188,3 +208,8 @@ def _beside_the_baseline(arguments: argparse.Namespace, output: Path) -> Path:
     if arguments.output:
         raise KernelgateError(f"-o {output} is the baseline; `kernelgate baseline` replaces that")
     return output.with_stem(f"{output.stem}-new")
+
+
+def _spare(arguments: argparse.Namespace, *results: Path) -> None:
+    for report in requested_reports(arguments).values():
+        refuse_to_overwrite(report, results)

@@ -22,6 +22,7 @@ def execute(arguments: argparse.Namespace) -> int:
     project = options.project_from(arguments, project_from_flags(arguments))
     request = options.with_default_costs(options.request_from(arguments), project)
     output = saving.checked_output(arguments, project)
+    saving.latest_run(project).unlink(missing_ok=True)  # should this run fail, `--last` must too
     side = working_side(project)
     keep_snapshot(project, side)
     with monitored(output) as monitor:
