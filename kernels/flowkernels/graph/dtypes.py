@@ -41,7 +41,7 @@ def from_code(code: int) -> DType:
 
 def as_dtype(like: Any) -> DType:
     try:
-        return _DTYPE_OF[CODE_OF[np.dtype(like)]]
+        return _DTYPE_OF[CODE_OF[np.dtype(object if like is None else like)]]
     except (KeyError, TypeError):
         raise InvalidArgumentError(f"the dtype {like} is not supported; {_SUPPORTED}") from None
 

@@ -72,6 +72,7 @@ def test_a_long_chain_needs_no_recursion():
         (lambda g: g.add("NoOp", name="many/1"), "already taken"),
         (lambda g: g.add("NoOp", name="a b"), "only letters"),
         (lambda g: g.placeholder(np.complex64, name="it"), "'it'.*not supported"),
+        (lambda g: g.placeholder(None, name="it"), "'it'.*not supported"),
         (lambda g: g.constant("text", name="it"), "'it'.*not supported"),
         (lambda g: g.add_many("Identity", [0, 1]), "'flag:0' is bool"),
         (lambda g: g.add_many("Identity", [0, 99]), "from 0 to 3"),

@@ -97,6 +97,12 @@ def test_a_bad_request_is_refused_and_the_session_works_on(graph, fetch, feeds, 
     assert session.run("y", {"x": [1]}) == [3]
 
 
+def test_a_misaligned_feed_is_read_correctly(graph):
+    value = np.frombuffer(b"\0" + np.int32([3, 4]).tobytes(), np.int32, offset=1)
+
+    assert Session(graph).run("y", {"x": value}).tolist() == [7, 9]
+
+
 def test_a_cached_plan_follows_a_change_to_the_graph(graph):
     session = Session(graph)
     assert session.run("y", {"x": [1]}) == 3
