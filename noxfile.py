@@ -51,7 +51,7 @@ def kernelgate(session: nox.Session, *arguments: str, env: dict[str, str] | None
 def without_compare_arguments(posargs: list[str]) -> list[str]:
     """Chained with `compare`, a session is handed that one's arguments too, and must drop them."""
     nox_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
-    if "compare" not in nox_arguments:
+    if "compare" not in [*nox_arguments, *os.environ.get("NOXSESSION", "").split(",")]:
         return posargs
     shared = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in ("--benchmarks", "--tag", "--suite", "--timeout"):
@@ -153,6 +153,27 @@ def versus(session: nox.Session) -> None:
     """Time the kernels against TensorFlow and other peers. Needs a C++ compiler."""
     install(session, "tensorflow")
     session.run("python", "-m", "scripts.versus", *session.posargs)
+
+
+@nox.session
+def peers(session: nox.Session) -> None:
+    """Measure the error rates of pyperf, pytest-benchmark and asv."""
+    install(session, "peers")
+    session.run("python", "scripts/calibration/peers.py", *session.posargs)
+
+
+@nox.session
+def script(session: nox.Session) -> None:
+    """Run a file of scripts/, with the other benchmark tools installed."""
+    install(session, "peers")
+    session.run("python", *session.posargs)
+
+
+@nox.session
+def protos(session: nox.Session) -> None:
+    """Compile the .proto files; with --check, only see that this has been done."""
+    install(session, "protos")
+    session.run("python", "scripts/generate_protos.py", *session.posargs)
 
 
 @nox.session

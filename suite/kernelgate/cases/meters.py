@@ -44,11 +44,14 @@ class MemoryGauge:
 
     def __init__(self) -> None:
         self.peak_bytes = 0
+        self._held_bytes = 0  # from before a pause
 
     def start(self) -> None:
         tracemalloc.start()
         tracemalloc.clear_traces()
 
     def stop(self) -> None:
-        self.peak_bytes = max(self.peak_bytes, tracemalloc.get_traced_memory()[1])
+        held_bytes, peak_bytes = tracemalloc.get_traced_memory()
+        self.peak_bytes = max(self.peak_bytes, self._held_bytes + peak_bytes)
+        self._held_bytes += held_bytes
         tracemalloc.stop()

@@ -16,12 +16,20 @@ from kernelgate.results.store import content_suffix, write_run
 def checked_output(arguments: argparse.Namespace, project: Project) -> Path:
     """The results file, once it and the history folder are known to be writable."""
     output: Path = arguments.output or project.state_folder() / options.LATEST_RESULTS
-    require_writable(output)
-    if content_suffix(output) == ".csv":
-        raise KernelgateError(f"results are protos; `kernelgate convert` turns one into {output}")
+    require_results_file(output)
     if arguments.record:
         require_writable(arguments.record / "run.pb")
     return output
+
+
+def require_results_file(path: Path) -> None:
+    """Any unknown extension means binary, but these are surely a slip."""
+    require_writable(path)
+    if content_suffix(path) in (".csv", ".html", ".md", ".py", ".toml", ".xml", ".yaml", ".yml"):
+        raise KernelgateError(
+            f"cannot write results to {path}: name a .pb, .pbtxt or .json file "
+            "(`kernelgate convert` writes other formats)"
+        )
 
 
 def save(run: Run, output: Path, history: Path | None) -> None:

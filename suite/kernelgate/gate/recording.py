@@ -38,6 +38,8 @@ def record(
         tasks = [Task(name, (listings[name],)) for name in names]
         recorder = Recorder(project, rounds, tasks, selection, monitor)
         recorder.measure("Measuring", tasks, ROUNDS)
+        if for_replay:  # a case may import as it runs
+            rounds.require_all_code_replayable()
     return recorder.finish()
 
 

@@ -22,6 +22,8 @@ from kernelgate.project import Project
 _LAUNCHER = Path(__file__).with_name("launch.py")
 # A short `--timeout` is meant for the cases; importing libraries may take longer.
 _LEAST_IMPORT_SECONDS = 15.0
+# Tracing every allocation makes Python code some fifteen times slower.
+_WEIGHING_PATIENCE = 20
 _WATCH_SECONDS = 0.25
 _EXIT_GRACE_SECONDS = 2.0
 _LOG_TAIL_BYTES = 600
@@ -66,6 +68,7 @@ class Worker:
         self._channel = Channel(process.stdout, process.stdin)
         self._deadline: float | None = None
         self._timed_out = False
+        self._patience = 1
         self._ended = threading.Event()
         self._watchdog = threading.Thread(target=self._watch, daemon=True)
         self._watchdog.start()
@@ -106,11 +109,12 @@ class Worker:
         return bool(scheduling.descendants(self._tree.process.pid))
 
     def send(self, kind: str, **fields: Any) -> None:
+        self._patience = _WEIGHING_PATIENCE if kind == "weigh" else 1
         with contextlib.suppress(BrokenPipeError):  # `receive` will tell how it died
             self._channel.send(kind, **fields)
 
     def receive(self) -> Message:
-        return self._receive(self._project.timeout_seconds)
+        return self._receive(self._patience * self._project.timeout_seconds)
 
     def close(self, *, politely: bool = False) -> None:
         """End the process tree; politely, a suite's exit handlers get to run first."""

@@ -161,8 +161,9 @@ class Rounds:
         ]
         if not parts:
             return
-        declared = parts[-1][1].threads
-        threads = len(self._cores) if declared == "all" else min(declared, len(self._cores))
+        # Both sides get the larger claim, so that lowering it cannot hide lost parallelism.
+        cores = len(self._cores)
+        threads = max(cores if it.threads == "all" else min(it.threads, cores) for _, it in parts)
         if self.completed % 2:
             parts.reverse()
         self._workers()

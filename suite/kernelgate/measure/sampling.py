@@ -140,7 +140,9 @@ def sample(samplers: Sequence[Sampler], conditions: Conditions) -> None:
     for sampler in samplers:
         sampler.worker.pin(conditions.cores[: conditions.threads])
     _alternate(samplers, conditions)
-    if conditions.weighing:
+    # A traced iteration is many times slower, so a slow case is weighed in one process only.
+    slow = any(min(sampler.wall_seconds, default=0) * 1e9 > CASE_NS for sampler in samplers)
+    if conditions.weighing and (conditions.verifying or not slow):
         weighed = [sampler for sampler in samplers if sampler.running]
         _together(weighed, conditions, lambda sampler: sampler.worker.send("weigh"), _record_peak)
     waiting = [sampler for sampler in samplers if sampler.ending is None]

@@ -104,6 +104,7 @@ def test_a_stopped_driver_leaves_finished_cases_the_old_file_and_no_worker(proje
     [
         (["run", "-o", "pyproject.toml/out.pb"], "cannot write pyproject.toml/out.pb"),
         (["run", "-o", "benches"], "it is a folder"),
+        (["baseline", "-o", "pyproject.toml"], "name a .pb"),
         (["run", "--benchmarks", "("], "not a regular expression"),
         (["run", "--benchmarks", "BM_Libary", "-o", "out.pb"], "near names: BM_Library"),
         (["run", "--timeout", "nan"], "not a number of seconds"),

@@ -4,11 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from kernelgate.cli import options
+from kernelgate.cli import options, saving
 from kernelgate.cli.progress import monitored
 from kernelgate.cli.reporting import print_run
 from kernelgate.errors import KernelgateError
-from kernelgate.files import require_writable
 from kernelgate.gate.recording import record, require_no_failure
 from kernelgate.gate.refreshing import describe_refresh
 from kernelgate.project import Project
@@ -32,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     project = options.project_from(arguments)
     output = arguments.output or project.root / options.DEFAULT_BASELINE
-    require_writable(output)
+    saving.require_results_file(output)
     side = working_side(project)
     keep_snapshot(project, side)
     # The results land here first, so that a refused run is not lost.

@@ -1,0 +1,62 @@
+"""The manual's examples run as they stand, and its links lead somewhere."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from kernelgate.cli.main import main
+from kernelgate.cli.settings import load_project
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "baselines/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pages_with("python")
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    source = "\n\n".join(blocks(page, "python"))
+    (tmp_path / "example.py").write_text(source)
+    monkeypatch.chdir(tmp_path)
+
+    subprocess.run([sys.executable, "example.py"], check=True)
+    if "@benchmark" in source and "flowkernels" not in source:
+        assert main(["run", "--suite=example.py"]) == 0
+
+
+@pages_with("toml")
+def test_settings_examples_are_accepted(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for block in blocks(page, "toml"):
+        (tmp_path / "pyproject.toml").write_text(block)
+        suites = tomllib.loads(block)["tool"]["kernelgate"].get("suites", [])
+
+        assert list(load_project(required=False).suites) == suites
+
+
+def links():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
+            yield pytest.param(page, target, id=f"{page.name}:{target}")
+
+
+@pytest.mark.parametrize(("page", "target"), list(links()))
+def test_links_lead_somewhere(page, target):
+    file, _, anchor = target.partition("#")
+    path = page.parent / file if file else page
+
+    assert path.exists()
+    if anchor:
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
