@@ -128,7 +128,15 @@ class Asv(Tool):
     files = (
         (
             "asv.conf.json",
-            json.dumps({"version": 1, "project": "p", "repo": ".", "branches": ["HEAD"]}),
+            json.dumps(
+                {
+                    "version": 1,
+                    "project": "p",
+                    "environment_type": "existing",
+                    "repo": ".",
+                    "branches": ["HEAD"],
+                }
+            ),
         ),
         ("benchmarks/__init__.py", ""),
         (
