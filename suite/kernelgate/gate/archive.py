@@ -16,7 +16,7 @@ def read_history(paths: Sequence[Path], policy: Policy) -> History:
     """A file that is named must be readable. In a folder, others are passed over with a note."""
     runs, notes, seen = [], [], set()
     for named in paths:
-        for path in _files_in(named) if named.is_dir() else [named]:
+        for path in _runs_in(named) if named.is_dir() else [named]:
             if (real := os.path.realpath(path)) in seen:
                 continue
             seen.add(real)
@@ -32,15 +32,34 @@ def read_history(paths: Sequence[Path], policy: Policy) -> History:
     return dataclasses.replace(history, notes=(*history.notes, *notes))
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
+def _runs_in(folder: Path) -> Iterator[Path]:
     """Hidden files are git's, or a writer's work in progress."""
-    for path in sorted(folder.iterdir(), key=_natural_order):
-        if path.name.startswith("."):
-            continue
+    paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    if _is_one_run(paths):
+        yield folder
+        return
+    for path in sorted(paths, key=_natural_order):
         if path.is_file():
             yield path
         elif path.is_dir() and not path.is_symlink():
-            yield from _files_in(path)
+            yield from _runs_in(path)
+
+
+def _is_one_run(paths: Sequence[Path]) -> bool:
+    """TensorFlow's reporters write an undated file for each case, so no name comes twice."""
+    names: set[str] = set()
+    for path in paths:
+        if path.is_dir():
+            return False
+        try:
+            run = read_run(path)
+        except KernelgateError:
+            continue
+        is_report = run.format == "TensorFlow" and not run.start_time and len(run.cases) == 1
+        if not is_report or not names.isdisjoint(run.cases):
+            return False
+        names.update(run.cases)
+    return len(names) > 1
 
 
 def _natural_order(path: Path) -> list[str]:

@@ -1,8 +1,10 @@
 """Turns a sequence of runs into one series a case, and finds the steps in each."""
 
+import bisect
 import dataclasses
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +18,8 @@ from kernelgate.results.model import CaseResult, Interval, Run, Status
 # History is there to catch what slips under the gate, so it looks at half the threshold.
 _SHARE_OF_THRESHOLD = 0.5
 _WITNESS_RUNS = 5
+_CLOCK_SPEED_GAP = 1.05
+_RUNS_PER_SWITCH_OF_MACHINE = 8  # a clock speed that changes more often is no new machine
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,7 @@ class Point:
     machine: str
     paired: Interval | None
     paired_with: str
+    mhz: float  # 0 where the processor has a name
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,16 +64,16 @@ class History:
 
 def points_of(run: Run) -> dict[str, Point]:
     """What history needs of a run, at index 0. Failed and skipped cases leave a gap."""
-    facts = run.machine
-    cores = facts.cores_allowed or facts.cores
-    machine = f"{facts.cpu}|{cores}|{facts.system}|{facts.architecture}"
+    machine, mhz = _machine_of(run), 0.0 if run.machine.cpu else run.machine.mhz
     points = {}
     for name, case in run.cases.items():
         value, unit = _measurement(case)
         if 0 < value < math.inf:
             usable = case.paired is not None and 0 < case.paired.ratio < math.inf
             paired = case.paired if usable else None
-            points[name] = Point(0, value, unit, case.version, machine, paired, run.paired_with)
+            points[name] = Point(
+                0, value, unit, case.version, machine, paired, run.paired_with, mhz
+            )
     return points
 
 
@@ -105,6 +110,29 @@ def find_changes(name: str, points: Sequence[Point], policy: Policy) -> list[Cha
     return sorted(changes, key=lambda change: change.index)
 
 
+def _machine_of(run: Run) -> str:
+    """Google Benchmark does not name the processor, so there its caches stand for it."""
+    facts = run.machine
+    processor = facts.cpu or sorted(facts.cache_bytes.items())
+    python = re.sub(r"(?<=[0-9])(\.[0-9]+)\..*", r"\1", run.python)  # less the patch level
+    cores = facts.cores_allowed or facts.cores
+    return f"{processor}|{cores}|{facts.system}|{facts.architecture}|{python}"
+
+
+def _by_clock_speed(points: list[Point]) -> list[list[Point]]:
+    """A steady speed tells machines apart. One that wobbles is frequency scaling."""
+    speeds = sorted({point.mhz for point in points if point.mhz})
+    bounds = [high for low, high in itertools.pairwise(speeds) if high > low * _CLOCK_SPEED_GAP]
+    groups = [bisect.bisect(bounds, point.mhz) for point in points]
+    switches = sum(one != other for one, other in itertools.pairwise(groups))
+    if switches > max(1, len(points) / _RUNS_PER_SWITCH_OF_MACHINE):
+        return [points]
+    return [
+        [point for point, own in zip(points, groups, strict=True) if own == group]
+        for group in range(len(bounds) + 1)
+    ]
+
+
 def _measurement(case: CaseResult) -> tuple[float, str]:
     if case.status is Status.TIMED:
         return case.wall_seconds or 0.0, ""
@@ -133,7 +161,8 @@ def _in_times(name: str, points: Sequence[Point], least: float) -> list[Change]:
         by_machine[point.machine].append(point)
     changes = [
         _change(name, own, step, paired=False)
-        for own in by_machine.values()
+        for alike in by_machine.values()
+        for own in _by_clock_speed(alike)
         for step in find_steps([point.value for point in own], least)
         # Between two paired runs, the ratios know better.
         if not (own[step.index - 1].paired and own[step.index].paired)

@@ -2,7 +2,8 @@
 
 ruptures' PELT proposes generously. Then the least convincing proposal is dropped and its two
 sides joined, until all that remain are convincing. A case that flips between two levels
-unravels this way, because each join leaves a noisier neighbour for the next proposal.
+mostly unravels this way, because each join leaves a noisier neighbour for the next proposal.
+Flips that last are told from steps by how often they happen.
 """
 
 import functools
@@ -26,6 +27,8 @@ _LEAST_NOISE = 1e-3
 _MAD_TO_DEVIATION = 1.4826
 # Three moves are a slowdown, its revert and its return. More are a case with two speeds.
 _MOVES_OF_A_FLIP = 4
+_DISTINCT_DEVIATIONS = 5  # between closer levels, noise alone would look like moves
+_SETTLED_CHANCE = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +50,11 @@ def find_steps(values: Sequence[float], least_change: float = 0.025) -> list[Ste
     for place in range(1, len(edges) - 1):
         edges[place] = edges[place - 1] + _best_split(smooth[edges[place - 1] : edges[place + 1]])
     levels = [float(np.median(smooth[start:end])) for start, end in itertools.pairwise(edges)]
-    flips = _flips(levels)
+    flips = _flips(levels) | {
+        place
+        for place, index in enumerate(edges[1:-1])
+        if _is_one_flip_of_many(logs, index, levels[place], levels[place + 1], noise)
+    }
     steps = [
         Step(index, math.exp(shift(smooth[start:index], smooth[index:end])))
         for place, (start, index, end) in enumerate(_triples(edges))
@@ -146,6 +153,34 @@ def _flips(levels: list[float]) -> set[int]:
         else:
             streaks.append([place])
     return {place for streak in streaks if len(streak) >= _MOVES_OF_A_FLIP for place in streak}
+
+
+def _is_one_flip_of_many(logs: _Series, index: int, old: float, new: float, noise: float) -> bool:
+    """Counts the moves between two levels run by run, as most stays are too short for a segment."""
+    gap = abs(new - old)
+    if gap < _DISTINCT_DEVIATIONS * noise:
+        return False
+    reach = min(gap / 3, _OUTLIER_DEVIATIONS * noise)
+    at_new = np.abs(logs - new) < reach
+    runs = np.flatnonzero(at_new | (np.abs(logs - old) < reach))
+    starts = np.flatnonzero(np.diff(at_new[runs])) + 1  # of each stay but the first
+    moves, stays = runs[starts], np.diff([0, *starts, len(runs)])
+    counted = moves[stays[1:] > 1]  # a lone run may be an outlier: there and back count as one
+    spans = zip(counted, counted[_MOVES_OF_A_FLIP - 1 :], strict=False)
+    if not any(max(last, index) - min(first, index) <= 2 * _NEARBY_RUNS for first, last in spans):
+        return False
+    before = int(np.argmin(np.abs(moves - index)))
+    return min(_chance_of_stay(stays, before), _chance_of_stay(stays, before + 1)) > _SETTLED_CHANCE
+
+
+def _chance_of_stay(stays: NDArray[np.int64], place: int) -> float:
+    """The chance of a stay this long, going by the others at its level (a beta-geometric tail)."""
+    alike = stays[place % 2 :: 2]
+    left, stayed = len(alike) - 1, int(alike.sum() - stays[place]) - (len(alike) - 1)
+    further = int(stays[place]) - 1
+    return math.exp(
+        special.betaln(left + 1, stayed + 1 + further) - special.betaln(left + 1, stayed + 1)
+    )
 
 
 def _newest_jump(logs: _Series, settled: int, least: float) -> list[Step]:

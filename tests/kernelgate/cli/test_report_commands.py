@@ -1,5 +1,6 @@
 """`show` and `history`, and the report flags of `compare`."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from kernelgate.cli.main import main
 from kernelgate.cli.reporting import record_in_history
 from kernelgate.results.model import CaseResult, Run, SourceIdentity, Status
+from kernelgate.results.protos import BenchmarkEntries
 from kernelgate.results.store import read_run, write_run
 
 COMPARE = ["compare", "old.pb", "new.pb"]
@@ -158,3 +160,58 @@ def test_concurrent_writers_of_one_run_each_get_a_file():
 
     assert sorted(Path("nights").iterdir()) == sorted(paths)
     assert [read_run(path).cases for path in paths] == [run.cases] * 16
+
+
+@pytest.mark.parametrize(
+    ("level", "context", "changes", "unconfirmed"),
+    [
+        (lambda night: 1.3 if night >= 10 else 1, lambda night: {}, [10], []),
+        (lambda night: 3 if night == 10 else 1, lambda night: {}, [], []),
+        (lambda night: 1.3 if night == 19 else 1, lambda night: {}, [], [19]),
+        (lambda night: 1 + (night >= 10), lambda night: {"num_cpus": 4 + (night >= 10)}, [], []),
+        (
+            lambda night: 1 + (night >= 10),
+            lambda night: {"mhz_per_cpu": 2400 + night if night >= 10 else 2800},
+            [],
+            [],
+        ),
+        (
+            lambda night: 1 + (night >= 10),
+            lambda night: {"caches": [{"type": "Data", "level": 1, "size": 1 + (night >= 10)}]},
+            [],
+            [],
+        ),
+        (
+            lambda night: 1 + (night >= 10),
+            lambda night: {"mhz_per_cpu": 800 * (1 + night % 5), "host_name": f"runner{night}"},
+            [10],
+            [],
+        ),
+    ],
+    ids=["step", "outlier", "newest", "cores", "clock", "caches", "scaling"],
+)
+def test_history_of_google_benchmark_files(level, context, changes, unconfirmed):
+    Path("runs").mkdir()
+    for night in range(20):
+        facts = {"date": f"2025-03-{night + 1:02}T01:00:00+00:00", "num_cpus": 4, **context(night)}
+        row = {"name": "BM_A", "real_time": level(night) * (100 + night % 3), "time_unit": "ns"}
+        Path(f"runs/{99 - night}").write_text(json.dumps({"context": facts, "benchmarks": [row]}))
+
+    assert main(["history", "runs", "--json", "steps.json"]) == 0
+    document = read_json("steps.json")
+    assert [change["index"] for change in document["changes"]] == changes
+    assert [change["index"] for change in document["unconfirmed"]] == unconfirmed
+
+
+@pytest.mark.parametrize(
+    ("layout", "names"), [("runs/{night}/{name}", "ab"), ("runs/{night}{name}", "a")]
+)
+def test_a_folder_of_reporter_files_is_one_run_unless_its_names_repeat(layout, names):
+    for night, name in itertools.product(range(12), names):
+        entries = BenchmarkEntries(entry=[{"name": name, "wall_time": 1 + (night >= 7)}])
+        path = Path(layout.format(night=night, name=name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(entries.SerializeToString())
+    main(["history", "runs", "--json", "steps.json"])
+
+    assert [change["index"] for change in read_json("steps.json")["changes"]] == [7] * len(names)

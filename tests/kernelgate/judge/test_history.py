@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -32,6 +33,13 @@ def steps(sequence, policy=None):
 
 def test_a_new_machine_is_no_step():
     assert steps(runs(10, 1, cpu="old") + runs(10, 2, cpu="new")) == []
+
+
+@pytest.mark.parametrize(("python", "found"), [("CPython 3.11.9", 1), ("CPython 3.12.1", 0)])
+def test_a_new_python_starts_a_series_and_a_patch_release_does_not(python, found):
+    before = [replace(run, python="CPython 3.11.7") for run in runs(10, 1)]
+
+    assert len(steps(before + [replace(run, python=python) for run in runs(10, 2)])) == found
 
 
 def test_a_new_machine_is_no_step_in_paired_ratios():

@@ -60,6 +60,21 @@ def test_flipping_at_random_is_no_step(share, seed):
     assert found(series(*[(1.5 if is_slow else 1, 1) for is_slow in slow])) == []
 
 
+@pytest.mark.parametrize("stays", [(7, 2, 5, 9, 7), (4, 8, 2, 6, 2, 8), (9, 6, 2, 3, 10)])
+def test_flips_of_uneven_length_are_no_step(stays):
+    assert found(series(*[(1.3 if at % 2 else 1, runs) for at, runs in enumerate(stays)])) == []
+
+
+def test_an_outlier_at_its_level_does_not_hide_a_slowdown_and_its_fix():
+    values = series((1, 15), (1.2, 1), (1, 9), (1.2, 6), (1, 15))
+
+    assert found(values) == [(25, True), (31, True)]
+
+
+def test_a_level_that_was_only_visited_is_a_step_once_it_lasts():
+    assert found(series((1, 9), (1.3, 2), (1, 9), (1.3, 2), (1, 5), (1.3, 40))) == [(27, True)]
+
+
 @pytest.mark.parametrize("runs", [1, 2])
 def test_a_jump_in_the_newest_runs_is_unconfirmed(runs):
     assert found(series((1, 20), (1.3, runs))) == [(20, False)]
