@@ -195,8 +195,10 @@ def _old_side(
     side = _side(project, label, identity, trees, today)
 
     def was_replayed(path: str) -> bool:
+        if path == ".":  # in place, that would import files that nobody listed
+            return side.root != project.root or path in (*project.suites, *project.sources)
         covered = is_plain_path(path) and any(is_within(path, top) for top in trees)
-        return path == "." or (covered and os.path.exists(side.root / path))
+        return covered and os.path.exists(side.root / path)
 
     # What lies outside the replayed trees is today's choice, and never a file's.
     suites = (*filter(was_replayed, identity.suites), *_outside_suites(project))

@@ -311,6 +311,12 @@ def test_a_baseline_cannot_choose_what_else_is_imported(checkout, tmp_path, edit
     assert old.label == "recorded source"
 
 
+def test_a_baseline_cannot_have_the_whole_checkout_imported(checkout):
+    identity = replace(recorded(checkout), suites=("benches", "."))
+
+    assert recorded_side(checkout.project(), identity).identity.suites == ("benches",)
+
+
 def test_a_baseline_that_names_no_source_is_not_replayed_as_todays(checkout):
     with pytest.raises(SourceUnavailable, match="no source"):
         recorded_side(checkout.project(), SourceIdentity(commit=recorded(checkout).commit))
