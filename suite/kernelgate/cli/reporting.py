@@ -1,13 +1,14 @@
 """Prints and writes reports, for every command that has one."""
 
 import argparse
+import contextlib
 import datetime
 import os
 import re
 import secrets
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -15,6 +16,7 @@ from rich.console import Console
 from rich.segment import Segments
 
 from kernelgate.cli import options
+from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.gate.request import Request
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 _Subject = TypeVar("_Subject")
 
 _EXIT_STATUS = {Outcome.PASS: 0, Outcome.REGRESSION: 1, Outcome.ERROR: 2, Outcome.INCONCLUSIVE: 3}
+
+_LATEST_COMPARISON = "compare.json"
 
 _REPORTS = {
     "json": "write the comparison as JSON",
@@ -101,11 +105,30 @@ def print_report(render: Callable[[_Subject, int], Segments], subject: _Subject)
     sys.stdout.flush()
 
 
+@contextlib.contextmanager
+def no_stale_outcome(inputs: Iterable[Path] = ()) -> Iterator[None]:
+    """nox turns every failure into status 1, so scripts read the outcome from compare.json."""
+    try:
+        yield
+    except BaseException as error:
+        record_error(str(error) or "The comparison was interrupted.", inputs)
+        raise
+
+
+def record_error(reason: str, inputs: Iterable[Path] = ()) -> None:
+    """Make this the latest outcome, unless compare.json is one of the command's `inputs`."""
+    with contextlib.suppress(KernelgateError):
+        path = load_project(required=False).state_folder() / _LATEST_COMPARISON
+        refuse_to_overwrite(path, inputs)
+        failure = Comparison(Outcome.ERROR, reason, (), errors=(reason,))
+        write_atomically(path, comparison_to_json(failure))
+
+
 def emit(comparison: Comparison, arguments: argparse.Namespace, project: Project) -> int:
     """Write and print every report of `comparison`, and return the exit status."""
     as_json = comparison_to_json(comparison)
     try:
-        write_atomically(project.state_folder() / "compare.json", as_json)
+        write_atomically(project.state_folder() / _LATEST_COMPARISON, as_json)
     except KernelgateError as error:
         print(f"kernelgate: warning: {error}", file=sys.stderr)
     failures = []

@@ -48,6 +48,10 @@ def report(number, verdict=Verdict.UNCHANGED, **fields):
     return f"{number}.json"
 
 
+def latest_outcome():
+    return json.loads(Path(".kernelgate/compare.json").read_text())["outcome"]
+
+
 def test_results_and_comparisons_are_joined_in_one_call():
     files = [results(2), report(2, Verdict.REGRESSED), results(1), report(1)]
 
@@ -109,7 +113,21 @@ def test_a_shard_that_went_wrong_is_kept_and_fails_the_merge(fields):
 def test_mismatched_shards_are_refused(shard, fields, complaint, capsys):
     assert main(["merge", shard(1), shard(2, **fields)]) == 2
     assert complaint in capsys.readouterr().err
-    assert not Path(".kernelgate").exists()
+    assert not Path(".kernelgate/results.pb").exists()
+    assert latest_outcome() == "error"
+
+
+def test_no_report_says_pass_when_a_shard_ended_early():
+    assert main(["merge", results(1), results(2, complete=False), report(1), report(2)]) == 2
+    assert latest_outcome() == "error"
+
+
+def test_a_refusal_spares_a_shard_that_is_the_latest_comparison():
+    Path(".kernelgate").mkdir()
+    Path(report(1)).rename(".kernelgate/compare.json")
+
+    assert main(["merge", ".kernelgate/compare.json"]) == 2
+    assert latest_outcome() == "pass"
 
 
 def test_a_missing_shard_is_named_before_anything_is_written(capsys):

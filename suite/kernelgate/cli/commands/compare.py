@@ -1,7 +1,6 @@
 """`kernelgate compare`."""
 
 import argparse
-import contextlib
 import dataclasses
 import gc
 import os
@@ -12,18 +11,18 @@ from kernelgate.cli.reporting import (
     add_report_arguments,
     check_report_paths,
     emit,
+    no_stale_outcome,
+    record_error,
     refuse_to_overwrite,
     requested_reports,
 )
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
-from kernelgate.files import write_atomically
 from kernelgate.gate.request import Request
 from kernelgate.gate.selection import recorded_costs
 from kernelgate.gate.stored import compare_runs
-from kernelgate.judge.model import Comparison, Outcome
+from kernelgate.judge.model import Comparison
 from kernelgate.project import Project
-from kernelgate.report.json_report import comparison_to_json
 from kernelgate.results.model import Run
 from kernelgate.results.store import read_run
 
@@ -66,25 +65,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def prepare() -> None:
     """Runs before the arguments are parsed, as a wrong flag or a kill would skip all else."""
-    _leave_no_stale_outcome("The comparison was refused, or did not finish.")
+    record_error("The comparison was refused, or did not finish.")
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    try:
+    with no_stale_outcome():
         project, comparison = _compare(arguments)
-    except BaseException as error:
-        _leave_no_stale_outcome(str(error) or "The comparison was interrupted.")
-        raise
     return emit(comparison, arguments, project)
-
-
-def _leave_no_stale_outcome(reason: str) -> None:
-    """nox turns every failure into status 1, so scripts read the outcome from this file."""
-    with contextlib.suppress(KernelgateError):
-        path = load_project(required=False).state_folder() / "compare.json"
-        write_atomically(
-            path, comparison_to_json(Comparison(Outcome.ERROR, reason, (), errors=(reason,)))
-        )
 
 
 def _compare(arguments: argparse.Namespace) -> tuple[Project, Comparison]:

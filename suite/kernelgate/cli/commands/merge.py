@@ -1,12 +1,15 @@
 """`kernelgate merge`: joins the results or comparisons of shards."""
 
 import argparse
+import dataclasses
 
 from kernelgate.cli import options, reporting, saving
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.merging import merge_comparisons, merge_runs, read_shard, require_one_division
 from kernelgate.judge.model import Comparison
+from kernelgate.judge.outcome import conclude
+from kernelgate.project import Project
 from kernelgate.results.model import Run, Status
 
 
@@ -23,7 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    project = load_project(required=False)
+    with reporting.no_stale_outcome(arguments.files):
+        project = load_project(required=False)
+        comparison = _merge(arguments, project)
+    return 0 if comparison is None else reporting.emit(comparison, arguments, project)
+
+
+def _merge(arguments: argparse.Namespace, project: Project) -> Comparison | None:
     shards = [(path, read_shard(path)) for path in arguments.files]
     require_one_division(shards)
     runs = [(path, shard) for path, shard in shards if isinstance(shard, Run)]
@@ -31,20 +40,19 @@ def execute(arguments: argparse.Namespace) -> int:
     _check_outputs(arguments, bool(runs), bool(comparisons))
     run = merge_runs(runs) if runs else None
     comparison = merge_comparisons(comparisons) if comparisons else None
+    if run is None:
+        return comparison
 
-    if run is not None:
-        saving.save(run, saving.checked_output(arguments, project), arguments.record)
-        if comparison is None:
-            reporting.print_run(run)
-    status = 0 if comparison is None else reporting.emit(comparison, arguments, project)
-
-    if unfinished := [str(path) for path, shard in runs if not shard.complete]:
-        raise KernelgateError(f"{', '.join(unfinished)} ended early; run that shard again")
-    if comparison is None and run is not None:
-        failed = [name for name, case in run.cases.items() if case.status is Status.ERROR]
-        if failed:
-            raise KernelgateError(f"{len(failed)} of the cases failed, first {failed[0]}")
-    return status
+    saving.save(run, saving.checked_output(arguments, project), arguments.record)
+    errors = [f"{path} ended early; run that shard again." for path, r in runs if not r.complete]
+    if comparison is not None:
+        return conclude(dataclasses.replace(comparison, errors=(*comparison.errors, *errors)))
+    reporting.print_run(run)
+    if failed := [name for name, case in run.cases.items() if case.status is Status.ERROR]:
+        errors.append(f"{len(failed)} of the cases failed, first {failed[0]}.")
+    if errors:
+        raise KernelgateError(" ".join(errors))
+    return None
 
 
 def _check_outputs(arguments: argparse.Namespace, has_runs: bool, has_comparisons: bool) -> None:
