@@ -25,6 +25,8 @@ _UNCONFIRMED_BECAUSE = {
 
 def printable(text: str) -> str:
     """`text` on one line, with control characters spelled as Python would."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -88,13 +90,12 @@ def grounds(case: CaseComparison) -> str:
 def remarks(case: CaseComparison) -> list[str]:
     """The reason, cause and excuse, and each judged metric that moved."""
     said = [case.reason] if case.reason else []
-    said += [
-        f"{metric_title(metric.name)} {metric.verdict}: "
-        f"{format_metric(metric.name, metric.old, metric.unit)} → "
-        f"{format_metric(metric.name, metric.new, metric.unit)}"
-        for metric in case.metrics
-        if metric.verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
-    ]
+    for metric in case.metrics:
+        if metric.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
+            old, new = (
+                format_metric(metric.name, v, metric.unit) for v in (metric.old, metric.new)
+            )
+            said.append(f"{metric_title(metric.name)} {metric.verdict}: {old} → {new}")
     if case.cause:
         said.append(f"cause: {case.cause}")
     if case.excuse:

@@ -15,6 +15,7 @@ from rich.style import Style
 from kernelgate.report.phrases import printable, printable_lines
 
 _GAP = "  "
+_LINE_END = Segment.line()
 _NARROWEST_NAME_COLUMN = 12
 
 
@@ -25,7 +26,7 @@ class Sheet:
         self.width = width
         self._segments: list[Segment] = []
         self._name_width = 0
-        self._cell_widths: list[int] = []
+        self._figures_format = ""
 
     def finish(self) -> Segments:
         return Segments(self._segments)
@@ -67,23 +68,22 @@ class Sheet:
     def start_table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         """Size the columns for `rows`, which start with a name. Empty columns vanish."""
         names, *columns = zip(*rows, strict=True)
-        self._cell_widths = [
+        widths = [
             max(len(heading), *map(len, column)) if any(column) else 0
             for heading, column in zip(headings[1:], columns, strict=True)
         ]
-        room = self.width - sum(width + len(_GAP) for width in self._cell_widths if width)
-        widest = max(cell_len(printable(name)) for name in (headings[0], *names))
+        self._figures_format = "".join(
+            f"{_GAP}{{{place}:>{width}}}" for place, width in enumerate(widths, 1) if width
+        )
+        room = self.width - sum(width + len(_GAP) for width in widths if width)
+        widest = max(map(_columns_taken, map(printable, (headings[0], *names))))
         self._name_width = min(widest, max(room, _NARROWEST_NAME_COLUMN))
         self.row(headings, "bold")
 
     def row(self, cells: Sequence[str], style: str = "") -> None:
         name = printable(cells[0])
-        padding = self._name_width - cell_len(name)
-        figures = "".join(
-            _GAP + cell.rjust(width)
-            for cell, width in zip(cells[1:], self._cell_widths, strict=True)
-            if width
-        )
+        padding = self._name_width - _columns_taken(name)
+        figures = self._figures_format.format(*cells)
         # A long name may use the blanks before the first figure.
         blanks = len(figures) - len(figures.lstrip()) - len(_GAP)
         if padding + blanks < 0:
@@ -92,7 +92,11 @@ class Sheet:
         self._add((name + " " * padding + figures[max(0, -padding) :]).rstrip(), style)
 
     def _add(self, text: str, style: str) -> None:
-        self._segments += (Segment(text, Style.parse(style) if style else None), Segment.line())
+        self._segments += (Segment(text, Style.parse(style) if style else None), _LINE_END)
+
+
+def _columns_taken(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
 
 
 def _wrap(line: str, width: int, lead: str, keep: Sequence[str]) -> list[str]:

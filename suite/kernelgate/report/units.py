@@ -33,9 +33,9 @@ def format_metric(name: str, value: float, unit: str = "") -> str:
 
 
 def format_ratio(ratio: float) -> str:
-    if math.isinf(ratio):
-        return "∞"
-    return f"{ratio:.3f}" if 0.01 <= ratio < 10 else _significant(ratio)
+    if 0.01 <= ratio < 10:
+        return f"{ratio:.3f}"
+    return "∞" if math.isinf(ratio) else _significant(ratio)
 
 
 def format_range(interval: Interval) -> str:

@@ -1,5 +1,6 @@
 """Finds JSON objects in text that may have log lines around them."""
 
+import gc
 import json
 import re
 from collections.abc import Iterator
@@ -20,8 +21,6 @@ _FLAW = re.compile(
     r"|(?<![\w.])(?P<sign>-?)(?:(?P<nan>(?i:nan)(?:\(\w*+\))?|1\.#(?:IND|QNAN)\w*+)"
     r"|(?P<infinity>inf|1\.#INF\w*+))(?!\w)"
 )
-_BRACKETS = bytes.maketrans(b"[]{}", b"()()")
-_OTHER_BYTES = bytes(set(range(256)) - set(b'[]{}"'))
 
 
 def find_objects(text: str) -> Iterator[Record]:
@@ -43,7 +42,7 @@ def find_objects(text: str) -> Iterator[Record]:
         except ValueError as error:
             raise KernelgateError("it holds a number with thousands of digits") from error
         else:
-            if _is_too_deep(text[start:position]):
+            if _is_too_deep(document):
                 raise too_deep()
             yield document
 
@@ -77,13 +76,9 @@ def _broken(text: str, error: json.JSONDecodeError) -> KernelgateError:
     )
 
 
-def _is_too_deep(document: str) -> bool:
-    """For valid JSON. Works on whole byte strings, as a walk would cost more than parsing."""
-    data = document.encode("utf-8", "replace")
-    if b"\\" in data:
-        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = data.translate(_BRACKETS, _OTHER_BYTES).replace(b'""', b"")
-    brackets = b"".join(marks.split(b'"')[::2])
+def _is_too_deep(document: Record) -> bool:
+    level: list[object] = [document]
     for _ in range(MAX_NESTING):
-        brackets = brackets.replace(b"()", b"")  # takes off the innermost level
-    return bool(brackets)
+        # The members of every list and object, in C: a walk in Python costs more than parsing.
+        level = gc.get_referents(*level)
+    return any(isinstance(value, dict | list) for value in level)
