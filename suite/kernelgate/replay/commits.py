@@ -36,5 +36,4 @@ def merged_line(project: Project, commit: str) -> list[str]:
 
 def describe(project: Project, commit: str) -> str:
     """A short id and the subject."""
-    line = Repository.at(project.root).run("rev-list", "-1", "--oneline", commit, "--").strip()
-    return "".join(character if character.isprintable() else "?" for character in line)
+    return Repository.at(project.root).run("rev-list", "-1", "--oneline", commit, "--").strip()

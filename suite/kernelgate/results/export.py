@@ -73,6 +73,7 @@ def losses(run: Run, keeps_context: bool) -> list[str]:
     metrics = [item for case in cases for item in case.metrics.items()]
     unwritten = {name: None for case in cases for name in case.metrics.keys() - _counters(case)}
     not_times = [case.name for case in cases if case.status is Status.NOT_TIME]
+    summaries = [case.name for case in cases if case.status is Status.TIMED and not case.samples]
     has_context = machine.cores or machine.mhz or machine.cache_bytes or run.start_time
     possible = {
         "the mark that the run is incomplete": not run.complete,
@@ -80,6 +81,8 @@ def losses(run: Run, keeps_context: bool) -> list[str]:
         f"that these are not times, as they are written as skipped: {listing(not_times)}": (
             not_times
         ),
+        f"that these have only a statistic, and are written as one repetition: "
+        f"{listing(summaries)}": summaries,
         f"counters that are not finite or have a reserved name: {listing(sorted(unwritten))}": (
             unwritten
         ),

@@ -52,6 +52,7 @@ def test_google_benchmark_json_is_strict_and_the_losses_are_told(tmp_path, capsy
     assert [row["run_type"] for row in document["benchmarks"]].count("aggregate") == 1
     told = capsys.readouterr().err
     assert "Lost: which process each sample came from" in told
+    assert "statistic, and are written as one repetition: '=one number" in told
     assert "cannot be replayed" in told
     assert "reserved name: odd" in told
 
@@ -66,7 +67,7 @@ def test_no_csv_cell_is_a_formula(tmp_path):
     assert [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))] == []
 
 
-@pytest.mark.parametrize(("source", "cause"), [("in.pb", "overwrite"), ("absent", "cannot read")])
+@pytest.mark.parametrize(("source", "cause"), [("in.pb", "be lost"), ("absent", "cannot read")])
 def test_a_refusal_leaves_the_output_alone(tmp_path, capsys, source, cause):
     before = (tmp_path / "in.pb").read_bytes()
 

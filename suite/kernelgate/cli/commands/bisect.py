@@ -41,7 +41,7 @@ def execute(arguments: argparse.Namespace) -> int:
     good = _baseline_commit(project) if arguments.good is None else arguments.good
 
     def search(commits: list[str]) -> Finding:
-        first = describe(project, commits[0])
+        first = printable(describe(project, commits[0]))
         _tell(f"Searching {len(commits) - 1} commit(s); times are against {first}")
         measure = functools.partial(log_ratios, project, name)
         return bisect(commits, measure, threshold, _tell_step)
@@ -87,7 +87,7 @@ def _print_finding(
     else:
         print(f"This commit slowed {printable(name)}:")
     for commit in finding.suspects:
-        print(f"  {describe(project, commit)}")
+        print(f"  {printable(describe(project, commit))}")
     print(f"Time against {finding.last_good[:7]}, just before: {_ratio(finding.interval)}")
     if finding.confirmed and whole.low > finding.interval.high * (1 + threshold):
         print(f"Other commits add to it: the whole range has {_ratio(whole)}")

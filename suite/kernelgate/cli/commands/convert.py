@@ -2,17 +2,26 @@
 
 import argparse
 import sys
-from pathlib import Path
 
-from kernelgate.errors import KernelgateError
+from kernelgate.cli import options
+from kernelgate.cli.reporting import refuse_to_overwrite
+from kernelgate.report.phrases import printable
+from kernelgate.report.units import format_count
 from kernelgate.results import export
 from kernelgate.results.store import content_suffix, read_run, save, write_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="any readable result file")
     parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help="the file to write"
+        "file", type=options.file_name, metavar="FILE", help="any readable result file"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=options.file_name,
+        required=True,
+        metavar="FILE",
+        help="the file to write",
     )
     parser.add_argument(
         "--to",
@@ -25,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     source, output = arguments.file, arguments.output
     run = read_run(source)
-    if output.is_file() and output.samefile(source):
-        raise KernelgateError(f"converting would overwrite {source}; name another output file")
+    refuse_to_overwrite(output, [source])
     target = arguments.to or ("csv" if content_suffix(output) == ".csv" else "proto")
     if target == "proto":
         write_run(run, output)
@@ -39,9 +47,8 @@ def execute(arguments: argparse.Namespace) -> int:
         lost = export.losses(run, keeps_context=not is_csv)
 
     # Standard error, so that `-o /dev/stdout` can be piped.
-    count = len(run.cases)
-    lines = [f"Wrote {count} case{'' if count == 1 else 's'} to {output} as {written}."]
+    lines = [f"Wrote {format_count(len(run.cases), 'case')} to {output} as {written}."]
     lines += [f"Note: {note}" for note in run.notes] + [f"Lost: {loss}." for loss in lost]
     for line in lines:
-        print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr)
+        print(printable(line), file=sys.stderr)
     return 0
