@@ -1,14 +1,13 @@
 """Allocate and free one block, over six sizes, with statistics off and on."""
 
-import numba
-
+from flowkernels._compile import kernel
 from flowkernels.allocator import Allocator, allocate_raw, deallocate_raw
 from kernelgate import State, benchmark, do_not_optimize
 
 SIZES_BYTES = (256, 4096, 16384, 524288, 512, 1048576)
 
 
-@numba.njit(cache=True)
+@kernel
 def allocate_and_free(iterations: int, pool: int) -> int:
     """Gives the last address."""
     address = position = 0

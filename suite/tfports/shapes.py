@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from flowkernels._compile import kernel
 from flowkernels.compiled import TensorShape
 from kernelgate import State, benchmark, do_not_optimize
 
@@ -19,7 +19,7 @@ DIMS = (
 )
 
 
-@numba.njit(cache=True)
+@kernel
 def init_shapes(iterations: int, dims: NDArray[np.int64]) -> int:
     """Gives the last element count. The barrier makes each iteration read `dims` afresh."""
     count = 0
@@ -28,7 +28,7 @@ def init_shapes(iterations: int, dims: NDArray[np.int64]) -> int:
     return count
 
 
-@numba.njit(cache=True)
+@kernel
 def assign_shapes(iterations: int, shape: Any) -> Any:
     """Gives the last copy."""
     copy = TensorShape()

@@ -7,9 +7,9 @@ within it, so destruction is timed too.
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
+from flowkernels._compile import kernel
 from flowkernels.allocator import Allocator, cpu_allocator
 from flowkernels.compiled import Tensor, TensorShape, host_scalar, move
 from kernelgate import State, benchmark, do_not_optimize
@@ -19,7 +19,7 @@ _SIZE_BYTES = 800
 _CHECKED_ITERATIONS = 100
 
 
-@numba.njit(cache=True)
+@kernel
 def create(iterations: int, shape: Any) -> tuple[int, int]:
     size_bytes = address = 0
     for _ in range(iterations):
@@ -28,7 +28,7 @@ def create(iterations: int, shape: Any) -> tuple[int, int]:
     return size_bytes, np.int64(address) % 64  # type: ignore[return-value]
 
 
-@numba.njit(cache=True)
+@kernel
 def create_in(iterations: int, shape: Any, pool: Any) -> tuple[int, int]:
     size_bytes = address = 0
     for _ in range(iterations):
@@ -37,7 +37,7 @@ def create_in(iterations: int, shape: Any, pool: Any) -> tuple[int, int]:
     return size_bytes, np.int64(address) % 64  # type: ignore[return-value]
 
 
-@numba.njit(cache=True)
+@kernel
 def create_and_copy(iterations: int, shape: Any, pool: Any) -> tuple[int, bool]:
     references, shared = 0, False
     for _ in range(iterations):
@@ -48,7 +48,7 @@ def create_and_copy(iterations: int, shape: Any, pool: Any) -> tuple[int, bool]:
     return references, shared
 
 
-@numba.njit(cache=True)
+@kernel
 def create_and_move(iterations: int, shape: Any, pool: Any) -> tuple[int, int]:
     target_bytes = source_references = 0
     for _ in range(iterations):
@@ -58,7 +58,7 @@ def create_and_move(iterations: int, shape: Any, pool: Any) -> tuple[int, int]:
     return target_bytes, source_references
 
 
-@numba.njit(cache=True)
+@kernel
 def assign(iterations: int, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     for _ in range(iterations // 2):
         second = do_not_optimize(first)
@@ -68,7 +68,7 @@ def assign(iterations: int, first: Tensor, second: Tensor) -> tuple[Tensor, Tens
     return first, second
 
 
-@numba.njit(cache=True)
+@kernel
 def create_scalar_in(iterations: int, shape: Any, pool: Any) -> float:
     value = np.float32(0)
     for _ in range(iterations):
@@ -78,7 +78,7 @@ def create_scalar_in(iterations: int, shape: Any, pool: Any) -> float:
     return value  # type: ignore[return-value]
 
 
-@numba.njit(cache=True)
+@kernel
 def create_host_scalar(iterations: int) -> float:
     value = 0.0
     for _ in range(iterations):
