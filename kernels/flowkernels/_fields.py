@@ -8,6 +8,7 @@ import functools
 from typing import Any
 
 import numpy as np
+from google.protobuf.internal import api_implementation
 from numba import typeof
 from numpy.typing import NDArray
 
@@ -29,10 +30,12 @@ from flowkernels.shape import count_or_fault
 
 MAX_PROTO_BYTES = 1 << 31
 _SHAPE_FIELD, _DIM_TAG, _SIZE_TAG = 2, 0x12, 0x08
-_LENGTH_DELIMITED = 2  # the wire type of packed fields; the other one here is 0, varint
+_VARINT, _LENGTH_DELIMITED = 0, 2  # wire types
 
 # From here on one copy through NumPy beats the three copies through the wire format.
 LONG_FIELD_VALUES = 12_000
+# Protobuf's pure Python fields raise on an integer too wide for the dtype, which must wrap.
+_FIELDS_ARE_NATIVE = api_implementation.Type() != "python"
 
 
 @inlined
@@ -53,7 +56,7 @@ def _read_varint(wire: Any, position: int) -> tuple[int, int]:
 def _find_field(wire: bytes, field_number: int) -> tuple[int, int]:
     """The span of a packed or nested field, in a message that protobuf has just serialised.
 
-    It writes known fields first, each packed in one piece, so no other wire type comes before.
+    It writes known fields first, each packed in one piece, so another wire type marks their end.
     """
     position = 0
     while position < len(wire):
@@ -65,6 +68,8 @@ def _find_field(wire: bytes, field_number: int) -> tuple[int, int]:
             if tag >> 3 == field_number:
                 return position, position + value
             position += value
+        elif tag & 7 != _VARINT:
+            break
     return 0, 0
 
 
@@ -151,7 +156,7 @@ def read_field(message: Any, element: ElementType, count: int) -> Any:
     """A pooled buffer of `count` elements. Surplus values are dropped; the last one repeats."""
     field = getattr(message, element.field)
     is_long = LONG_FIELD_VALUES <= len(field) == count * element.values_per_element
-    if is_long and hasattr(field, "__array__"):  # older protobuf releases lack it
+    if is_long and _FIELDS_ARE_NATIVE and hasattr(field, "__array__"):  # older releases lack it
         return _pooled_runner()(field.__array__, element.value_dtype)
     wire = message.SerializeToString()
     return _read_field(wire, element.field_number, element.is_varint, element.size_bytes, count)

@@ -176,6 +176,7 @@ def borrowed(typing_context: Any, source: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if not isinstance(source, types.Buffer):
+            context.nrt.incref(builder, source, arguments[0])  # numba releases what we return
             return arguments[0]
         array = context.make_array(source)(context, builder, arguments[0])
         array.meminfo = array.meminfo.type(None)

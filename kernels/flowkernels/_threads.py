@@ -4,6 +4,7 @@ numba's own layers do not serve: OpenMP spins while idle and dies after fork, th
 when two threads call at once, and both fix their size when they start.
 """
 
+import operator
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -51,18 +52,20 @@ def share(worker: Callable[..., None], moved_bytes: int, *arguments: Any) -> Non
 
     Pass arrays, not addresses: after Ctrl-C a helper may outlive the caller's references.
     """
-    cursor = np.zeros(1, np.int64)
+    task: list[Any] = [worker, np.zeros(1, np.int64), *arguments]
     cores = _allowed_cores()
     helpers: list[Future[None]] = []
     for _ in range(min(len(cores), _MAX_THREADS, moved_bytes // _MIN_BYTES_PER_THREAD) - 1):
+        helpers.append(Future())  # ours, since a `submit` that fails may have queued the task
         try:
-            helpers.append(_pool.submit(_help, cores, worker, cursor, *arguments))
+            _pool.submit(_help, helpers[-1], cores, task)
         except RuntimeError:  # the interpreter is exiting, or no thread can start
             break
-    worker(cursor, *arguments)
+    operator.call(*task)
     for helper in helpers:
         if not helper.cancel():  # one that is still queued behind another caller is not needed
             helper.result()
+    task.clear()  # what is still queued must not keep the arrays from their pool
 
 
 def _allowed_cores() -> set[int]:
@@ -71,7 +74,14 @@ def _allowed_cores() -> set[int]:
     return set(range(os.cpu_count() or 1))
 
 
-def _help(cores: set[int], worker: Callable[..., None], *arguments: Any) -> None:
-    if _allowed_cores() != cores:  # affinity belongs to a thread, and the caller's has changed
-        os.sched_setaffinity(0, cores)
-    worker(*arguments)
+def _help(done: Future[None], cores: set[int], task: list[Any]) -> None:
+    if not done.set_running_or_notify_cancel():
+        return
+    try:
+        if _allowed_cores() != cores:  # affinity belongs to a thread, and the caller's has changed
+            os.sched_setaffinity(0, cores)
+        operator.call(*task)
+    except BaseException as error:
+        done.set_exception(error)
+    else:
+        done.set_result(None)

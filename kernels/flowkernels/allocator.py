@@ -140,13 +140,16 @@ class Allocator:
             dtype = np.dtype(dtype)
             sizes = shape if isinstance(shape, Iterable) else (shape,)
             dims = tuple(map(operator.index, sizes))
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"cannot allocate {shape!r} of {dtype!r}: {error}") from None
         if dtype.hasobject or not dtype.itemsize:
             raise InvalidArgumentError(f"cannot allocate {dtype}: it is not plain fixed-size data")
         if dims and min(dims) < 0:
             raise InvalidArgumentError(f"cannot allocate the shape {dims}: a size is negative")
-        return np.ndarray(dims, dtype, self._buffer(math.prod(dims) * dtype.itemsize))
+        try:
+            return np.ndarray(dims, dtype, self._buffer(math.prod(dims) * dtype.itemsize))
+        except ValueError as error:
+            raise InvalidArgumentError(f"NumPy cannot hold the shape {dims}: {error}") from None
 
     def _buffer(self, size_bytes: int) -> Any:
         """New memory behind the buffer protocol, which costs less to make than an array."""
@@ -188,6 +191,10 @@ class Allocator:
     def clear_statistics(self) -> None:
         """Zero the count and the largest size, and lower the peak to what is in use."""
         _read_statistics(self.handle, True)
+
+    def __reduce__(self) -> Any:
+        # `handle` is an address, which in a copy would be another pool's, or another process's.
+        raise TypeError("an Allocator cannot be copied or pickled: share the one object")
 
 
 _POOLS: list["ctypes.Array[ctypes.c_int64]"] = []

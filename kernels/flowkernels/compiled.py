@@ -5,7 +5,7 @@ functions, sharing their buffers. There they are immutable values of the numba t
 `TENSOR`, fit for tuples, typed lists and structref fields. Such code can be cached on disk and
 can run without the GIL.
 
-    TensorShape(dims)                 from an array or tuple of integers
+    TensorShape(dims)                 from an array, tuple or list of integers
     shape.rank, shape.num_elements, shape[axis]
     Tensor()                          float32 of shape [0], with no buffer
     Tensor(np.float32, shape)         uninitialised; a third argument is an `Allocator.handle`
@@ -184,7 +184,7 @@ def _element_of(dtype: Any) -> ElementType:
 def _construct_tensor(dtype: Any = None, shape: Any = None, allocator: Any = None) -> Any:
     if dtype is None:
         return lambda dtype=None, shape=None, allocator=None: _default_tensor()
-    if not isinstance(dtype, types.DTypeSpec) or shape != SHAPE:
+    if not isinstance(dtype, types.DTypeSpec) or shape != SHAPE or _element_of(dtype) is STRING:
         return None
     code, element_bytes = _element_of(dtype).code, _element_of(dtype).size_bytes
 

@@ -14,6 +14,7 @@ from flowkernels.tensor_proto import check_content, is_tensor_proto, read_shape
 __all__ = ["compress_proto"]
 
 _BLOCK_BYTES = 256
+_NUMBER = (int, float, np.integer, np.floating)
 
 
 def compress_proto(
@@ -29,9 +30,11 @@ def compress_proto(
             f"only a TensorProto can be compressed in place, not {type(message).__name__}; "
             "parse bytes with TensorProto.FromString first"
         )
-    if not min_compression_ratio >= 1:
+    if not isinstance(min_num_elements, _NUMBER):
+        raise InvalidArgumentError(f"min_num_elements must be a number, not {min_num_elements!r}")
+    if not (isinstance(min_compression_ratio, _NUMBER) and min_compression_ratio >= 1):
         raise InvalidArgumentError(
-            f"min_compression_ratio must be at least 1, not {min_compression_ratio}"
+            f"min_compression_ratio must be at least 1, not {min_compression_ratio!r}"
         )
     element = for_code(message.dtype)
     shape = read_shape(message)

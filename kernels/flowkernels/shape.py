@@ -34,7 +34,14 @@ def _multiply_with_overflow(typing_context: Any, left: Any, right: Any) -> Any:
 
 @numba.extending.overload(multiply_checked, jit_options={"forceinline": True}, strict=False)
 def _compiled_multiply_checked(left: Any, right: Any) -> Any:
-    return lambda left, right: _multiply_with_overflow(left, right)
+    if right != types.uint64:
+        return lambda left, right: _multiply_with_overflow(left, right)
+
+    def multiply_unsigned(left: Any, right: Any) -> Any:
+        product, overflows = _multiply_with_overflow(left, right)
+        return product, overflows or right >> 63 != 0
+
+    return multiply_unsigned
 
 
 @inlined

@@ -10,9 +10,10 @@ from numba import types
 from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
+from flowkernels._arrays import as_array
 from flowkernels._compile import callback, inlined, kernel
 from flowkernels._memory import WORD_BYTES, address_of, as_owner, c_function, copy_bytes, store
-from flowkernels._pool import HEADER_BYTES
+from flowkernels._pool import ALIGNMENT_BYTES, HEADER_BYTES
 from flowkernels._streaming import (
     LINE_BYTES,
     STREAMING_MIN_BYTES,
@@ -27,8 +28,8 @@ from flowkernels.errors import InvalidArgumentError
 
 __all__ = ["split"]
 
-_ALIGNMENT_BYTES = 64
 _MAX_COUNT = 2**31 - 1  # as in TensorFlow
+_MAX_RANK = 63  # NumPy's limit, less the axis along which the pieces are stacked
 
 
 def split(array: ArrayLike, count: int, axis: int = 0) -> Sequence[NDArray[Any]]:
@@ -37,7 +38,7 @@ def split(array: ArrayLike, count: int, axis: int = 0) -> Sequence[NDArray[Any]]
     One piece is the input itself. Pieces along axis 0 are views of the input if one index of that
     axis holds a multiple of 64 bytes. All others are contiguous copies.
     """
-    source = np.asarray(array)
+    source = as_array(array)
     count, axis = _integer("count", count), _integer("axis", axis)
     shape, size_bytes = source.shape, source.nbytes
     if source.dtype.hasobject:
@@ -57,6 +58,8 @@ def split(array: ArrayLike, count: int, axis: int = 0) -> Sequence[NDArray[Any]]
         )
     if count == 1:
         return (source,)
+    if len(shape) > _MAX_RANK:
+        raise InvalidArgumentError(f"split takes ranks up to {_MAX_RANK}, not {len(shape)}")
 
     before, after = shape[:axis], (shape[axis] // count, *shape[axis + 1 :])
     if pieces_alias(count, axis, shape[0], size_bytes):
@@ -112,7 +115,7 @@ class _Pieces(Sequence[NDArray[Any]]):
 @inlined
 def pieces_alias(count: int, axis: int, dim0: int, total_bytes: int) -> bool:
     """Whether the pieces are views: TensorFlow aliases only where each piece stays aligned."""
-    return count == 1 or (axis == 0 and dim0 > 0 and total_bytes // dim0 % _ALIGNMENT_BYTES == 0)
+    return count == 1 or (axis == 0 and dim0 > 0 and total_bytes // dim0 % ALIGNMENT_BYTES == 0)
 
 
 # The copy turns [rows, count, run] into [count, rows, run], a run being the contiguous bytes that

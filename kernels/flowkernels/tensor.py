@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from flowkernels import _strings
+from flowkernels._arrays import as_array
 from flowkernels._memory import export
 from flowkernels.allocator import Allocator, cpu_allocator
 from flowkernels.dtypes import STRING, ElementType, for_code, for_dtype
@@ -81,6 +82,8 @@ class Tensor:
     @classmethod
     def from_dlpack(cls, source: Any) -> Self:
         """Share the memory of another library's CPU tensor."""
+        if not hasattr(source, "__dlpack__"):
+            raise InvalidArgumentError(f"{type(source).__name__} has no DLPack; use from_numpy")
         return cls.from_numpy(np.from_dlpack(source))
 
     @classmethod
@@ -164,7 +167,7 @@ class Tensor:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        if self.dtype.kind not in "biufc" or self._element.name == "DT_BFLOAT16":
+        if self.dtype.kind not in "biufc":
             raise BufferError(f"NumPy's DLPack cannot carry {self._element.name}; use numpy()")
         return self.numpy().__dlpack__(**options)
 
@@ -181,14 +184,7 @@ class Tensor:
 
 
 def _as_array(value: Any) -> NDArray[Any]:
-    if type(value) is np.ndarray:
-        return value
-    if isinstance(value, np.ma.MaskedArray):
-        raise InvalidArgumentError("a tensor has no mask; choose the values with array.filled()")
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise InvalidArgumentError(f"cannot make an array of this value: {error}") from None
+    array = as_array(value)
     if array.dtype.kind in "SU" and not isinstance(value, np.ndarray):
         return np.array(value, object)  # fixed-width text would drop trailing zero bytes
     return array

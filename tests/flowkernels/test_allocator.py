@@ -1,3 +1,4 @@
+import copy
 import gc
 import os
 import subprocess
@@ -174,6 +175,8 @@ def test_compiled_code_shares_the_default_pool_with_python():
     [
         ((-1, -1), np.uint8, "negative"),
         (2.5, np.uint8, "integer"),
+        ((0, 2**70), np.uint8, "NumPy cannot hold"),
+        ((1,) * 65, np.uint8, "NumPy cannot hold"),
         (3, object, "fixed-size"),
         (3, "S", "fixed-size"),
         (3, "no such", "not understood"),
@@ -217,3 +220,9 @@ def test_a_second_process_compiles_nothing_and_exits_cleanly_with_live_buffers()
     )
 
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy])
+def test_an_allocator_cannot_be_copied(pool, clone):
+    with pytest.raises(TypeError, match="cannot be copied"):
+        clone(pool)

@@ -161,3 +161,8 @@ def test_a_wrong_out_is_refused_untouched(out, message):
         round_to_bfloat16(np.ones(4, np.float32), out)
 
     assert not np.any(out)
+
+
+def test_a_mask_is_not_silently_dropped():
+    with pytest.raises(InvalidArgumentError, match="mask"):
+        round_to_bfloat16(np.ma.masked_equal(np.float32([1, 2]), 1))

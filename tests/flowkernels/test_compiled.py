@@ -117,3 +117,25 @@ def test_strings_are_read_by_index_within_bounds():
 def test_elements_are_not_read_as_another_dtype():
     with pytest.raises(InvalidArgumentError, match="another dtype"):
         numba.njit(lambda tensor: tensor.flat(np.int64)[0])(Tensor.scalar(1.0))
+
+
+@pytest.mark.parametrize("sizes", [[2**64 - 1] * 2, [0, 2**63], [2**64 - 1]])
+def test_unsigned_sizes_beyond_int64_are_refused(sizes):
+    with pytest.raises(InvalidArgumentError, match="overflows"):
+        build_shape(np.array(sizes, np.uint64))
+
+
+def test_a_shape_made_from_a_list_leaves_the_list_alive():
+    dims = numba.typed.List([2, 3])
+    references = dims._opaque.refcount
+
+    assert build_shape(dims) == ([2, 3], 2, 6, 3)
+    assert dims._opaque.refcount == references
+    assert numba.njit(lambda: TensorShape([10, 20]))() == [10, 20]
+
+
+def test_compiled_code_cannot_make_strings_with_uninitialised_offsets():
+    text = np.dtype("S8")
+
+    with pytest.raises(numba.TypingError, match="No implementation"):
+        numba.njit(lambda shape: Tensor(text, shape))(TensorShape([2]))

@@ -125,6 +125,9 @@ def test_a_kept_piece_survives_later_splits():
         (np.zeros(0), 1 << 70, 0, "at most"),
         (np.zeros(4), 3, 0, "3 does not divide 4"),
         (np.zeros(4, object), 2, 0, "fixed size"),
+        (np.zeros((2,) + (1,) * 63), 2, 0, "ranks up to 63"),
+        ([[1], [2, 3]], 2, 0, "cannot make an array"),
+        (np.ma.masked_equal([1, 2], 1), 2, 0, "mask"),
     ],
 )
 def test_bad_arguments_are_refused(array, count, axis, message):

@@ -174,6 +174,7 @@ def test_a_rank_beyond_numpys_still_round_trips():
         (lambda: Tensor.from_numpy([b"a", 1]), "holds bytes or str, not int"),
         (lambda: Tensor.from_numpy(["\ud800"]), "not valid Unicode"),
         (lambda: Tensor.from_numpy(np.ma.masked_equal([1, 2], 1)), "mask"),
+        (lambda: Tensor.from_dlpack([1]), "list has no DLPack"),
         (lambda: Tensor.scalar([1, 2]), "one value"),
         (lambda: Tensor().assign(np.ones(2)), "expected a Tensor"),
         (lambda: Tensor().to_proto("json"), "'content' or 'field'"),

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -119,6 +122,8 @@ def test_the_thresholds_of_compression_can_be_changed():
         (proto("DT_FLOAT", [64], tensor_content=b"abcd"), {}, "has 4 bytes"),
         (proto("DT_FLOAT", [-64]), {}, "negative"),
         (proto("DT_FLOAT", [64]), {"min_compression_ratio": 0}, "at least 1"),
+        (proto("DT_FLOAT", [64]), {"min_compression_ratio": "2"}, "at least 1"),
+        (proto("DT_FLOAT", [64]), {"min_num_elements": None}, "must be a number"),
     ],
 )
 def test_compression_refuses_bad_input(argument, options, cause):
@@ -199,7 +204,13 @@ def test_damaged_bytes_give_a_tensor_of_the_declared_shape_or_a_refusal(message,
 
 
 @pytest.mark.parametrize(
-    "unknown", [b"\x29" + bytes(8), b"\xa3\x06\x2a\x04abcd\xa4\x06", b"\xa5\x06\x2a\x04\x12\x02"]
+    "unknown",
+    [
+        b"\x29" + bytes(8),
+        b"\xa1\x06\x00\x2a\x04abcd\x00",  # eight bytes that hold what looks like float_val
+        b"\xa3\x06\x2a\x04abcd\xa4\x06",
+        b"\xa5\x06\x2a\x04\x12\x02",
+    ],
 )
 def test_unknown_fields_are_never_read_as_values(unknown):
     wire = proto("DT_FLOAT", [2]).SerializeToString() + unknown
@@ -235,3 +246,20 @@ def test_numpy_allocates_from_the_pool_only_within_the_call():
     with ThreadPoolExecutor(2) as threads:
         assert list(threads.map(run_pooled, [zeros_then_resize] * 2)) == [("flowkernels", 5)] * 2
     assert get_handler_name() == "default_allocator"
+
+
+def test_wide_integers_in_a_long_field_wrap_with_pure_python_protobuf_too():
+    program = (
+        "import sys; from flowkernels import Tensor\n"
+        "print(set(Tensor.from_proto(sys.stdin.buffer.read()).numpy().tolist()))"
+    )
+    message = proto("DT_INT8", [LONG_FIELD_VALUES], int_val=[300] * LONG_FIELD_VALUES)
+
+    result = subprocess.run(
+        [sys.executable, "-c", program],
+        input=message.SerializeToString(),
+        env={**os.environ, "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"},
+        capture_output=True,
+    )
+
+    assert result.stdout.strip() == b"{44}", result.stderr

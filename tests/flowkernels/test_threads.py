@@ -2,12 +2,13 @@ import os
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from flowkernels import split
+from flowkernels import _threads, split
 from flowkernels._threads import share
 
 CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
@@ -76,3 +77,36 @@ atexit.register(share, lambda cursor: print("alone"), {TWO_THREADS_OF_WORK})
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
 
     assert result.stdout.split() == ["7", "alone"], result.stderr
+
+
+@needs_two_cores
+def test_a_task_left_queued_by_a_thread_that_cannot_start_holds_and_does_nothing(monkeypatch):
+    queued, calls = [], []
+
+    def queue_then_fail(*task):
+        queued.append(task)
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(_threads._pool, "submit", queue_then_fail)
+    array = np.zeros(1)
+    alive = weakref.ref(array)
+
+    share(lambda cursor, array: calls.append(array.size), TWO_THREADS_OF_WORK, array)
+    del array
+    ((late_helper, *arguments),) = queued
+    late_helper(*arguments)
+
+    assert (calls, alive()) == ([1], None)
+
+
+@needs_two_cores
+def test_a_helpers_error_reaches_the_caller():
+    both_are_in = threading.Barrier(2)
+
+    def worker(cursor):
+        both_are_in.wait(60)
+        if threading.current_thread().name.startswith("flowkernels"):
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        share(worker, TWO_THREADS_OF_WORK)

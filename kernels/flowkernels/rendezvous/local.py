@@ -2,8 +2,9 @@
 
 import functools
 import itertools
-import math
+import numbers
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -79,8 +80,8 @@ class Rendezvous:
 
         A receive that times out, is cancelled or is interrupted leaves the queue.
         """
-        if timeout is not None and (timeout < 0 or math.isnan(timeout)):
-            raise InvalidArgumentError(f"timeout must be None or at least 0, not {timeout}")
+        if timeout is not None and (not isinstance(timeout, numbers.Real) or not timeout >= 0):
+            raise InvalidArgumentError(f"timeout must be None or at least 0, not {timeout!r}")
         bell = threading.Lock()
         bell.acquire()
         letter: list[Any] = []
@@ -93,7 +94,9 @@ class Rendezvous:
         self._await(key, waiter)
         if not letter:
             try:
-                in_time = bell.acquire(timeout=-1 if timeout is None else min(timeout, _FOREVER))
+                in_time = bell.acquire(
+                    timeout=-1 if timeout is None else float(min(timeout, _FOREVER))
+                )
             except BaseException as interruption:
                 self._withdraw(key, waiter.ticket, interruption)
                 raise
@@ -144,7 +147,13 @@ class Rendezvous:
                 waiter.finish(self._error_of(outcome))
         elif cancellation is not None:
             error = CancelledError(f"the receive of {key.name!r} was cancelled")
-            cancellation._register(ticket, lambda: self._withdraw(key, ticket, error))
+            owner = weakref.ref(self)  # a cancellation must not keep the rendezvous alive
+
+            def withdraw() -> None:
+                if (rendezvous := owner()) is not None:
+                    rendezvous._withdraw(key, ticket, error)
+
+            cancellation._register(ticket, withdraw)
             if ticket not in self._waiters:  # a sender came before the registration
                 cancellation._forget(ticket)
 

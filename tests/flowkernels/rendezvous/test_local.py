@@ -189,10 +189,11 @@ def test_a_callback_that_raises_strands_no_other_waiter(rendezvous):
     assert len(calls) == 1
 
 
-def test_deleting_a_rendezvous_cancels_its_waiters():
+@pytest.mark.parametrize("cancellation", [None, Cancellation()])
+def test_deleting_a_rendezvous_cancels_its_waiters(cancellation):
     calls = Calls()
 
-    Rendezvous().recv_async(FOO, calls)
+    Rendezvous().recv_async(FOO, calls, cancellation)
 
     assert [type(error) for error, _, _ in calls] == [CancelledError]
 
@@ -208,6 +209,7 @@ def test_a_rendezvous_cannot_be_copied(rendezvous):
         ("send", (FOO.text, 1), "parse_key"),
         ("recv", (FOO.text,), "parse_key"),
         ("recv", (FOO, -1), "timeout"),
+        ("recv", (FOO, "1"), "timeout"),
         ("recv", (FOO, float("nan")), "timeout"),
         ("recv", (FOO, 1, threading.Event()), "Cancellation"),
         ("recv_async", (FOO, None), "callable"),
