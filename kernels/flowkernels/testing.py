@@ -74,7 +74,8 @@ def _attr_text(attr: Any) -> str:
         try:
             return _text(Tensor.from_proto(attr.tensor).to_proto("content"))
         except InvalidArgumentError:
-            pass  # a dtype that cannot be decoded is compared as it is written
+            # It is compared as it is written, with any value field that our schema lacks.
+            return text_format.MessageToString(attr, as_one_line=True, print_unknown_fields=True)
     return _text(attr)
 
 

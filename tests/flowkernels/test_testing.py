@@ -56,6 +56,16 @@ def test_a_difference_is_named(change, message):
         assert_equal_graph_def(graph_def(), other)
 
 
+def test_constants_of_a_dtype_that_we_lack_are_still_compared():
+    first, second = graph_def(), graph_def()
+    for message, value in ((first, b"\x01"), (second, b"\x02")):
+        float8 = b"\x08\x18" + b"\x92\x01\x01" + value  # dtype 24, and its field 18
+        message.node[2].attr["value"].tensor.ParseFromString(float8)
+
+    with pytest.raises(AssertionError, match="'value' of node 'start' differs"):
+        assert_equal_graph_def(first, second)
+
+
 def test_a_jacobian_has_a_row_an_output_and_a_column_an_input():
     matrix = np.float32([[1, 2], [3, 4], [5, 6]])
 

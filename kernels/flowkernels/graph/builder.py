@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes, graph_def
 from flowkernels.graph.dtypes import Array, DType
-from flowkernels.graph.layout import Kind
 from flowkernels.graph.ops import Op, find_op
 from flowkernels.graph.ops.definition import Arg
 from flowkernels.graph.table import Endpoint, Function, NodeTable, about, check_nesting
@@ -87,6 +86,16 @@ class Node:
         return self.graph.add("LessEqual", other, self)
 
 
+Nodes = Iterable[Node | str] | Node | str | None
+
+
+def listed(nodes: Nodes) -> tuple[Node | str, ...]:
+    """One node or name counts as a list of one, not as its outputs or its letters."""
+    if nodes is None:
+        return ()
+    return (nodes,) if isinstance(nodes, str | Node) else tuple(nodes)
+
+
 class Graph:
     """A dataflow graph. One thread builds it; afterwards any number may run it."""
 
@@ -125,7 +134,7 @@ class Graph:
         /,
         *inputs: Any,
         name: str | None = None,
-        after: Iterable[Node | str] = (),
+        after: Nodes = (),
         **attrs: Any,
     ) -> Node:
         """Add a node, which also waits for the nodes in `after`.
@@ -137,7 +146,7 @@ class Graph:
         try:
             definition = find_op(op)
             endpoints = self._connect(definition, inputs, attrs)
-            waits_for = [self.index(node) for node in after]
+            waits_for = [self.index(node) for node in listed(after)]
             operation = table.intern(definition, attrs)
             index = table.add(name or table.unused_name(op), operation, endpoints)
         except InvalidArgumentError as error:
@@ -151,7 +160,7 @@ class Graph:
         dtype: DTypeLike | None = None,
         *,
         name: str | None = None,
-        after: Iterable[Node | str] = (),
+        after: Nodes = (),
     ) -> Node:
         """A Const. Without a dtype, Python numbers become float32 and int32."""
         try:
@@ -316,8 +325,7 @@ class Graph:
             graph.endpoint(value if isinstance(value, Node) else graph.constant(value, dtype))
             for value, dtype in zip(values, returns, strict=True)
         ]
-        effects = graph.table.of_kind(Kind.TRANSFER)
-        return Function(name, graph.table, range(len(takes)), results, effects)
+        return Function(name, graph.table, range(len(takes)), results)
 
 
 def _common_length(columns: Sequence[Array], count: int | None) -> int:

@@ -31,10 +31,30 @@ _DTYPE_OF = {code: dtype for dtype, code in CODE_OF.items()}
 _PLAIN: dict[type, tuple[DType, ...]] = {int: NUMBERS, float: (FLOAT32, FLOAT64)}
 _SUPPORTED = f"graphs carry {', '.join(map(str, ALL))}"
 
+# All of TensorFlow's dtypes, since a GraphDef may name any of them where nothing reads it.
+_VALUE_CODES: dict[str, int] = {
+    **dict(DataType.items()),
+    "DT_RESOURCE": 20,
+    "DT_VARIANT": 21,
+    "DT_FLOAT8_E5M2": 24,
+    "DT_FLOAT8_E4M3FN": 25,
+    "DT_FLOAT8_E4M3FNUZ": 26,
+    "DT_FLOAT8_E4M3B11FNUZ": 27,
+    "DT_FLOAT8_E5M2FNUZ": 28,
+    "DT_INT4": 29,
+    "DT_UINT4": 30,
+    "DT_INT2": 31,
+    "DT_UINT2": 32,
+    "DT_FLOAT4_E2M1FN": 33,
+}
+CODE_OF_NAME = _VALUE_CODES | {
+    f"{name}_REF": code + 100 for name, code in _VALUE_CODES.items() if code
+}
+
 
 def from_code(code: int) -> DType:
     if code not in _DTYPE_OF:
-        name = DataType.Name(code) if code in DataType.values() else code
+        name = next((name for name, known in CODE_OF_NAME.items() if known == code), code)
         raise InvalidArgumentError(f"the dtype {name} is not supported; {_SUPPORTED}")
     return _DTYPE_OF[code]
 

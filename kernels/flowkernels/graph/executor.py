@@ -3,13 +3,12 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 from flowkernels.errors import DeadlineExceededError, InvalidArgumentError
 from flowkernels.graph import dtypes
 from flowkernels.graph.boundary import encode_expectations
-from flowkernels.graph.builder import Graph, Node
+from flowkernels.graph.builder import Graph, Nodes, listed
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Status
 from flowkernels.graph.machine import advance
@@ -30,9 +29,9 @@ class Executor:
     def __init__(
         self,
         graph: Graph,
-        fetches: Iterable[Node | str] = (),
-        feeds: Iterable[Node | str] = (),
-        targets: Iterable[Node | str] = (),
+        fetches: Nodes = (),
+        feeds: Nodes = (),
+        targets: Nodes = (),
         *,
         prune: bool = True,
         fixed_order: bool = False,
@@ -142,11 +141,6 @@ class Executor:
                 transfers.cancel()
             raise
         return state.take_reshaped_results() if status == Status.DONE_RESHAPED else results
-
-
-def listed(nodes: Iterable[Node | str] | Node | str) -> tuple[Node | str, ...]:
-    """One node or name counts as a list of one."""
-    return (nodes,) if isinstance(nodes, str | Node) else tuple(nodes)
 
 
 def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:

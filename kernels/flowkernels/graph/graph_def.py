@@ -3,6 +3,7 @@
 import codecs
 import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,10 +17,15 @@ from flowkernels.graph.attrs import read_attrs, write_attrs
 from flowkernels.graph.layout import Kind
 from flowkernels.graph.ops import find_op
 from flowkernels.graph.table import Endpoint, Function, NodeTable, about, check_nesting
-from flowkernels.protos import FunctionDef, GraphDef
+from flowkernels.protos import DataType, FunctionDef, GraphDef
 
-# Producer and least consumer. Before version 22, a scalar Placeholder meant one of any shape.
-DEFAULT_VERSIONS = (22, 0)
+_SCALARS_SINCE_VERSION = 22  # before it, a scalar Placeholder meant one of any shape
+DEFAULT_VERSIONS = (_SCALARS_SINCE_VERSION, 0)  # producer and least consumer
+_CODES_BEYOND_ENUM = {
+    name: str(code) for name, code in dtypes.CODE_OF_NAME.items() if code not in DataType.values()
+}
+# Strings and comments are matched too, so that a name within one is passed over.
+_DTYPE_NAME = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*|\bDT_\w+""")
 _ITEM_BYTES = {code: dtype.itemsize for dtype, code in dtypes.CODE_OF.items()}
 
 
@@ -34,6 +40,10 @@ def parse(source: Any, message_class: Any = GraphDef) -> Any:
         source = bytes(source)
         text = _as_text(source)
         if text is None:
+            if source.startswith(b"\x08"):  # it would parse, as unknown fields and no nodes
+                raise InvalidArgumentError(
+                    f"the bytes are not a {name}; of a SavedModel, pass `meta_graphs[0].graph_def`"
+                )
             try:
                 return message_class.FromString(source)
             except DecodeError:
@@ -43,12 +53,20 @@ def parse(source: Any, message_class: Any = GraphDef) -> Any:
         raise InvalidArgumentError(
             f"expected a {name}, its bytes or its text, not {type(source).__name__}"
         )
-    message = message_class()
+    return _parse_text(source.removeprefix("\ufeff"), message_class())
+
+
+def _parse_text(text: str, message: Any) -> Any:
+    name = message.DESCRIPTOR.name
+    # The parser refuses a name that our enum lacks, but takes any number.
+    text = _DTYPE_NAME.sub(lambda found: _CODES_BEYOND_ENUM.get(found[0], found[0]), text)
     try:
-        text_format.Parse(source.removeprefix("\ufeff"), message, allow_unknown_field=True)
+        text_format.Parse(text, message, allow_unknown_field=True)
     except (text_format.ParseError, RecursionError, UnicodeError) as error:
-        raise InvalidArgumentError(f"the text is not a {name}: {str(error)[:300]}") from None
-    if source.strip() and not message.ListFields():
+        nodes = getattr(message, "node", ())
+        where = f", in or after node {nodes[-1].name!r}" if nodes else ""
+        raise InvalidArgumentError(f"the text is not a {name}{where}: {str(error)[:300]}") from None
+    if text.strip() and not message.ListFields():
         raise InvalidArgumentError(f"the text has none of the fields of a {name}")
     return message
 
@@ -68,6 +86,10 @@ def read(message: Any) -> NodeTable:
     _check_constant_sizes(message)
     table = NodeTable()
     _read_nodes(message.node, table, _Library(message.library).function, table.endpoint)
+    if message.versions.producer < _SCALARS_SINCE_VERSION:
+        for operation in table.operations:
+            if operation.op.name == "Placeholder" and operation.attrs["shape"] == ():
+                operation.attrs["shape"] = None
     return table
 
 
@@ -147,11 +169,13 @@ class _Library:
 
         def resolve(reference: str) -> Endpoint:
             parts = reference.split(":")
-            if len(parts) != 3:
+            if len(parts) not in (2, 3) or parts[1].isdecimal():
                 return table.endpoint(reference)
             index = table.index(parts[0])
             operation = table.operation(index)
             ports = range(*operation.ranges(operation.op.outputs).get(parts[1], (0, 0)))
+            if len(parts) == 2:  # the whole output, which must then be one tensor
+                parts.append("0" if len(ports) == 1 else "")
             if not (parts[2].isdecimal() and len(parts[2]) < 10 and int(parts[2]) < len(ports)):
                 raise InvalidArgumentError(f"{table.describe(index)} has no output {reference!r}")
             return index, ports[int(parts[2])]
@@ -167,9 +191,9 @@ class _Library:
             results.append(resolve(message.ret[result.name]))
             if table.dtype(results[-1]) != dtypes.from_code(result.type):
                 raise InvalidArgumentError(f"the result {result.name!r} has the wrong dtype")
-        effects = {*map(table.index, message.control_ret.values()), *table.of_kind(Kind.TRANSFER)}
+        effects = [table.index(name) for name in message.control_ret.values()]
         arguments = range(len(signature.input_arg))
-        return Function(signature.name, table, arguments, results, sorted(effects))
+        return Function(signature.name, table, arguments, results, effects)
 
 
 def write(table: NodeTable, versions: tuple[int, int]) -> Any:

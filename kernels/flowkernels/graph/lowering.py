@@ -41,7 +41,7 @@ def _lowered_size(table: NodeTable, known: dict[NodeTable, int]) -> int:
 def _lower(table: NodeTable, index: int, controls: Sequence[int]) -> None:
     name, attrs = table.name(index), table.operation(index).attrs
     for function in (attrs["cond"], attrs["body"]):
-        if function.table.of_kind(Kind.TRANSFER):
+        if function.transfers:
             raise InvalidArgumentError(
                 f"{table.describe(index)} cannot be lowered: "
                 "its Send and Recv nodes would also run, dead, when the loop ends"

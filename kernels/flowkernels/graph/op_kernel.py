@@ -63,9 +63,13 @@ class OpKernel:
         """What a profiler shows for a call: name and op, and if verbose the inputs' shapes."""
         if not (verbose and inputs):
             return f"{self.name}:{self.op}"
-        shapes = ";".join(
-            [f"{_TRACE_NAMES[x.dtype]}[{','.join(map(str, x.shape))}]" for x in inputs]
-        )
+        try:
+            shapes = ";".join(
+                [f"{_TRACE_NAMES[x.dtype]}[{','.join(map(str, x.shape))}]" for x in inputs]
+            )
+        except (AttributeError, KeyError):
+            problem = InvalidArgumentError("a verbose trace needs arrays of a graph's dtypes")
+            raise about(self.name, self.op, problem) from None
         return f"{self.name}:{self.op}#shape=({shapes})#"
 
     def __call__(self, *inputs: Any) -> list[Array]:

@@ -1,15 +1,16 @@
 """`Session`: runs a graph by names, planning each distinct request once."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 from flowkernels.errors import FailedPreconditionError, InvalidArgumentError
-from flowkernels.graph.builder import Graph, Node
-from flowkernels.graph.executor import Executor, listed
+from flowkernels.graph.builder import Graph, Nodes, listed
+from flowkernels.graph.executor import Executor
 from flowkernels.rendezvous import Rendezvous
 
 _MAX_CACHED_PLANS = 256
+_SEQUENCES = (list, tuple)
 
 
 class Session:
@@ -36,7 +37,7 @@ class Session:
         self,
         fetches: Any,
         feed_dict: Mapping[Any, Any] | None = None,
-        targets: Iterable[Node | str] = (),
+        targets: Nodes = (),
         *,
         timeout: float | None = None,
     ) -> Any:
@@ -46,7 +47,7 @@ class Session:
         outputs runs it and gives None. After `timeout` seconds, `DeadlineExceededError` is raised.
         """
         feeds = feed_dict or {}
-        single = type(fetches) is not list and type(fetches) is not tuple
+        single = not isinstance(fetches, _SEQUENCES)
         request = (
             (fetches,) if single else tuple(fetches),
             tuple(feeds),
@@ -64,9 +65,9 @@ class Session:
 
     def make_callable(
         self,
-        fetches: Iterable[Node | str],
-        feeds: Iterable[Node | str] = (),
-        targets: Iterable[Node | str] = (),
+        fetches: Nodes,
+        feeds: Nodes = (),
+        targets: Nodes = (),
     ) -> Executor:
         """Bind a request once. The result takes the feeds' values by position."""
         if self._closed:

@@ -236,13 +236,20 @@ class Function:
     table: NodeTable
     arguments: Sequence[int]
     results: Sequence[Endpoint]
-    effects: Sequence[int] = ()  # nodes that run although no result needs them
+    effects: Sequence[int] = ()  # nodes that run although no result needs them, as transfers do
 
     def __post_init__(self) -> None:
         self.argument_dtypes = tuple(self.table.dtype((index, 0)) for index in self.arguments)
         self.result_dtypes = tuple(map(self.table.dtype, self.results))
         self.depth: int = 1 + max((callee.depth for callee in callees(self.table)), default=0)
         check_nesting(self.depth, f"the function {self.name!r}")
+        transferring = self.table.of_kind(Kind.TRANSFER)
+        for index in self.table.of_kind(Kind.WHILE):
+            attrs = self.table.operation(index).attrs
+            if attrs["cond"].transfers or attrs["body"].transfers:
+                transferring.append(index)
+        self.transfers: bool = bool(transferring)
+        self.effects = sorted({*self.effects, *transferring})
 
 
 def callees(table: NodeTable) -> Iterator[Function]:

@@ -141,6 +141,11 @@ def test_a_graph_survives_every_form_of_graph_def(saved):
             "tensor_shape { dim { size: 2000000000 } } int_val: 1 } } } }",
             "'a'.*at most 4 GiB",
         ),
+        *(
+            (f'node {{ name: "a" op: "Relu" {INT.replace("DT_INT32", name)} }}', f"'a'.*{name}")
+            for name in ("DT_RESOURCE", "DT_FLOAT_REF", "DT_NONSENSE")
+        ),
+        (b"\x08\x01\x12\x00", "SavedModel"),
         ("node {", "not a GraphDef"),
         ("model.pb", "not a GraphDef"),
         ("x { " * 100_000, "not a GraphDef"),
@@ -182,6 +187,43 @@ def test_an_unused_function_may_hold_any_op():
     message.library.function.add().node_def.add(name="a", op="Tanh")
 
     assert Session(Graph.from_graph_def(message)).run("loop") == 3
+
+
+def test_text_may_name_any_dtype_where_nothing_reads_it():
+    text = """# it's DT_VARIANT
+        node { name: "DT_VARIANT" op: "NoOp" device: 'a\\' DT_VARIANT'
+               attr { key: "_handle_dtypes" value { list { type: [DT_RESOURCE, DT_INT4] } } } }
+        library { function { signature { input_arg { name: "v" type: DT_RESOURCE } } } }"""
+
+    (node,) = Graph.from_graph_def(text).to_graph_def().node
+
+    assert (node.name, node.device) == ("DT_VARIANT", "a' DT_VARIANT")
+
+
+def test_a_function_may_name_a_single_output_without_its_index():
+    message = loop_graph().to_graph_def()
+    message.library.function[0].ret.update(result0="Less:z")
+
+    assert Session(Graph.from_graph_def(message)).run("loop") == 3
+
+
+def test_a_scalar_placeholder_takes_any_shape_before_version_22():
+    graph = Graph()
+    graph.placeholder(np.int32, (), name="x")
+    message = graph.to_graph_def()
+
+    with pytest.raises(InvalidArgumentError, match="its shape must be"):
+        Session(Graph.from_graph_def(message)).run("x", {"x": [1, 2]})
+    message.versions.producer = 21
+    assert Session(Graph.from_graph_def(message)).run("x", {"x": [1, 2]}).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("spell", [lambda node: node, lambda node: node.name, lambda node: [node]])
+def test_one_control_input_needs_no_list(spell):
+    graph = Graph()
+    graph.constant(1, after=spell(graph.add("NoOp", name="gate")))
+
+    assert graph.to_graph_def().node[1].input == ["^gate"]
 
 
 def test_lowering_refuses_functions_that_multiply_past_the_limit():

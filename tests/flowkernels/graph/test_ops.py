@@ -150,6 +150,19 @@ def test_an_output_too_large_for_memory_is_refused_by_name():
         kernel_of("MatMul", tall, tall)(tall, tall.T)
 
 
+def test_joining_empty_tensors_cannot_overflow_a_size():
+    empty = np.empty((0, 1 << 62), bool)
+
+    with pytest.raises(InvalidArgumentError, match=r"'it'.*does not fit in int64"):
+        kernel_of("ConcatV2", empty, empty, np.int32(1))(empty, empty, 1)
+
+
+@pytest.mark.parametrize("value", [[1.0], np.float16([1])])
+def test_a_verbose_trace_refuses_what_is_not_a_graphs_array(value):
+    with pytest.raises(InvalidArgumentError, match=r"'it'.*needs arrays"):
+        kernel_of("Identity", np.float32(1)).trace_string([value], verbose=True)
+
+
 def test_a_kernel_is_reusable_on_other_shapes():
     cast = kernel_of("Cast", numbers(1, BFLOAT16), DstT=np.int32)
 

@@ -1,5 +1,6 @@
 """Feeds, fetches, pruning, threads, and Send and Recv."""
 
+from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -46,6 +47,12 @@ def test_a_target_runs_and_a_fed_placeholder_satisfies_a_control_edge(graph):
     assert session.run([], {"x": [1]}, targets=["gate", "x"]) == []
     with pytest.raises(InvalidArgumentError, match=r"node 'x'.*feed it"):
         session.run([], targets="gate")
+
+
+def test_fetches_may_be_a_named_tuple_and_targets_none(graph):
+    fetches = namedtuple("Fetches", "first second")("twice", "y")
+
+    assert Session(graph).run(fetches, {"x": [1]}, None) == [2, 3]
 
 
 def test_results_share_no_memory_with_feeds_constants_or_each_other():
@@ -178,6 +185,23 @@ def test_a_loop_converses_with_another_thread():
             rendezvous.send(key("answer"), rendezvous.recv(key("ask")).value)
 
     assert total.result() == 8
+
+
+@pytest.mark.parametrize("form", [lambda g: g, lambda g: Graph.from_graph_def(g.to_graph_def())])
+def test_an_inner_loop_sends_although_nothing_reads_its_variables(form):
+    def inner(j):
+        j.graph.add("Send", j, tensor_name="a")
+        return j + 1
+
+    def outer(i):
+        i.graph.while_loop(lambda j: j < 2, inner, [i])
+        return i + 1
+
+    graph, rendezvous = Graph(), Rendezvous()
+    graph.while_loop(lambda i: i < 2, outer, [0], name="loop")
+
+    assert Session(form(graph), rendezvous=rendezvous).run("loop") == 2
+    assert [rendezvous.recv(key("a"), timeout=0).value for _ in range(3)] == [0, 1, 1]
 
 
 def test_deadness_crosses_a_rendezvous():

@@ -140,6 +140,9 @@ define(
 )
 
 
+_MAX_LENGTH = (1 << 63) - 1
+
+
 def _concatenate() -> Any:
     def compute(call: Any) -> int:
         item_bytes, count = call.parameters[0], call.input_count - 1
@@ -159,6 +162,8 @@ def _concatenate() -> Any:
             for other in range(first.rank):
                 if other != axis and part.dims[other] != first.dims[other]:
                     return 3
+            if part.dims[axis] > _MAX_LENGTH - length:  # only empty tensors get this long
+                return 4
             length += part.dims[axis]
             size += part.size
         joined = call.outputs[0] = allocate(call, first.rank, size, size * item_bytes)
@@ -205,6 +210,7 @@ define(
             "the axis must be a scalar",
             "the axis is outside [-rank, rank)",
             "the shapes must agree except along the axis",
+            "the joined axis does not fit in int64",
         ),
         gradient=_concatenate_gradient,
     )
