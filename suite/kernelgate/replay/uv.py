@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 
-_SHOWN_LINES = 25
+_SHOWN_LINES = 100  # a compiler's first error, which is the one that matters, may be far up
 # These describe today's environment, and would change what is installed in another.
 _OVERRULING_VARIABLES = ("PYTHONPATH", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_PYTHON")
 
@@ -20,7 +20,7 @@ def run_uv(*words: str | Path, folder: Path, defaults: Mapping[str, str] | None 
     """Run in `folder`, whose settings name the package index. `defaults` are variables."""
     from uv import find_uv_bin
 
-    environment = {**(defaults or {}), **os.environ}
+    environment = {"UV_NO_WRAP": "1", **(defaults or {}), **os.environ}
     for name in _OVERRULING_VARIABLES:
         environment.pop(name, None)
     done = subprocess.run(

@@ -12,7 +12,6 @@ ROOT = Path(__file__).parents[3]
 BASELINE = ROOT / "baselines" / "baseline.pb"
 
 
-@pytest.mark.skipif(not BASELINE.exists(), reason="no baseline is recorded")
 def test_the_baselines_source_is_in_the_history():
     repository = Repository.find(ROOT)
     if repository is None or repository.shallow or not repository.commit("HEAD"):
