@@ -10,13 +10,13 @@ import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from itertools import starmap
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from numba import types
 
 from flowkernels import allocator
+from flowkernels._compile import kernel
 from flowkernels._memory import c_function, copy_bytes
 from flowkernels.graph.dtypes import Array, DType
 from flowkernels.graph.limits import MAX_RANK
@@ -45,7 +45,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def with_gil(function: _Function) -> _Function:
     """A kernel that starts with the GIL, because it touches Python objects."""
-    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+    return kernel(function, nogil=False)
 
 
 # PyArrayObject from its type on. NumPy's macros compile to these offsets, so they never move.

@@ -2,14 +2,13 @@
 
 import functools
 import operator
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-import numba
 import numpy as np
 
+from flowkernels._compile import callback
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes
 from flowkernels.graph.dtypes import Array, DType
@@ -81,8 +80,7 @@ def compiled(make: Callable[..., Callable[[Any], int]], *variant: Any) -> int:
     # numba names cache files and symbols after the function, so each variant needs its own name.
     words = [getattr(part, "__name__", str(part)) for part in (make, *variant)]
     compute.__name__ = compute.__qualname__ = "_".join(words)
-    on_disk = os.path.exists(compute.__code__.co_filename)  # not so if typed at a prompt
-    function = numba.cfunc(INT64(CALL), cache=on_disk, error_model="numpy")(compute)
+    function = callback(INT64(CALL))(compute)
     _LOADED.append(function)
     return int(function.address)
 
