@@ -99,6 +99,8 @@ def BM_CreateAndDestroySession(state: State) -> None:
     graph = _square_graph()
     for _ in state:
         Session(graph).close()
+    # If a run compiles, numba keeps tracebacks that lead to its session: let that be another one.
+    Session(_square_graph()).run("product:0")
     session = Session(graph)
     _check_square(state, session.run("product:0"))
     survivors = weakref.WeakSet([session, graph])

@@ -1,6 +1,9 @@
 """The session, op kernel, executor and loop ports pass their checks, and fail them on a fault."""
 
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -94,3 +97,16 @@ def test_a_session_that_outlives_its_references_fails(monkeypatch):
 
     with pytest.raises(CheckFailed, match="still alive"):
         run("BM_CreateAndDestroySession")
+
+
+@pytest.mark.slow
+def test_the_session_leak_check_holds_when_it_is_the_first_to_compile(tmp_path):
+    script = (
+        "from kernelgate.cases.meters import Stopwatch\n"
+        "from kernelgate.cases.state import Slice, State, Summary\n"
+        "from tfports.sessions import BM_CreateAndDestroySession\n"
+        "BM_CreateAndDestroySession(State([Slice(1, Stopwatch())], Summary()))"
+    )
+    cold = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+
+    assert subprocess.run([sys.executable, "-c", script], env=cold).returncode == 0
