@@ -134,7 +134,10 @@ def _judge_time(
     elif old.samples == new.samples:  # one measurement, given twice: nothing can have drifted
         interval = Interval(1.0, 1.0, 1.0)
     else:
-        estimate = intervals.across_runs(old.samples, new.samples, center)
+        if evidence is Evidence.STORED and min(len(old.samples), len(new.samples)) > 2:
+            estimate = intervals.across_own_runs(old.samples, new.samples)
+        else:
+            estimate = intervals.across_runs(old.samples, new.samples, center)
         interval = intervals.interval_of(estimate, threshold, rules.false_alarm_rate, rules.drift)
         if interval.low <= 1 + threshold and _few_but_far_apart(old, new, threshold):
             evidence, threshold = Evidence.SINGLE, max(threshold, metrics.SINGLE_NUMBER_THRESHOLD)

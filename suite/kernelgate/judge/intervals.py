@@ -77,6 +77,27 @@ def across_runs(
     return Estimate(center, math.hypot(old.error, new.error), degrees_of_freedom)
 
 
+def fastest_half(seconds: Sequence[float]) -> list[float]:
+    """The logarithms of the faster processes' times.
+
+    A neighbour on the same physical core makes a process up to twice as slow, and nothing makes
+    one faster, so a median of six flips between two levels from one run to the next.
+    """
+    return [math.log(value) for value in sorted(seconds)[: (len(seconds) + 1) // 2]]
+
+
+def across_own_runs(
+    old_groups: Sequence[Sequence[float]], new_groups: Sequence[Sequence[float]]
+) -> Estimate:
+    """For two of our runs, each of three or more processes."""
+    old, new = (
+        _trimmed(fastest_half([statistics.median(group) for group in groups]), 0)
+        for groups in (old_groups, new_groups)
+    )
+    degrees_of_freedom = old.degrees_of_freedom + new.degrees_of_freedom
+    return Estimate(new.center - old.center, math.hypot(old.error, new.error), degrees_of_freedom)
+
+
 def interval_of(
     estimate: Estimate,
     threshold: float,

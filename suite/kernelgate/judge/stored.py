@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Mapping
 
 from kernelgate.judge.cases import Rules, judge_case, match_names
+from kernelgate.judge.intervals import fastest_half
 from kernelgate.judge.model import Comparison, Difference, Evidence, Outcome
 from kernelgate.judge.outcome import conclude
 from kernelgate.judge.policy import Policy
@@ -13,6 +14,8 @@ from kernelgate.results.model import OWN_FORMAT, CaseResult, Run
 
 # What a shared machine is taken to drift by, where no control workloads tell.
 FOREIGN_DRIFT = 0.10
+# And what it drifts by in ways that they do not feel.
+UNSEEN_DRIFT = 0.05
 _RED_RUN_RATE = 0.025
 # Clock speeds are read under frequency scaling, so only a wide gap means another processor.
 _CLOCK_SPEED_GAP = 1.2
@@ -76,7 +79,7 @@ def package_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[
 def _drift(old: Run, new: Run) -> tuple[tuple[float, float], str]:
     """The least and the most that the machine may have added to a log-ratio, and why."""
     shifts = [
-        math.log(statistics.median(new.controls[name]) / statistics.median(seconds))
+        statistics.fmean(fastest_half(new.controls[name])) - statistics.fmean(fastest_half(seconds))
         for name, seconds in old.controls.items()
         if seconds and new.controls.get(name)
     ]
@@ -84,9 +87,11 @@ def _drift(old: Run, new: Run) -> tuple[tuple[float, float], str]:
         allowance = math.log1p(FOREIGN_DRIFT)
         note = f"Intervals allow {FOREIGN_DRIFT:.0%} for drift of the machine between the runs."
         return (-allowance, allowance), note
-    least, most = min(0.0, *shifts), max(0.0, *shifts)
+    unseen = math.log1p(UNSEEN_DRIFT)
+    least, most = min(0.0, *shifts) - unseen, max(0.0, *shifts) + unseen
     return (least, most), (
-        f"Intervals allow for the drift of the control workloads: "
+        "Ratios are of each run's faster processes. Going by the control workloads, intervals "
+        "allow for a drift of "
         f"{math.expm1(least):+.1%} to {math.expm1(most):+.1%}."
     )
 
