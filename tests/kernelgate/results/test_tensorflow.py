@@ -77,3 +77,10 @@ def test_a_folder_with_an_unfinished_report_is_refused(tmp_path, length):
 def test_a_folder_without_reports_is_refused(tmp_path):
     with pytest.raises(KernelgateError, match="no TensorFlow reporter files"):
         read_run(tmp_path)
+
+
+def test_a_run_of_backslashes_that_would_stall_the_text_parser_is_refused(tmp_path):
+    (tmp_path / "run.pbtxt").write_text(PRINTED % ("\\" * 20_000))
+
+    with pytest.raises(KernelgateError, match="backslashes in a row"):
+        read_run(tmp_path / "run.pbtxt")

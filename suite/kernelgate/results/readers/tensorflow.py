@@ -24,6 +24,7 @@ from kernelgate.results.model import Run, Status
 from kernelgate.results.protos import POOL, BenchmarkEntries, TestResults
 from kernelgate.results.readers.tally import RATES, Meaning, Row, listing, pool
 
+_MOST_BACKSLASHES = 256
 # Throughput is in MB/s or in millions of items a second, depending on the writer.
 _MEANINGS: dict[str, Meaning] = {**RATES, "throughput": ("", "higher"), "cpu_time": ("s", "lower")}
 
@@ -116,6 +117,10 @@ def _parse_text(kind: Any, text: str) -> Any:
 
     message = kind()
     require_few_lines(text)
+    if "\\" * _MOST_BACKSLASHES in text:  # protobuf takes quadratic time to unescape such a run
+        raise KernelgateError(
+            f"it holds {_MOST_BACKSLASHES} backslashes in a row, so it is damaged"
+        )
     try:
         return text_format.Parse(text, message, descriptor_pool=POOL)
     except RecursionError as error:
