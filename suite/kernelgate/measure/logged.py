@@ -43,6 +43,10 @@ def build_logged(benchmark: LoggedBenchmark, side: Side, timeout_seconds: float)
     with FileLock(side.root / ".kernelgate-build.lock"):
         if stamp.exists():
             return
+        # A program built by hand and not ignored is exported too, and would look up to date.
+        target = side.root / benchmark.target
+        if target.is_file() and b"\0" in target.read_bytes()[:1024]:
+            target.unlink()
         with tempfile.TemporaryDirectory(prefix="kernelgate-") as scratch:
             try:
                 _execute(benchmark.build, side, {}, Path(scratch), timeout_seconds)
@@ -65,15 +69,28 @@ def existed_in(benchmark: LoggedBenchmark, side: Side, timeout_seconds: float) -
     return (side.root / benchmark.target).is_file()
 
 
+def dropped_between(old: Side, new: Side) -> list[str]:
+    """The logged benchmarks that only the old side declares."""
+    today = _declared_names(new)
+    return [name for name in _declared_names(old) if isinstance(name, str) and name not in today]
+
+
 def run_logged(
-    benchmark: LoggedBenchmark, side: Side, timeout_seconds: float
+    benchmark: LoggedBenchmark,
+    side: Side,
+    timeout_seconds: float,
+    libraries: set[str] | None = None,
 ) -> dict[str, CaseResult]:
-    """The results of one process, or one error or skip that is named after the benchmark."""
+    """The results of one process, or one error or skip that is named after the benchmark.
+
+    The installed packages that a Python target imports are added to `libraries`.
+    """
+    libraries = set() if libraries is None else libraries
     if _lacks_gpu(benchmark):
         results = [CaseResult(benchmark.name, Status.SKIPPED, "it requires a GPU; none was found")]
     else:
         try:
-            results = _run_with_either_flag(benchmark, side, timeout_seconds)
+            results = _run_with_either_flag(benchmark, side, timeout_seconds, libraries)
         except KernelgateError as error:
             results = [CaseResult(benchmark.name, Status.ERROR, str(error))]
     return {result.name: _as_one_observation(result, benchmark) for result in results}
@@ -92,22 +109,26 @@ def _declared_names(side: Side) -> list[object]:
 
 
 def _run_with_either_flag(
-    benchmark: LoggedBenchmark, side: Side, timeout_seconds: float
+    benchmark: LoggedBenchmark, side: Side, timeout_seconds: float, libraries: set[str]
 ) -> list[CaseResult]:
     words = list(benchmark.args)
     if not any(map(_FILTER_FLAG.match, words)):
         words.insert(0, f"--benchmark_filter={benchmark.filter}")
     try:
-        return _run(benchmark, words, side, timeout_seconds)
+        return _run(benchmark, words, side, timeout_seconds, libraries)
     except KernelgateError as error:
         respelled = [_FILTER_FLAG.sub(r"--benchmark_filter\2", word, count=1) for word in words]
         if respelled == words or not _OLD_FLAG_REFUSED.search(str(error)):
             raise
-    return _run(benchmark, respelled, side, timeout_seconds)
+    return _run(benchmark, respelled, side, timeout_seconds, libraries)
 
 
 def _run(
-    benchmark: LoggedBenchmark, words: Sequence[str], side: Side, timeout_seconds: float
+    benchmark: LoggedBenchmark,
+    words: Sequence[str],
+    side: Side,
+    timeout_seconds: float,
+    libraries: set[str],
 ) -> list[CaseResult]:
     target = _target(benchmark, side)
     with tempfile.TemporaryDirectory(prefix="kernelgate-") as name:
@@ -121,7 +142,9 @@ def _run(
             command = [str(target), *words, *output_flags]
         variables = {"TEST_REPORT_FILE_PREFIX": str(reports / "entry_")}
         _execute(command, side, variables, scratch, timeout_seconds)
-        _require_own_imports(imports_file, side)
+        modules = json.loads(imports_file.read_text()) if imports_file.exists() else []
+        libraries.update(module.partition(".")[0] for module, _, installed in modules if installed)
+        _require_own_imports([Path(file) for _, file, installed in modules if not installed], side)
 
         if any(reports.iterdir()):
             return list(read_run(reports).cases.values())
@@ -166,12 +189,12 @@ def _python_command(target: Path, side: Side, imports_file: Path) -> list[str]:
     return [*launch, json.dumps(request), str(target)]
 
 
-def _require_own_imports(imports_file: Path, side: Side) -> None:
+def _require_own_imports(files: Sequence[Path], side: Side) -> None:
     """Through an editable install, an old side could run today's code, and always pass."""
-    if _is_working_tree(side) or not imports_file.exists():
+    if _is_working_tree(side):
         return
     checkout = _checkout(side)
-    for file in map(Path, json.loads(imports_file.read_text())):
+    for file in files:
         own = file.is_relative_to(side.root) or file.is_relative_to(checkout / ".kernelgate")
         if file.is_relative_to(checkout) and not own:
             raise KernelgateError(

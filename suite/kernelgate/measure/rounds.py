@@ -107,9 +107,7 @@ class Rounds:
     def discover(self) -> list[dict[str, Listing]]:
         """Each side's cases. The workers that list them go on to run the first round."""
         return [
-            _with_programs(
-                worker.listings(), self._project, crew.side, is_newest=crew is self.crews[-1]
-            )
+            _with_programs(worker.listings(), self._project, crew.side, newest=self.crews[-1].side)
             for crew, worker in zip(self.crews, self._workers(), strict=True)
         ]
 
@@ -169,7 +167,7 @@ class Rounds:
         self._workers()
         began = self._clock()
         if task.name in self._logged:
-            measured = [self._run_program(task.name, crew.side) for crew, _ in parts]
+            measured = [self._run_program(task.name, crew) for crew, _ in parts]
         else:
             measured = self._run_case(task, parts, threads)
         cost_seconds = (self._clock() - began) / len(parts)
@@ -186,10 +184,11 @@ class Rounds:
                     )
                 )
 
-    def _run_program(self, name: str, side: Side) -> list[CaseResult]:
+    def _run_program(self, name: str, crew: Crew) -> list[CaseResult]:
         benchmark, limit_seconds = self._logged[name], self._project.timeout_seconds
-        logged.build_logged(benchmark, side, limit_seconds)
-        return list(logged.run_logged(benchmark, side, limit_seconds).values())
+        logged.build_logged(benchmark, crew.side, limit_seconds)
+        results = logged.run_logged(benchmark, crew.side, limit_seconds, crew.provenance.libraries)
+        return list(results.values())
 
     def _run_case(
         self, task: Task, parts: Sequence[tuple[Crew, Listing]], threads: int
@@ -243,12 +242,12 @@ class Rounds:
 
 
 def _with_programs(
-    cases: Mapping[str, Listing], project: Project, side: Side, *, is_newest: bool
+    cases: Mapping[str, Listing], project: Project, side: Side, *, newest: Side
 ) -> dict[str, Listing]:
-    listings = dict(cases)
+    listings = {name: Listing(name) for name in logged.dropped_between(side, newest)} | dict(cases)
     for program in project.logged:
         if program.name in cases:
             raise KernelgateError(f"a case and a logged benchmark are both named {program.name!r}")
-        if is_newest or logged.existed_in(program, side, project.timeout_seconds):
+        if side is newest or logged.existed_in(program, side, project.timeout_seconds):
             listings[program.name] = Listing(program.name, program.tags, threads="all")
     return listings

@@ -17,5 +17,4 @@ def main() -> None:
     try:
         runpy.run_path(sys.argv[0], run_name="__main__")
     finally:
-        files = [file for _, file, installed in imports.news() if not installed]
-        Path(request["imports_file"]).write_text(json.dumps(files))
+        Path(request["imports_file"]).write_text(json.dumps(imports.news()))

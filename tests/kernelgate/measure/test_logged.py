@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure import gpu
-from kernelgate.measure.logged import build_logged, existed_in, run_logged
+from kernelgate.measure.logged import build_logged, dropped_between, existed_in, run_logged
 from kernelgate.measure.side import Side
 from kernelgate.project import LoggedBenchmark
 from kernelgate.results.model import SourceIdentity, Status
@@ -233,3 +234,29 @@ def test_the_gate_builds_both_revisions_of_a_google_benchmark_and_names_the_slow
         "BM_Steady/manual_time": "unchanged",
     }
     assert status == 1
+
+
+def test_a_stale_program_in_the_export_is_built_again(side):
+    write(side.root / "bench", "\0stale")
+
+    build_logged(executable(build=("sh", "-c", "test -e bench || echo new >bench")), side, 60)
+
+    assert (side.root / "bench").read_text() == "new\n"
+
+
+def test_the_packages_that_a_python_target_imports_are_recorded(side):
+    write(side.root / "bench.py", "import packaging" + REPORTER)
+    libraries = set()
+
+    run_logged(python(), side, LIMIT_SECONDS, libraries)
+
+    assert "packaging" in libraries
+    assert "library" not in libraries
+
+
+def test_a_benchmark_that_only_the_old_side_declares_is_noticed(side, tmp_path):
+    entry = '[[tool.kernelgate.logged]]\nname = "{}"\n'
+    write(side.root / "pyproject.toml", entry.format("kept") + entry.format("gone"))
+    write(tmp_path / "pyproject.toml", entry.format("kept"))
+
+    assert dropped_between(side, dataclasses.replace(side, root=tmp_path)) == ["gone"]
