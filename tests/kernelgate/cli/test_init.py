@@ -1,5 +1,7 @@
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
 import tomllib
@@ -130,14 +132,41 @@ def test_a_flat_setuptools_project_is_told_to_name_its_packages(root, capsys):
     assert tomllib.loads(advice) == {"packages": {"find": {"include": ["lib*"]}}}
 
 
-def test_a_project_in_a_subfolder_has_its_workflows_at_the_top(root, monkeypatch):
-    (root / "a: b").mkdir()
-    monkeypatch.chdir(root / "a: b")
+@pytest.mark.parametrize(
+    "folders",
+    [(".", "lib"), ("lib", "."), ("a/b", "a-b"), ("a/b", "a.b"), ("lib", "Lib"), ("é: #", "ü: #")],
+)
+def test_each_project_of_a_repository_gets_workflows_of_its_own(root, monkeypatch, folders):
+    for folder in folders * 2:  # the second round must add nothing
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        monkeypatch.chdir(root / folder)
+        assert main(["init"]) == 0
+
+    workflows = [yaml.safe_load(path.read_text()) for path in root.glob(".github/workflows/*")]
+    places = [
+        w["defaults"]["run"]["working-directory"] if "defaults" in w else "." for w in workflows
+    ]
+    checks = [w["jobs"]["compare"] for w in workflows if "compare" in w["jobs"]]
+    artifacts = {
+        step["with"]["name"]
+        for workflow in workflows
+        for job in workflow["jobs"].values()
+        for step in job["steps"]
+        if "upload-artifact" in step.get("uses", "")
+    }
+    assert sorted(places) == sorted(folders * 2)
+    assert len({workflow["name"].lower() for workflow in workflows}) == 4
+    assert len({check.get("name", "compare") for check in checks}) == 2
+    assert len(artifacts) == 4
+
+
+def test_the_workflows_use_the_python_that_ran_init(root, monkeypatch):
+    monkeypatch.setattr(platform, "python_version_tuple", lambda: ("3", "20", "1"))
 
     main(["init"])
 
-    workflow = yaml.safe_load((root / ".github/workflows/kernelgate-nightly.yml").read_text())
-    assert workflow["defaults"] == {"run": {"working-directory": "a: b"}}
+    text = "".join(path.read_text() for path in root.glob(".github/workflows/*"))
+    assert set(re.findall("python-version: (.*)", text)) == {'"3.20"'}
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,13 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernelgate.cli.scaffold.workflows import workflow_files
 from kernelgate.errors import KernelgateError
 from kernelgate.results.text import decode_text, detect_encoding
 
 _TEMPLATES = Path(__file__).parent
 _SUITE = "benches"
 _EXAMPLE = f"{_SUITE}/bench_example.py"
-_WORKFLOWS = ("nightly.yml", "pull-request.yml")
 _NOT_SOURCES = {
     *(_SUITE, "benchmarks", "build", "conftest", "doc", "docs", "examples", "noxfile"),
     *("noxfile_kernelgate", "scripts", "setup", "test", "tests"),
@@ -39,14 +39,7 @@ def plan_files(root: Path, requirement: str, *, with_example: bool) -> Plan:
     files[noxfile] = template("noxfile.py.template").replace(
         'KERNELGATE = ""', f"KERNELGATE = {_quoted(requirement)}"
     )
-    # GitHub reads workflows only at the top of the repository.
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    folder = _quoted(root.relative_to(top).as_posix())
-    defaults = "" if top == root else f"defaults:\n  run:\n    working-directory: {folder}\n\n"
-    for name in _WORKFLOWS:
-        workflow = template(name).replace("\njobs:\n", f"\n{defaults}jobs:\n")
-        files[top / ".github" / "workflows" / f"kernelgate-{name}"] = workflow
-    return Plan(files, nox_command, noxfile)
+    return Plan(files | workflow_files(root, nox_command), nox_command, noxfile)
 
 
 def settings_to_append(root: Path, existing: bytes) -> bytes:
@@ -104,5 +97,5 @@ def setuptools_advice(root: Path) -> str:
 
 
 def _quoted(value: str | list[str]) -> str:
-    """JSON's strings and lists are also Python's, TOML's and YAML's."""
+    """JSON's strings and lists are also Python's and TOML's."""
     return json.dumps(value, ensure_ascii=False)
