@@ -1,4 +1,7 @@
-"""Thin sessions over the command line. Arguments after `--` are passed on."""
+"""Thin sessions over the command line. Arguments after `--` are passed on.
+
+What this shares with the noxfile that `kernelgate init` writes is kept the same by a test.
+"""
 
 import argparse
 import hashlib
@@ -40,12 +43,13 @@ def install(session: nox.Session, *groups: str) -> None:
         stamp.write_text(wanted)
 
 
-def kernelgate(session: nox.Session, *arguments: str, env: dict[str, str] | None = None) -> None:
+def kernelgate(session: nox.Session, *arguments: str) -> None:
     install(session)
     # nox moves to this folder, but file names mean what they do where the user stands.
     here = Path(session.invoked_from).resolve()
+    environment = {"KERNELGATE_COMPARE_COMMAND": "nox -s compare --"}
     with session.chdir(here if here.is_relative_to(ROOT) else ROOT):
-        session.run("python", "-m", "kernelgate", *arguments, env=env)
+        session.run("python", "-m", "kernelgate", *arguments, env=environment)
 
 
 def without_compare_arguments(posargs: list[str]) -> list[str]:
@@ -75,8 +79,7 @@ def baseline(session: nox.Session) -> None:
 @nox.session
 def compare(session: nox.Session) -> None:
     """Measure the working tree beside the baseline's source, and fail on a regression."""
-    environment = {"KERNELGATE_COMPARE_COMMAND": "nox -s compare --"}
-    kernelgate(session, "compare", *session.posargs, env=environment)
+    kernelgate(session, "compare", *session.posargs)
 
 
 @nox.session
