@@ -1,20 +1,27 @@
 """Compiled tensor kernels and a dataflow runtime.
 
-Each name is imported on first use, so that one part does not pay for loading the others.
+Public are the names in `__all__` here, and in `allocator`, `compiled`, `errors`, `graph`, `protos`,
+`rendezvous` and `testing`. All else, the modules within those included, may change in any release.
+
+Each name here is imported on first use, so that one part does not pay for loading the others.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flowkernels.bfloat16 import bfloat16_to_float32, round_to_bfloat16, truncate_to_bfloat16
-    from flowkernels.compression import compress_proto
+    from flowkernels._arrays.bfloat16 import (
+        bfloat16_to_float32,
+        round_to_bfloat16,
+        truncate_to_bfloat16,
+    )
+    from flowkernels._arrays.splitting import split
+    from flowkernels._tensors.compression import compress_proto
+    from flowkernels._tensors.shape import TensorShape
+    from flowkernels._tensors.tensor import Tensor
     from flowkernels.errors import InvalidArgumentError
     from flowkernels.graph import Graph, Session
     from flowkernels.protos import TensorProto
-    from flowkernels.shape import TensorShape
-    from flowkernels.splitting import split
-    from flowkernels.tensor import Tensor
 
 __all__ = [
     "Graph",
@@ -34,14 +41,14 @@ _MODULE_OF = {
     "Graph": "graph",
     "InvalidArgumentError": "errors",
     "Session": "graph",
-    "Tensor": "tensor",
+    "Tensor": "_tensors.tensor",
     "TensorProto": "protos",
-    "TensorShape": "shape",
-    "bfloat16_to_float32": "bfloat16",
-    "compress_proto": "compression",
-    "round_to_bfloat16": "bfloat16",
-    "split": "splitting",
-    "truncate_to_bfloat16": "bfloat16",
+    "TensorShape": "_tensors.shape",
+    "bfloat16_to_float32": "_arrays.bfloat16",
+    "compress_proto": "_tensors.compression",
+    "round_to_bfloat16": "_arrays.bfloat16",
+    "split": "_arrays.splitting",
+    "truncate_to_bfloat16": "_arrays.bfloat16",
 }
 
 

@@ -24,10 +24,18 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from flowkernels import _pool
 from flowkernels._compile import inlined, kernel
-from flowkernels._memory import as_bytes, as_owner, export, exported_address, load, store, unlock
-from flowkernels._pool import (
+from flowkernels._native import pool as _pool
+from flowkernels._native.memory import (
+    as_bytes,
+    as_owner,
+    export,
+    exported_address,
+    load,
+    store,
+    unlock,
+)
+from flowkernels._native.pool import (
     HEADER_BYTES,
     IN_USE,
     LARGEST,

@@ -32,7 +32,7 @@ from numba.extending import overload, overload_attribute, overload_method
 from numba.np.numpy_support import as_dtype
 
 from flowkernels._compile import inlined
-from flowkernels._memory import (
+from flowkernels._native.memory import (
     OWNER,
     WORD_BYTES,
     address_of,
@@ -45,13 +45,13 @@ from flowkernels._memory import (
     store,
     view_as,
 )
-from flowkernels._pool import HEADER_BYTES
-from flowkernels._structs import define_crossing, define_struct
+from flowkernels._native.pool import HEADER_BYTES
+from flowkernels._native.value_classes import define_crossing, define_struct
+from flowkernels._tensors.dtypes import STRING, ElementType, for_code, for_dtype
+from flowkernels._tensors.shape import TensorShape, count_elements, multiply_checked
+from flowkernels._tensors.tensor import Tensor
 from flowkernels.allocator import allocate_in, allocate_raw, default_pool
-from flowkernels.dtypes import STRING, ElementType, for_code, for_dtype
 from flowkernels.errors import InvalidArgumentError
-from flowkernels.shape import TensorShape, count_elements, multiply_checked
-from flowkernels.tensor import Tensor
 
 __all__ = ["SHAPE", "TENSOR", "Tensor", "TensorShape", "host_scalar", "move"]
 

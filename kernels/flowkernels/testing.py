@@ -8,11 +8,11 @@ import numpy as np
 from google.protobuf import text_format
 from numpy.typing import ArrayLike
 
+from flowkernels._tensors.tensor import Tensor
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import Graph, Node, Session, graph_def
 from flowkernels.graph.dtypes import FLOAT32, FLOAT64, Array, as_array
 from flowkernels.graph.gradients import Tape
-from flowkernels.tensor import Tensor
 
 __all__ = ["assert_equal_graph_def", "compute_gradient", "compute_gradient_error"]
 

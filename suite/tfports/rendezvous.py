@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowkernels._compile import callback, kernel
-from flowkernels._memory import address_of, as_bytes, load, store
+from flowkernels._native.memory import address_of, as_bytes, load, store
 from flowkernels.rendezvous import compiled, create_key, parse_key, table
 from flowkernels.rendezvous.table import MATCHED, Key
 from kernelgate import State, benchmark, do_not_optimize

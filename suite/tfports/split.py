@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import flowkernels
 from flowkernels import allocator
-from flowkernels._threads import worth_sharing
+from flowkernels._native.threads import worth_sharing
 from kernelgate import State, benchmark
 from tfports._inputs import fingerprint, patterned, releasing_memory
 

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from flowkernels import Tensor
-from flowkernels.dtypes import ELEMENT_TYPES, STRING
+from flowkernels._tensors.dtypes import ELEMENT_TYPES, STRING
 
 SHAPES = (
     st.lists(st.integers(0, 3), max_size=3)

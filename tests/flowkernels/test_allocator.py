@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowkernels import InvalidArgumentError, _pool
+from flowkernels import InvalidArgumentError
+from flowkernels._native.pool import LOCK
 from flowkernels.allocator import Allocator, allocate, allocate_in, cpu_allocator, empty
 
 MIB = 1 << 20
@@ -202,11 +203,11 @@ def test_a_bad_limit_is_refused(limit):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_child_does_not_inherit_a_held_lock(pool):
-    pool._words[_pool.LOCK] = 1
+    pool._words[LOCK] = 1
     child = os.fork()
     if not child:
-        os._exit(pool._words[_pool.LOCK])
-    pool._words[_pool.LOCK] = 0
+        os._exit(pool._words[LOCK])
+    pool._words[LOCK] = 0
 
     assert os.waitpid(child, 0)[1] == 0
 
@@ -214,9 +215,10 @@ def test_a_child_does_not_inherit_a_held_lock(pool):
 def test_a_second_process_compiles_nothing_and_exits_cleanly_with_live_buffers():
     empty(1, np.uint8)
     program = (
-        "from flowkernels import allocator, _pool\n"
+        "from flowkernels import allocator\n"
+        "from flowkernels._native import pool\n"
         "kept = allocator.empty(5, 'f4')\n"
-        "assert _pool._release.cache_hits and not allocator._new_buffer.stats.cache_misses\n"
+        "assert pool._release.cache_hits and not allocator._new_buffer.stats.cache_misses\n"
     )
 
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from flowkernels import Tensor, TensorShape
-from flowkernels.tensor import _HOST_POOL
+from flowkernels._tensors.tensor import _HOST_POOL
 from kernelgate.cases.meters import Stopwatch
 from kernelgate.cases.registry import REGISTRY
 from kernelgate.cases.state import CheckFailed, Slice, State, Summary

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from flowkernels._tensors.tensor import Tensor
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes, limits
 from flowkernels.graph.ops import Op, Operation
 from flowkernels.graph.ops.definition import AttrKind
 from flowkernels.graph.table import Function
-from flowkernels.tensor import Tensor
 
 _FIELD_OF = {
     "type": "type",

@@ -17,7 +17,7 @@ from numba import types
 
 from flowkernels import allocator
 from flowkernels._compile import kernel
-from flowkernels._memory import c_function, copy_bytes
+from flowkernels._native.memory import c_function, copy_bytes
 from flowkernels.graph.dtypes import Array, DType
 from flowkernels.graph.limits import MAX_RANK
 from flowkernels.graph.structs import (

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from flowkernels._memory import copy_bytes
+from flowkernels._native.memory import copy_bytes
 from flowkernels.graph.boundary import (
     conform,
     export_arrays,

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from numba.extending import register_jitable
 
 from flowkernels._compile import kernel
-from flowkernels._pool import HEADER_BYTES, MAX_BLOCK_BYTES, take
+from flowkernels._native.pool import HEADER_BYTES, MAX_BLOCK_BYTES, take
 from flowkernels.allocator import deallocate_raw, default_pool
 from flowkernels.graph.structs import (
     INT64,

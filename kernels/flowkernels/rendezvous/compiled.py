@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from flowkernels._compile import inlined, kernel
-from flowkernels._memory import address_of, as_bytes
+from flowkernels._native.memory import address_of, as_bytes
 from flowkernels.rendezvous.table import (
     ABORTED,
     EMPTY,

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from flowkernels._compile import inlined, kernel
-from flowkernels._memory import WORD_BYTES, try_lock, unlock
+from flowkernels._native.memory import WORD_BYTES, try_lock, unlock
 
 Key = tuple[int, int]
 Payload = tuple[int, int, int, int]

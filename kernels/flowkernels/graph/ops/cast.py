@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from flowkernels import bfloat16
+from flowkernels._arrays import bfloat16
 from flowkernels.graph.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, DType
 from flowkernels.graph.ops.definition import (
     Arg,

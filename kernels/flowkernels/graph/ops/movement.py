@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from flowkernels._memory import copy_bytes
+from flowkernels._arrays.splitting import copy_pieces, pieces_alias
+from flowkernels._native.memory import copy_bytes
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph.boundary import address_of
 from flowkernels.graph.dtypes import BOOL, INT32, INT64, Array
@@ -23,7 +24,6 @@ from flowkernels.graph.values import (
     retain,
     same_shape,
 )
-from flowkernels.splitting import copy_pieces, pieces_alias
 
 
 def _constant() -> Any:

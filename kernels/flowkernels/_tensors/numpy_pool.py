@@ -14,8 +14,8 @@ from numba import types
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from flowkernels._compile import callback
-from flowkernels._memory import WORD_BYTES, c_function, copy_bytes, load, store
-from flowkernels._pool import HEADER_BYTES, SIZE, give_back, take
+from flowkernels._native.memory import WORD_BYTES, c_function, copy_bytes, load, store
+from flowkernels._native.pool import HEADER_BYTES, SIZE, give_back, take
 from flowkernels.allocator import cpu_allocator
 
 _SET_HANDLER_SLOT = 304  # PyDataMem_SetHandler in NumPy's C API table, fixed since 1.22

@@ -10,8 +10,6 @@ from numpy.typing import DTypeLike
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.protos import DataType, TensorProto
 
-__all__ = ["ELEMENT_TYPES", "STRING", "ElementType", "for_code", "for_dtype"]
-
 
 @dataclass(frozen=True, slots=True)
 class ElementType:

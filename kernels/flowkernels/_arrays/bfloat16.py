@@ -11,10 +11,10 @@ from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
-from flowkernels._arrays import as_array
+from flowkernels._arrays.arguments import as_array
 from flowkernels._compile import callback, inlined, kernel
-from flowkernels._memory import address_of, c_function
-from flowkernels._streaming import (
+from flowkernels._native.memory import address_of, c_function
+from flowkernels._native.streaming import (
     LINE_BYTES,
     STREAMING_MIN_BYTES,
     bytes_of,
@@ -24,10 +24,8 @@ from flowkernels._streaming import (
     finish_streaming,
     prefetch,
 )
-from flowkernels._threads import claim, share, worth_sharing
+from flowkernels._native.threads import claim, share, worth_sharing
 from flowkernels.errors import InvalidArgumentError
-
-__all__ = ["bfloat16_to_float32", "round_to_bfloat16", "truncate_to_bfloat16"]
 
 # The modes of `convert`. The Cast op's Truncate attribute means TRUNCATE_KEEPING_NAN.
 ROUND, TRUNCATE, TRUNCATE_KEEPING_NAN, WIDEN = range(4)

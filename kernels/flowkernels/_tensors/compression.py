@@ -6,12 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowkernels._compile import kernel
-from flowkernels._fields import read_field, write_field
-from flowkernels.dtypes import STRING, ElementType, for_code
+from flowkernels._tensors.codec import check_content, is_tensor_proto, read_shape
+from flowkernels._tensors.dtypes import STRING, ElementType, for_code
+from flowkernels._tensors.fields import read_field, write_field
 from flowkernels.errors import InvalidArgumentError
-from flowkernels.tensor_proto import check_content, is_tensor_proto, read_shape
-
-__all__ = ["compress_proto"]
 
 _BLOCK_BYTES = 256
 _NUMBER = (int, float, np.integer, np.floating)

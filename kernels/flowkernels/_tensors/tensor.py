@@ -6,16 +6,14 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from flowkernels import _strings
-from flowkernels._arrays import as_array
-from flowkernels._memory import export
+from flowkernels._arrays.arguments import as_array
+from flowkernels._native.memory import export
+from flowkernels._tensors import strings as _strings
+from flowkernels._tensors.codec import DEFAULT_MAX_BYTES, NO_BUFFER, Encoding, decode, encode
+from flowkernels._tensors.dtypes import STRING, ElementType, for_code, for_dtype
+from flowkernels._tensors.shape import TensorShape
 from flowkernels.allocator import Allocator, cpu_allocator
-from flowkernels.dtypes import STRING, ElementType, for_code, for_dtype
 from flowkernels.errors import InvalidArgumentError
-from flowkernels.shape import TensorShape
-from flowkernels.tensor_proto import DEFAULT_MAX_BYTES, NO_BUFFER, Encoding, decode, encode
-
-__all__ = ["Tensor"]
 
 # Host scalars and the sizes of long shapes stay out of the tensor allocator and its statistics.
 _HOST_POOL = Allocator(retention_limit_bytes=1 << 20)

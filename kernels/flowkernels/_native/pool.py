@@ -15,7 +15,15 @@ import sys
 from numba import types
 
 from flowkernels._compile import callback, inlined
-from flowkernels._memory import WORD_BYTES, bit_length, c_function, load, store, try_lock, unlock
+from flowkernels._native.memory import (
+    WORD_BYTES,
+    bit_length,
+    c_function,
+    load,
+    store,
+    try_lock,
+    unlock,
+)
 
 ALIGNMENT_BYTES = 64
 HEADER_BYTES = 64

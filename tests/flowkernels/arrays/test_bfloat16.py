@@ -14,7 +14,7 @@ from flowkernels import (
     round_to_bfloat16,
     truncate_to_bfloat16,
 )
-from flowkernels._streaming import STREAMING_MIN_BYTES
+from flowkernels._native.streaming import STREAMING_MIN_BYTES
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT32 = np.dtype(np.float32)

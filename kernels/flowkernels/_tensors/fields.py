@@ -13,7 +13,7 @@ from numba import typeof
 from numpy.typing import NDArray
 
 from flowkernels._compile import inlined, kernel
-from flowkernels._memory import (
+from flowkernels._native.memory import (
     address_of,
     as_owner,
     bit_length,
@@ -22,11 +22,11 @@ from flowkernels._memory import (
     store,
     store_low_bytes,
 )
-from flowkernels._pool import ALIGNMENT_BYTES, HEADER_BYTES
+from flowkernels._native.pool import ALIGNMENT_BYTES, HEADER_BYTES
+from flowkernels._tensors.dtypes import ElementType
+from flowkernels._tensors.shape import count_or_fault
 from flowkernels.allocator import allocate_raw, default_pool
-from flowkernels.dtypes import ElementType
 from flowkernels.errors import InvalidArgumentError
-from flowkernels.shape import count_or_fault
 
 MAX_PROTO_BYTES = 1 << 31
 _SHAPE_FIELD, _DIM_TAG, _SIZE_TAG = 2, 0x12, 0x08
@@ -147,7 +147,7 @@ def small_tensor_reader() -> Any:
 
 @functools.cache
 def _pooled_runner() -> Any:
-    from flowkernels._numpy_pool import run_pooled
+    from flowkernels._tensors.numpy_pool import run_pooled
 
     return run_pooled
 

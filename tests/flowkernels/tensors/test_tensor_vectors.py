@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from flowkernels import InvalidArgumentError, Tensor, TensorProto, compress_proto
-from flowkernels.dtypes import for_dtype
+from flowkernels._tensors.dtypes import for_dtype
 
 VECTORS = Path(__file__).parents[3] / "shared" / "tensorflow" / "vectors"
 

@@ -10,11 +10,18 @@ from numba import types
 from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
-from flowkernels._arrays import as_array
+from flowkernels._arrays.arguments import as_array
 from flowkernels._compile import callback, inlined, kernel
-from flowkernels._memory import WORD_BYTES, address_of, as_owner, c_function, copy_bytes, store
-from flowkernels._pool import ALIGNMENT_BYTES, HEADER_BYTES
-from flowkernels._streaming import (
+from flowkernels._native.memory import (
+    WORD_BYTES,
+    address_of,
+    as_owner,
+    c_function,
+    copy_bytes,
+    store,
+)
+from flowkernels._native.pool import ALIGNMENT_BYTES, HEADER_BYTES
+from flowkernels._native.streaming import (
     LINE_BYTES,
     STREAMING_MIN_BYTES,
     bytes_of,
@@ -23,10 +30,8 @@ from flowkernels._streaming import (
     prefetch,
     stack_buffer,
 )
-from flowkernels._threads import claim, share, worth_sharing
+from flowkernels._native.threads import claim, share, worth_sharing
 from flowkernels.errors import InvalidArgumentError
-
-__all__ = ["split"]
 
 _MAX_COUNT = 2**31 - 1  # as in TensorFlow
 _MAX_RANK = 63  # NumPy's limit, less the axis along which the pieces are stacked

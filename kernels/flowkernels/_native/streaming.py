@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from flowkernels._compile import inlined
-from flowkernels._memory import copy_bytes
+from flowkernels._native.memory import copy_bytes
 
 LINE_BYTES = 64
 

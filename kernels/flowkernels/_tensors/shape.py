@@ -11,8 +11,6 @@ from numba import types
 from flowkernels._compile import inlined
 from flowkernels.errors import InvalidArgumentError
 
-__all__ = ["MAX_RANK", "TensorShape"]
-
 MAX_RANK = 254
 _INT64_MAX = (1 << 63) - 1
 _RANK_TOO_HIGH, _NEGATIVE_SIZE, _OVERFLOW = -1, -2, -3

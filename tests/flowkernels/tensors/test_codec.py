@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numpy._core.multiarray import get_handler_name
 
 from flowkernels import InvalidArgumentError, Tensor, TensorProto, compress_proto
-from flowkernels._fields import LONG_FIELD_VALUES
-from flowkernels._numpy_pool import run_pooled
+from flowkernels._tensors.fields import LONG_FIELD_VALUES
+from flowkernels._tensors.numpy_pool import run_pooled
 from flowkernels.allocator import cpu_allocator
 from flowkernels.protos import TensorShapeProto
 from tests.flowkernels.generated_tensors import ELEMENTS_BY_NAME, arrays, bits, protos

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowkernels import InvalidArgumentError, split
-from flowkernels._streaming import STREAMING_MIN_BYTES
-from flowkernels.splitting import copy_pieces
+from flowkernels._arrays.splitting import copy_pieces
+from flowkernels._native.streaming import STREAMING_MIN_BYTES
 
 DTYPES = ["?", "i1", "f2", ">f4", "f8", "c16", "S3", "U17", "M8[s]", "i1,f8", ml_dtypes.bfloat16]
 

@@ -10,8 +10,10 @@ from typing import Any, Literal
 import numpy as np
 from google.protobuf.message import DecodeError, Message
 
-from flowkernels import _strings
-from flowkernels._fields import (
+from flowkernels._native.pool import MAX_BLOCK_BYTES
+from flowkernels._tensors import strings as _strings
+from flowkernels._tensors.dtypes import STRING, ElementType, for_code
+from flowkernels._tensors.fields import (
     LONG_FIELD_VALUES,
     check_fits_in_proto,
     decode_varints,
@@ -20,14 +22,10 @@ from flowkernels._fields import (
     small_tensor_reader,
     write_field,
 )
-from flowkernels._pool import MAX_BLOCK_BYTES
+from flowkernels._tensors.shape import TensorShape
 from flowkernels.allocator import cpu_allocator
-from flowkernels.dtypes import STRING, ElementType, for_code
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.protos import DataType, TensorProto
-from flowkernels.shape import TensorShape
-
-__all__ = ["DEFAULT_MAX_BYTES", "Encoding"]
 
 Encoding = Literal["content", "field"]
 

@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from flowkernels import _threads, split
-from flowkernels._threads import share
+from flowkernels import split
+from flowkernels._native import threads
+from flowkernels._native.threads import share
 
 CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
 needs_two_cores = pytest.mark.skipif(len(CORES) < 2, reason="needs Linux and two cores")
@@ -30,14 +31,14 @@ def affinities_of_two_threads():
 
 @needs_two_cores
 def test_a_caller_pinned_to_one_core_works_alone():
-    threads = set()
+    workers = set()
     os.sched_setaffinity(0, {min(CORES)})
     try:
-        share(lambda cursor: threads.add(threading.current_thread()), 1 << 30)
+        share(lambda cursor: workers.add(threading.current_thread()), 1 << 30)
     finally:
         os.sched_setaffinity(0, CORES)
 
-    assert threads == {threading.current_thread()}
+    assert workers == {threading.current_thread()}
 
 
 @needs_two_cores
@@ -63,7 +64,7 @@ def test_several_threads_may_call_at_once():
 def test_a_forked_child_gets_its_own_helpers_and_an_exiting_process_does_without():
     program = f"""
 import atexit, os, threading
-from flowkernels._threads import share
+from flowkernels._native.threads import share
 def meet():
     barrier = threading.Barrier(2)
     share(lambda cursor: barrier.wait(60), {TWO_THREADS_OF_WORK})
@@ -87,7 +88,7 @@ def test_a_task_left_queued_by_a_thread_that_cannot_start_holds_and_does_nothing
         queued.append(task)
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(_threads._pool, "submit", queue_then_fail)
+    monkeypatch.setattr(threads._pool, "submit", queue_then_fail)
     array = np.zeros(1)
     alive = weakref.ref(array)
 

@@ -1,0 +1,1 @@
+"""What compiled code stands on: raw memory, the pool, streaming stores, threads and structs."""
