@@ -1,31 +1,11 @@
-"""Set-up shared by all tests: a fresh compilation cache, seeded properties, the shared data."""
+"""Set-up shared by all tests: seeded properties, and the shared data."""
 
-import hashlib
-import os
-import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-ROOT = Path(__file__).parent.parent
-SHARED = ROOT.parent / "shared"
-
-
-def _compilation_cache():
-    # numba does not notice an edit to a callee in another file, so the folder names the sources.
-    digest = hashlib.sha256()
-    for folder in ("kernels", "suite/tfports"):
-        for path in sorted((ROOT / folder).rglob("*.py")):
-            digest.update(path.read_bytes())
-    current = ROOT / ".pytest_cache" / "numba" / digest.hexdigest()[:16]
-    for stale in current.parent.glob("*"):
-        if stale != current:
-            shutil.rmtree(stale, ignore_errors=True)
-    return current
-
-
-os.environ.setdefault("NUMBA_CACHE_DIR", str(_compilation_cache()))
+SHARED = Path(__file__).parents[2] / "shared"
 
 settings.register_profile(
     "seeded",

@@ -1,4 +1,4 @@
-"""The one compilation policy of every kernel."""
+"""How every kernel is compiled and cached. Compile through this module only."""
 
 import functools
 import hashlib
@@ -13,17 +13,33 @@ from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+# Reference counting, and a wrapper for C callers, would only add to the compile time.
+_SUBROUTINE = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
-def kernel(function: _Function, *, nogil: bool = True) -> _Function:
+
+def kernel(function: _Function) -> _Function:
     """Compile on first use, keep the code on disk, and release the GIL while it runs."""
-    dispatcher = numba.njit(nogil=nogil, error_model="numpy")(function)
-    _keep_on_disk(dispatcher)
-    return cast(_Function, dispatcher)
+    return _dispatcher(function, nogil=True)
+
+
+def kernel_with_gil(function: _Function) -> _Function:
+    """A kernel that starts with the GIL, because it touches Python objects."""
+    return _dispatcher(function, nogil=False)
 
 
 def inlined(function: _Function) -> _Function:
     """Merge into each compiled caller. Called from Python, it is the plain Python function."""
     return cast(_Function, register_jitable(forceinline=True, error_model="numpy")(function))
+
+
+def subroutine(function: _Function) -> _Function:
+    """A function of pointers and numbers, never of arrays, that compiled code calls."""
+    return cast(_Function, register_jitable(**_SUBROUTINE)(function))
+
+
+def inlined_subroutine(function: _Function) -> _Function:
+    """A subroutine that is merged into each compiled caller."""
+    return cast(_Function, register_jitable(forceinline=True, **_SUBROUTINE)(function))
 
 
 def callback(signature: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -38,15 +54,43 @@ def callback(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     return compile_now
 
 
+def _dispatcher(function: _Function, nogil: bool) -> _Function:
+    dispatcher = numba.njit(nogil=nogil, error_model="numpy")(function)
+    _keep_on_disk(dispatcher)
+    return cast(_Function, dispatcher)
+
+
 def _keep_on_disk(compiled: Any) -> None:
     try:
         compiled.enable_caching()
     except RuntimeError:  # no folder is writable, or the function has no file: compile every time
         return
-    # numba checks only the function's own file, and its cache outlives an upgrade. Code inlined
-    # from a file that has changed since would then misread the pool's and the tables' memory.
-    index = compiled._cache._cache_file
-    index._source_stamp = (index._source_stamp, _package_digest())
+    compiled._cache._cache_file = _StampedFiles(compiled._cache._cache_file)
+
+
+class _StampedFiles:
+    """One function's index and code files, valid only for this very source of the package.
+
+    numba checks only the function's own file, and its cache outlives an upgrade. Code inlined from
+    a file that has changed since would then misread the pool's and the tables' memory.
+
+    The code carries the stamp too. numba writes the index first and reuses file names, so after
+    Ctrl-C, or beside another process, a new index can point to old code or to another signature's.
+    """
+
+    def __init__(self, files: Any) -> None:
+        self._files = files
+        self._stamp = files._source_stamp = (files._source_stamp, _package_digest())
+
+    def save(self, key: Any, code: Any) -> None:
+        self._files.save(key, ((self._stamp, key), code))
+
+    def load(self, key: Any) -> Any:
+        entry = self._files.load(key)
+        return entry[1] if entry and entry[0] == (self._stamp, key) else None
+
+    def flush(self) -> None:
+        self._files.flush()
 
 
 @functools.cache

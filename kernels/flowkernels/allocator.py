@@ -25,27 +25,32 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from flowkernels._compile import inlined, kernel
-from flowkernels._native import pool as _pool
 from flowkernels._native.memory import (
     as_bytes,
     as_owner,
     export,
     exported_address,
     load,
+    lock,
     store,
     unlock,
 )
 from flowkernels._native.pool import (
+    COUNTING,
     HEADER_BYTES,
     IN_USE,
     LARGEST,
+    LIMIT,
+    LISTS,
     LOCK,
     MAX_BLOCK_BYTES,
     NUM_ALLOCS,
     PEAK,
+    POOL_WORDS,
     RETAINED,
     give_back,
-    lock,
+    new_pool,
+    shrink_from_python,
     take,
 )
 from flowkernels.errors import InvalidArgumentError
@@ -106,7 +111,7 @@ def _new_buffer(pool: int, size_bytes: int) -> Any:
 
 @kernel
 def _read_statistics(pool: int, clear: bool) -> tuple[int, int, int, int, int]:
-    lock(pool)
+    lock(pool, LOCK)
     if clear:
         store(pool, NUM_ALLOCS, 0)
         store(pool, LARGEST, 0)
@@ -136,7 +141,7 @@ class Allocator:
     """A pool of buffers. Make few: each leaves 3 KiB behind, for buffers that outlive it."""
 
     def __init__(self, retention_limit_bytes: int = 1 << 30) -> None:
-        self._words = _pool.new_pool()
+        self._words = new_pool()
         self.handle = ctypes.addressof(self._words)
         self.retention_limit_bytes = retention_limit_bytes
         weakref.finalize(self, _set_limit, self._words, 0).atexit = False
@@ -169,7 +174,7 @@ class Allocator:
     @property
     def retention_limit_bytes(self) -> int:
         """The most idle memory kept for reuse. Lowering it frees the excess at once."""
-        return int(self._words[_pool.LIMIT])
+        return int(self._words[LIMIT])
 
     @retention_limit_bytes.setter
     def retention_limit_bytes(self, limit_bytes: int) -> None:
@@ -181,16 +186,16 @@ class Allocator:
 
     def trim(self) -> None:
         """Give all idle memory back to the system."""
-        _pool.shrink_from_python(self.handle, 0)
+        shrink_from_python(self.handle, 0)
 
     @property
     def collects_statistics(self) -> bool:
         """Whether new buffers are counted; off at first."""
-        return bool(self._words[_pool.COUNTING])
+        return bool(self._words[COUNTING])
 
     @collects_statistics.setter
     def collects_statistics(self, enabled: bool) -> None:
-        self._words[_pool.COUNTING] = bool(enabled)
+        self._words[COUNTING] = bool(enabled)
 
     def statistics(self) -> Statistics:
         """The counts at one instant."""
@@ -209,15 +214,15 @@ _POOLS: list["ctypes.Array[ctypes.c_int64]"] = []
 
 
 def _set_limit(words: "ctypes.Array[ctypes.c_int64]", limit_bytes: int) -> None:
-    words[_pool.LIMIT] = limit_bytes
-    _pool.shrink_from_python(ctypes.addressof(words), limit_bytes)
+    words[LIMIT] = limit_bytes
+    shrink_from_python(ctypes.addressof(words), limit_bytes)
 
 
 def _abandon_locked_pools() -> None:
     # The thread that held a lock does not exist in the child, and its lists may be half changed.
     for words in _POOLS:
         if words[LOCK]:
-            for index in (RETAINED, *range(_pool.LISTS, _pool.POOL_WORDS), LOCK):
+            for index in (RETAINED, *range(LISTS, POOL_WORDS), LOCK):
                 words[index] = 0
 
 

@@ -40,6 +40,17 @@ def test_cached_code_is_reused_until_any_file_of_the_package_changes(cache_hits,
     assert [cache_hits(), cache_hits()] == [(False, False), (True, True)]
 
 
+def test_old_code_behind_a_new_index_never_runs(cache_hits, tmp_path, monkeypatch):
+    cache_hits()
+    old_code = {path: path.read_bytes() for path in tmp_path.rglob("*.nbc")}
+    monkeypatch.setattr(_compile, "_package_digest", lambda: b"the next release")
+    cache_hits()
+    for path, code in old_code.items():  # as if it had been interrupted after writing the index
+        path.write_bytes(code)
+
+    assert [cache_hits(), cache_hits()] == [(False, False), (True, True)]
+
+
 def test_kernels_run_where_no_cache_folder_can_be_written(cache_hits, tmp_path, monkeypatch):
     # A file in each folder's place stops even root.
     (tmp_path / "__pycache__").touch()

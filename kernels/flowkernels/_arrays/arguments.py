@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from flowkernels.errors import InvalidArgumentError
 
 
-def as_array(value: Any) -> NDArray[Any]:
+def plain_array(value: Any) -> NDArray[Any]:
     """`numpy.asarray`, except that it does not silently drop a mask."""
     if type(value) is np.ndarray:
         return value
@@ -16,5 +16,5 @@ def as_array(value: Any) -> NDArray[Any]:
         raise InvalidArgumentError("a mask would be lost; choose the values with array.filled()")
     try:
         return np.asarray(value)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise InvalidArgumentError(f"cannot make an array of this value: {error}") from None

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
-from flowkernels._arrays.arguments import as_array
+from flowkernels._arrays.arguments import plain_array
 from flowkernels._compile import callback, inlined, kernel
 from flowkernels._native.memory import address_of, c_function
 from flowkernels._native.streaming import (
@@ -60,7 +60,7 @@ def _convert_array(
     out: NDArray[Any] | None,
     target_dtype: np.dtype[Any],
 ) -> NDArray[Any]:
-    source = as_array(array)
+    source = plain_array(array)
     if source.dtype != source_dtype:
         raise InvalidArgumentError(
             f"the input must be {source_dtype}, not {source.dtype}: convert it with astype"

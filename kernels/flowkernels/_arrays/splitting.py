@@ -10,7 +10,7 @@ from numba import types
 from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
-from flowkernels._arrays.arguments import as_array
+from flowkernels._arrays.arguments import plain_array
 from flowkernels._compile import callback, inlined, kernel
 from flowkernels._native.memory import (
     WORD_BYTES,
@@ -18,6 +18,7 @@ from flowkernels._native.memory import (
     as_owner,
     c_function,
     copy_bytes,
+    stack_buffer,
     store,
 )
 from flowkernels._native.pool import ALIGNMENT_BYTES, HEADER_BYTES
@@ -28,7 +29,6 @@ from flowkernels._native.streaming import (
     copy_streaming,
     finish_streaming,
     prefetch,
-    stack_buffer,
 )
 from flowkernels._native.threads import claim, share, worth_sharing
 from flowkernels.errors import InvalidArgumentError
@@ -43,7 +43,7 @@ def split(array: ArrayLike, count: int, axis: int = 0) -> Sequence[NDArray[Any]]
     One piece is the input itself. Pieces along axis 0 are views of the input if one index of that
     axis holds a multiple of 64 bytes. All others are contiguous copies.
     """
-    source = as_array(array)
+    source = plain_array(array)
     count, axis = _integer("count", count), _integer("axis", axis)
     shape, size_bytes = source.shape, source.nbytes
     if source.dtype.hasobject:
@@ -118,9 +118,11 @@ class _Pieces(Sequence[NDArray[Any]]):
 
 
 @inlined
-def pieces_alias(count: int, axis: int, dim0: int, total_bytes: int) -> bool:
+def pieces_alias(count: int, axis: int, first_size: int, total_bytes: int) -> bool:
     """Whether the pieces are views: TensorFlow aliases only where each piece stays aligned."""
-    return count == 1 or (axis == 0 and dim0 > 0 and total_bytes // dim0 % ALIGNMENT_BYTES == 0)
+    return count == 1 or (
+        axis == 0 and first_size > 0 and total_bytes // first_size % ALIGNMENT_BYTES == 0
+    )
 
 
 # The copy turns [rows, count, run] into [count, rows, run], a run being the contiguous bytes that
@@ -164,13 +166,7 @@ def _copy_parts(
 
 @inlined
 def _copy_long_runs(
-    cursor: int,
-    source: int,
-    target: int,
-    rows: int,
-    count: int,
-    run_bytes: int,
-    streaming: bool,
+    cursor: int, source: int, target: int, rows: int, count: int, run_bytes: int, streaming: bool
 ) -> None:
     """A tile is a stretch of the source, which is read in order."""
     total_bytes = rows * count * run_bytes
@@ -197,13 +193,7 @@ def _copy_long_runs(
 
 @inlined
 def _copy_short_runs(
-    cursor: int,
-    source: int,
-    target: int,
-    rows: int,
-    count: int,
-    run_bytes: int,
-    streaming: bool,
+    cursor: int, source: int, target: int, rows: int, count: int, run_bytes: int, streaming: bool
 ) -> None:
     """A tile is several blocks of rows and pieces, each gathered within the first-level cache."""
     row_bytes = count * run_bytes

@@ -1,12 +1,15 @@
 """Raw memory for compiled code. Addresses are int64, and nothing here checks them."""
 
 import ctypes
+import sys
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from flowkernels._compile import inlined
 
 WORD_BYTES = 8
 OWNER = types.MemInfoPointer(types.voidptr)  # numba's reference-counted handle; may be null
@@ -38,6 +41,21 @@ def exported_address(typing_context: Any, symbol: Any) -> Any:
         return builder.ptrtoint(variable or ir.GlobalVariable(builder.module, _WORD, name), _WORD)
 
     return types.int64(symbol), generate
+
+
+@intrinsic(prefer_literal=True)
+def stack_buffer(typing_context: Any, size_bytes: Any) -> Any:
+    """The 64-byte aligned address of a constant number of bytes, until the function returns."""
+    if not isinstance(size_bytes, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        with builder.goto_entry_block():
+            buffer = builder.alloca(ir.IntType(8), size_bytes.literal_value)
+        buffer.align = 64
+        return builder.ptrtoint(buffer, _WORD)
+
+    return types.int64(size_bytes), generate
 
 
 def _word_pointer(builder: Any, address: Any, index: Any) -> Any:
@@ -98,7 +116,7 @@ def stamp_lines(typing_context: Any, source: Any, start: Any, end: Any) -> Any:
 
 
 @intrinsic
-def try_lock(typing_context: Any, address: Any, index: Any) -> Any:
+def _try_lock(typing_context: Any, address: Any, index: Any) -> Any:
     """Set a lock word, and say whether it was clear."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -106,6 +124,21 @@ def try_lock(typing_context: Any, address: Any, index: Any) -> Any:
         return builder.icmp_unsigned("==", held, _WORD(0))
 
     return types.boolean(types.int64, types.int64), generate
+
+
+if sys.platform == "win32":
+    _system_yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _system_yield = ctypes.CDLL(None).sched_yield
+_yield_core = c_function("flowkernels_yield", _system_yield, types.int32())
+
+
+@inlined
+def lock(address: int, index: int) -> None:
+    """Take a spin lock, which must never be held while anybody waits."""
+    # The holder is a few instructions from done unless it lost its core, so offer it ours.
+    while not _try_lock(address, index):
+        _yield_core()
 
 
 @intrinsic

@@ -10,7 +10,6 @@ and numba calls `_release` when the last array, view or tensor lets go of it.
 
 import ctypes
 import mmap
-import sys
 
 from numba import types
 
@@ -20,8 +19,8 @@ from flowkernels._native.memory import (
     bit_length,
     c_function,
     load,
+    lock,
     store,
-    try_lock,
     unlock,
 )
 
@@ -47,11 +46,6 @@ POOL_WORDS = LISTS + 2 * _SIZE_CLASSES
 _int64 = types.int64
 _malloc = c_function("flowkernels_malloc", ctypes.pythonapi.PyMem_RawMalloc, _int64(_int64))
 _free = c_function("flowkernels_free", ctypes.pythonapi.PyMem_RawFree, types.void(_int64))
-if sys.platform == "win32":
-    _system_yield = ctypes.windll.kernel32.SwitchToThread
-else:
-    _system_yield = ctypes.CDLL(None).sched_yield
-_yield_core = c_function("flowkernels_yield", _system_yield, types.int32())
 
 if hasattr(mmap, "MADV_HUGEPAGE"):
     _MADV_HUGEPAGE = mmap.MADV_HUGEPAGE
@@ -68,13 +62,6 @@ else:
     @inlined
     def _ask_for_huge_pages(address: int, size_bytes: int) -> None:
         pass
-
-
-@inlined
-def lock(pool: int) -> None:
-    # The holder is a few instructions from done unless it lost its core, so offer it ours.
-    while not try_lock(pool, LOCK):
-        _yield_core()
 
 
 @inlined
@@ -98,7 +85,7 @@ def _pop(pool: int, head: int, block: int) -> None:
 @callback("void(int64, int64)")
 def _shrink(pool: int, target_bytes: int) -> None:
     """Give idle blocks back to the system, stalest size class first, down to the target."""
-    lock(pool)
+    lock(pool, LOCK)
     while load(pool, RETAINED) > target_bytes:
         stalest = 0
         for head in range(LISTS, POOL_WORDS, 2):
@@ -109,7 +96,7 @@ def _shrink(pool: int, target_bytes: int) -> None:
             _pop(pool, stalest, block)
             unlock(pool, LOCK)
             _free(load(block, _ORIGIN))
-            lock(pool)
+            lock(pool, LOCK)
     unlock(pool, LOCK)
 
 
@@ -152,7 +139,7 @@ def take(pool: int, size_bytes: int) -> int:
     if not 0 <= size_bytes <= MAX_BLOCK_BYTES:
         return 0
     head, capacity = _size_class(size_bytes)
-    lock(pool)
+    lock(pool, LOCK)
     block: int = load(pool, head)
     if block:
         _pop(pool, head, block)
@@ -161,7 +148,7 @@ def take(pool: int, size_bytes: int) -> int:
         block = _grow(pool, capacity)
         if not block:
             return 0
-        lock(pool)
+        lock(pool, LOCK)
     counted_bytes = 0
     if load(pool, COUNTING):
         counted_bytes = size_bytes
@@ -181,7 +168,7 @@ def take(pool: int, size_bytes: int) -> int:
 def give_back(pool: int, block: int) -> None:
     """Retain a block that nothing refers to any more, within the pool's limit."""
     head, capacity = _size_class(load(block, _CAPACITY))
-    lock(pool)
+    lock(pool, LOCK)
     store(pool, IN_USE, load(pool, IN_USE) - load(block, _COUNTED))
     limit_bytes = load(pool, LIMIT)
     if capacity + _OVERHEAD_BYTES > limit_bytes:

@@ -24,21 +24,6 @@ def bytes_of(contiguous: NDArray[Any]) -> NDArray[np.uint8]:
     return np.ndarray(contiguous.nbytes, np.uint8, contiguous)
 
 
-@intrinsic(prefer_literal=True)
-def stack_buffer(typing_context: Any, size_bytes: Any) -> Any:
-    """The address of a constant number of bytes, which last until the function returns."""
-    if not isinstance(size_bytes, types.IntegerLiteral):
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        with builder.goto_entry_block():
-            buffer = builder.alloca(ir.IntType(8), size_bytes.literal_value)
-        buffer.align = LINE_BYTES
-        return builder.ptrtoint(buffer, cgutils.intp_t)
-
-    return types.int64(size_bytes), generate
-
-
 def emit_load(builder: Any, address: Any, value_type: Any) -> Any:
     return builder.load(builder.inttoptr(address, value_type.as_pointer()), align=1)
 

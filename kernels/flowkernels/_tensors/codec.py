@@ -11,10 +11,10 @@ import numpy as np
 from google.protobuf.message import DecodeError, Message
 
 from flowkernels._native.pool import MAX_BLOCK_BYTES
-from flowkernels._tensors import strings as _strings
 from flowkernels._tensors.dtypes import STRING, ElementType, for_code
 from flowkernels._tensors.fields import (
     LONG_FIELD_VALUES,
+    SMALL_RANK,
     check_fits_in_proto,
     decode_varints,
     encode_varints,
@@ -23,6 +23,11 @@ from flowkernels._tensors.fields import (
     write_field,
 )
 from flowkernels._tensors.shape import TensorShape
+from flowkernels._tensors.strings import (
+    pack_strings,
+    packed_size_bytes,
+    unpack_strings,
+)
 from flowkernels.allocator import cpu_allocator
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.protos import DataType, TensorProto
@@ -119,7 +124,7 @@ def decode(source: Any, max_bytes: int) -> tuple[ElementType, TensorShape, Any]:
         if decoded:
             buffer, count, rank, dims = decoded
             shape = object.__new__(TensorShape)  # the kernel has checked it
-            shape._dims, shape._num_elements = dims[6 - rank :], count
+            shape._dims, shape._num_elements = dims[SMALL_RANK - rank :], count
             return element, shape, buffer
     shape = read_shape(message)
     count = shape.num_elements
@@ -127,10 +132,10 @@ def decode(source: Any, max_bytes: int) -> tuple[ElementType, TensorShape, Any]:
         return element, shape, NO_BUFFER
     if element is STRING:
         strings = _split_strings(content, count) if content else message.string_val[:count]
-        size_bytes = _strings.packed_size(strings, count)
+        size_bytes = packed_size_bytes(strings, count)
         if size_bytes > max_bytes:
             raise _too_large(shape, size_bytes, max_bytes)
-        return element, shape, _strings.pack(strings, count, cpu_allocator)
+        return element, shape, pack_strings(strings, count, cpu_allocator)
     size_bytes = count * element.size_bytes
     if size_bytes > max_bytes:
         raise _too_large(shape, size_bytes, max_bytes)
@@ -155,7 +160,7 @@ def encode(element: ElementType, shape: TensorShape, buffer: Any, encoding: Enco
         message.tensor_shape.dim.add(size=size)
     data = np.frombuffer(buffer, np.uint8)
     if element is STRING:
-        strings = _strings.unpack(buffer, shape.num_elements)
+        strings = unpack_strings(buffer, shape.num_elements)
         check_fits_in_proto(sum(map(len, strings)) + len(strings))
         if encoding == "field":
             message.string_val.extend(strings)

@@ -28,7 +28,8 @@ from flowkernels._tensors.shape import count_or_fault
 from flowkernels.allocator import allocate_raw, default_pool
 from flowkernels.errors import InvalidArgumentError
 
-MAX_PROTO_BYTES = 1 << 31
+_MAX_PROTO_BYTES = 1 << 31
+SMALL_RANK = 6  # the length of the tuple in `_read_small_tensor`
 _SHAPE_FIELD, _DIM_TAG, _SIZE_TAG = 2, 0x12, 0x08
 _VARINT, _LENGTH_DELIMITED = 0, 2  # wire types
 
@@ -117,16 +118,16 @@ def _read_field(
 def _read_small_tensor(
     wire: bytes, field_number: int, is_varint: bool, element_bytes: int, max_bytes: int
 ) -> Any:
-    """The buffer, count, rank and sizes (padded in front to six), from a message just serialised.
+    """The buffer, count, rank and sizes (padded in front), from a message just serialised.
 
-    Reading the shape here takes half the time off decoding. Gives None for a rank above 6, and
-    for a tensor that is empty, invalid or too large.
+    Reading the shape here takes half the time off decoding. Gives None for a rank above
+    SMALL_RANK, and for a tensor that is empty, invalid or too large.
     """
     position, end = _find_field(wire, _SHAPE_FIELD)
     dims, rank = (1, 1, 1, 1, 1, 1), 0
     while position < end and wire[position] == _DIM_TAG:
         dim_bytes, position = _read_varint(wire, position + 1)
-        if rank == len(dims) or not 0 <= dim_bytes <= end - position:
+        if rank == SMALL_RANK or not 0 <= dim_bytes <= end - position:
             return None
         has_size = dim_bytes > 0 and wire[position] == _SIZE_TAG
         size = _read_varint(wire, position + 1)[0] if has_size else 0
@@ -203,7 +204,7 @@ def write_field(message: Any, element: ElementType, data: NDArray[np.uint8]) -> 
 
 
 def check_fits_in_proto(size_bytes: int) -> None:
-    if size_bytes >= MAX_PROTO_BYTES:
+    if size_bytes >= _MAX_PROTO_BYTES:
         raise InvalidArgumentError(
             f"the values take {size_bytes:,} bytes, and protobuf holds less than 2 GiB; "
             "split the tensor"

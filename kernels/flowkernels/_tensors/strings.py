@@ -12,16 +12,16 @@ from flowkernels.errors import InvalidArgumentError
 OFFSET_BYTES = 8
 
 
-def packed_size(strings: Sequence[bytes], count: int) -> int:
-    """The bytes that `pack` would allocate."""
+def packed_size_bytes(strings: Sequence[bytes], count: int) -> int:
+    """The bytes that `pack_strings` would allocate."""
     repeated_bytes = (count - len(strings)) * len(strings[-1]) if strings else 0
     return OFFSET_BYTES * (count + 1) + sum(map(len, strings)) + repeated_bytes
 
 
-def pack(strings: Sequence[bytes], count: int, allocator: Allocator) -> Any:
+def pack_strings(strings: Sequence[bytes], count: int, allocator: Allocator) -> Any:
     """A buffer of `count` strings. The last one given, or the empty string, fills the rest."""
     last = strings[-1] if strings else b""
-    buffer = allocator.empty(packed_size(strings, count), np.uint8)
+    buffer = allocator.empty(packed_size_bytes(strings, count), np.uint8)
     start = OFFSET_BYTES * (count + 1)
     offsets = buffer[:start].view(np.int64)
     offsets[0] = start
@@ -35,7 +35,7 @@ def pack(strings: Sequence[bytes], count: int, allocator: Allocator) -> Any:
     return buffer
 
 
-def unpack(buffer: Any, count: int) -> list[bytes]:
+def unpack_strings(buffer: Any, count: int) -> list[bytes]:
     """Copies of the strings in a buffer."""
     if not count:
         return []
@@ -44,7 +44,7 @@ def unpack(buffer: Any, count: int) -> list[bytes]:
     return [bytes(whole[start:end]) for start, end in pairwise(offsets)]
 
 
-def as_bytes(item: object) -> bytes:
+def encode_string(item: object) -> bytes:
     """One element of an array of text, with `str` encoded as UTF-8."""
     if isinstance(item, bytes | bytearray):
         return bytes(item)

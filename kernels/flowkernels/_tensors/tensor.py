@@ -6,12 +6,16 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from flowkernels._arrays.arguments import as_array
+from flowkernels._arrays.arguments import plain_array
 from flowkernels._native.memory import export
-from flowkernels._tensors import strings as _strings
 from flowkernels._tensors.codec import DEFAULT_MAX_BYTES, NO_BUFFER, Encoding, decode, encode
 from flowkernels._tensors.dtypes import STRING, ElementType, for_code, for_dtype
 from flowkernels._tensors.shape import TensorShape
+from flowkernels._tensors.strings import (
+    encode_string,
+    pack_strings,
+    unpack_strings,
+)
 from flowkernels.allocator import Allocator, cpu_allocator
 from flowkernels.errors import InvalidArgumentError
 
@@ -50,7 +54,7 @@ class Tensor:
         if not count:
             self._buffer = NO_BUFFER
         elif self._element is STRING:
-            self._buffer = _strings.pack([], count, allocator)
+            self._buffer = pack_strings([], count, allocator)
         else:
             self._buffer = allocator._buffer(count * self._element.size_bytes)
 
@@ -68,10 +72,8 @@ class Tensor:
         if not array.size:
             return cls._from_parts(element, shape, NO_BUFFER)
         if element is STRING:
-            strings = [_strings.as_bytes(item) for item in array.reshape(-1).tolist()]
-            return cls._from_parts(
-                element, shape, _strings.pack(strings, array.size, cpu_allocator)
-            )
+            strings = [encode_string(item) for item in array.reshape(-1).tolist()]
+            return cls._from_parts(element, shape, pack_strings(strings, array.size, cpu_allocator))
         if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
             source, array = array, cpu_allocator.empty(array.shape, element.dtype)
             np.copyto(array, source)
@@ -102,7 +104,7 @@ class Tensor:
             raise InvalidArgumentError(f"expected one value, not the shape {list(array.shape)}")
         element = for_dtype(array.dtype)
         if element is STRING:
-            buffer = _strings.pack([_strings.as_bytes(array.item())], 1, _HOST_POOL)
+            buffer = pack_strings([encode_string(array.item())], 1, _HOST_POOL)
             return cls._from_parts(element, TensorShape(), buffer)
         tensor = cls(element.dtype, (), _HOST_POOL)
         tensor.numpy()[()] = array
@@ -121,7 +123,7 @@ class Tensor:
         """An array on the same memory. Strings come as a new array of `bytes` objects."""
         try:
             if self._element is STRING:
-                strings = _strings.unpack(self._buffer, self._shape.num_elements)
+                strings = unpack_strings(self._buffer, self._shape.num_elements)
                 return np.array(strings, object).reshape(self._shape.dims)
             return np.ndarray(self._shape._dims, self._element.dtype, self._buffer)
         except ValueError as error:
@@ -182,7 +184,7 @@ class Tensor:
 
 
 def _as_array(value: Any) -> NDArray[Any]:
-    array = as_array(value)
+    array = plain_array(value)
     if array.dtype.kind in "SU" and not isinstance(value, np.ndarray):
         return np.array(value, object)  # fixed-width text would drop trailing zero bytes
     return array

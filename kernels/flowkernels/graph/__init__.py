@@ -1,4 +1,16 @@
-"""A dataflow runtime for TensorFlow's graphs: build or import one, then run it in a session."""
+"""A dataflow runtime for TensorFlow's graphs: build or import one, then run it in a session.
+
+The modules, in the order in which a graph passes through them:
+
+    builder, table, ops/     `Graph` adds nodes to a table, each an op with checked attributes
+    graph_def, attrs         the same table to and from a GraphDef
+    lowering, gradients      passes over a table
+    session, executor        a request for fetches, planned once and run many times
+    analysis, plan, layout   the pruned graph as flat arrays, and the structs that describe them
+    run_state, boundary      one thread's memory, and NumPy arrays on their way in and out
+    machine, firing          the compiled executor; `transfers` serves its Sends and Recvs
+    values, structs          the tensors and pointers that the executor and the ops work on
+"""
 
 from flowkernels.graph.builder import Graph, Node
 from flowkernels.graph.executor import Executor

@@ -10,13 +10,13 @@ import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from itertools import starmap
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numba import types
 
 from flowkernels import allocator
-from flowkernels._compile import kernel
+from flowkernels._compile import inlined_subroutine, kernel_with_gil, subroutine
 from flowkernels._native.memory import c_function, copy_bytes
 from flowkernels.graph.dtypes import Array, DType
 from flowkernels.graph.limits import MAX_RANK
@@ -30,23 +30,7 @@ from flowkernels.graph.structs import (
     struct,
     swap_float_mode,
 )
-from flowkernels.graph.values import (
-    CALL,
-    VALUE,
-    allocate,
-    clear,
-    free_values,
-    inline,
-    subroutine,
-)
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def with_gil(function: _Function) -> _Function:
-    """A kernel that starts with the GIL, because it touches Python objects."""
-    return kernel(function, nogil=False)
-
+from flowkernels.graph.values import CALL, VALUE, allocate, clear, free_values
 
 # PyArrayObject from its type on. NumPy's macros compile to these offsets, so they never move.
 _ARRAY = struct(
@@ -76,13 +60,13 @@ _release_gil = _python_function("PyEval_SaveThread", INT64())
 _acquire_gil = _python_function("PyEval_RestoreThread", types.void(INT64))
 
 
-@inline
+@inlined_subroutine
 def leave_python() -> tuple[int, int]:
     """Release the GIL, and treat denormals as zero, as TensorFlow's threads do."""
     return _release_gil(), swap_float_mode(-1, _FLUSH_TO_ZERO | _DENORMALS_ARE_ZERO)
 
 
-@inline
+@inlined_subroutine
 def return_to_python(saved: tuple[int, int]) -> None:
     thread, float_mode = saved
     swap_float_mode(0, float_mode)
@@ -148,7 +132,7 @@ def export_arrays(call: Any, list_id: int) -> None:
     clear(call, call.results, call.result_count)
 
 
-@with_gil
+@kernel_with_gil
 def _export(call_address: int, list_id: int) -> None:
     export_arrays(at(call_address, CALL), list_id)
 
@@ -188,7 +172,8 @@ def view_of(value_address: int, dtype: DType) -> Array:
     return np.ndarray(_shape(fields), dtype, memoryview(data))
 
 
-def address_of(array: Array) -> int:
+def data_address(array: Array) -> int:
+    """For Python callers. This keeps nothing alive."""
     location: int = array.__array_interface__["data"][0]
     return location
 
@@ -211,7 +196,7 @@ class Workspace:
         }
         self.call = filled(CALL, self._pointees)
         self.call["result_count"] = len(result_dtypes)
-        self.call_address = address_of(self.call)
+        self.call_address = data_address(self.call)
         self._read_shapes()
         _free(self.call)  # compiles now, rather than within the garbage collector
         self.close = weakref.finalize(self, _free, self.call)
@@ -250,9 +235,9 @@ def filled(layout: Struct, pointees: Mapping[str, Array]) -> Array:
     """A struct whose fields point to these arrays, which the caller keeps alive."""
     record = np.zeros((), layout.dtype)
     for field, array in pointees.items():
-        record[field] = address_of(array)
+        record[field] = data_address(array)
     return record
 
 
 def _free(call: Array) -> None:
-    free_values(address_of(call))
+    free_values(data_address(call))

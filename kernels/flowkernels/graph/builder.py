@@ -277,11 +277,11 @@ class Graph:
                 attrs[attr] = dtypes.as_array(value).copy()  # the caller may change the original
         args: list[Arg] = []
         for arg in op.inputs:
-            listed = isinstance(arg.dtype, str) and op.attrs[arg.dtype].kind == "types"
-            count = len(inputs) - len(op.inputs) + 1 if arg.repeats or listed else 1
+            is_list = isinstance(arg.dtype, str) and op.attrs[arg.dtype].kind == "types"
+            count = len(inputs) - len(op.inputs) + 1 if arg.repeats or is_list else 1
             if arg.repeats:
                 attrs.setdefault(arg.repeats, count)
-            if listed:
+            if is_list:
                 inputs = [x if isinstance(x, Node) else self.constant(x) for x in inputs]
                 attrs.setdefault(str(arg.dtype), tuple(node.dtype for node in inputs))
             args += [arg] * count

@@ -6,6 +6,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from flowkernels._arrays.arguments import plain_array
+from flowkernels._tensors.dtypes import for_dtype
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.protos import DataType
 
@@ -19,14 +21,7 @@ FLOAT32, FLOAT64, INT32, INT64, BOOL, BFLOAT16 = (
 NUMBERS = (FLOAT32, FLOAT64, INT32, INT64)
 ALL = (*NUMBERS, BOOL, BFLOAT16)
 
-CODE_OF: dict[DType, int] = {
-    FLOAT32: DataType.DT_FLOAT,
-    FLOAT64: DataType.DT_DOUBLE,
-    INT32: DataType.DT_INT32,
-    INT64: DataType.DT_INT64,
-    BOOL: DataType.DT_BOOL,
-    BFLOAT16: DataType.DT_BFLOAT16,
-}
+CODE_OF = {dtype: for_dtype(dtype).code for dtype in ALL}
 _DTYPE_OF = {code: dtype for dtype, code in CODE_OF.items()}
 _PLAIN: dict[type, tuple[DType, ...]] = {int: NUMBERS, float: (FLOAT32, FLOAT64)}
 _SUPPORTED = f"graphs carry {', '.join(map(str, ALL))}"
@@ -73,10 +68,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     """
     if dtype is not None and dtype in _PLAIN.get(type(value), ()) and abs(value) < 1 << 31:
         return np.array(value, dtype)  # cannot fail, and is ten times quicker than the checks
-    try:
-        given = np.asarray(value, order="C")
-    except (TypeError, ValueError) as error:
-        raise InvalidArgumentError(f"the value is not an array: {error}") from None
+    given = np.asarray(value if type(value) is np.ndarray else plain_array(value), order="C")
     if dtype is None:
         dtype = given.dtype.newbyteorder("=") if given.dtype.kind in "fi" else given.dtype
         if not hasattr(value, "dtype") and dtype == FLOAT64:

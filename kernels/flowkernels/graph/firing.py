@@ -4,21 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from flowkernels._compile import inlined_subroutine, subroutine
 from flowkernels.graph.layout import CANDIDATE, COUNT_MASK, DEAD, Edge, Kind, Status, Task
 from flowkernels.graph.structs import at, invoke, offset
-from flowkernels.graph.values import (
-    NO_MEMORY,
-    VALUE,
-    allocate,
-    clear,
-    inline,
-    release,
-    retain,
-    subroutine,
-)
+from flowkernels.graph.values import NO_MEMORY, VALUE, allocate, clear, release, retain
 
 
-@inline
+@inlined_subroutine
 def _arrive(region: Any, edge: Any, value: Any, ready: Any, tail: int) -> tuple[int, bool]:
     """Bring a value down a data edge. Gives the new tail, and whether a slot took the value."""
     target, slot, mode, pending = edge.target, edge.slot, edge.mode, region.pending
@@ -41,7 +33,7 @@ def _arrive(region: Any, edge: Any, value: Any, ready: Any, tail: int) -> tuple[
     return tail, bool(value)
 
 
-@inline
+@inlined_subroutine
 def _signal(
     targets: Any, first: int, end: int, dead: int, pending: Any, ready: Any, tail: int
 ) -> int:
@@ -57,7 +49,7 @@ def _signal(
     return tail
 
 
-@inline
+@inlined_subroutine
 def publish(
     call: Any, region: Any, node: Any, value: Any, port: int, dead: int, ready: Any, tail: int
 ) -> int:
@@ -92,7 +84,7 @@ def publish_all(machine: Any, node: Any, values: Any, count: int, dead: int, tai
     return _signal(region.control_edges, first, end, dead, region.pending, ready, tail)
 
 
-@inline
+@inlined_subroutine
 def _fire_no_ops(region: Any, ready: Any, head: int, tail: int) -> tuple[int, int]:
     """Fire NoOps until another kind heads the queue.
 
@@ -117,7 +109,7 @@ def _fire_no_ops(region: Any, ready: Any, head: int, tail: int) -> tuple[int, in
     return head, tail
 
 
-@inline
+@inlined_subroutine
 def push_task(machine: Any, action: int, region: Any, index: int) -> None:
     task = machine.tasks[machine.task_count]
     task.action = action
@@ -126,13 +118,13 @@ def push_task(machine: Any, action: int, region: Any, index: int) -> None:
     machine.task_count += 1
 
 
-@inline
+@inlined_subroutine
 def fail(machine: Any, status: int, index: int) -> int:
     machine.failed_node = index
     return status
 
 
-@inline
+@inlined_subroutine
 def _park(machine: Any, region: Any, index: int, inputs: Any, dead: int) -> bool:
     """Hold a node's input until its region begins or ends. False if it already holds one."""
     node = region.nodes[index]
@@ -150,7 +142,7 @@ def _park(machine: Any, region: Any, index: int, inputs: Any, dead: int) -> bool
     return True
 
 
-@inline
+@inlined_subroutine
 def fire_ready_nodes(machine: Any) -> int:
     region, call, ready = machine.region, machine.call, machine.ready
     nodes, pending, slots, outputs = region.nodes, region.pending, region.slots, call.outputs

@@ -60,6 +60,8 @@ def _parse_text(text: str, message: Any) -> Any:
     name = message.DESCRIPTOR.name
     # The parser refuses a name that our enum lacks, but takes any number.
     text = _DTYPE_NAME.sub(lambda found: _CODES_BEYOND_ENUM.get(found[0], found[0]), text)
+    # It takes quadratic time over a run of escaped backslashes, but not over their octal spelling.
+    text = text.replace(r"\\", r"\134")
     try:
         text_format.Parse(text, message, allow_unknown_field=True)
     except (text_format.ParseError, RecursionError, UnicodeError) as error:

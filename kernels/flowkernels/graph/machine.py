@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from flowkernels._compile import inlined_subroutine, kernel_with_gil, subroutine
 from flowkernels._native.memory import copy_bytes
 from flowkernels.graph.boundary import (
     conform,
@@ -20,12 +21,11 @@ from flowkernels.graph.boundary import (
     leave_python,
     note_shapes,
     return_to_python,
-    with_gil,
 )
 from flowkernels.graph.firing import fail, fire_ready_nodes, publish, publish_all, push_task
 from flowkernels.graph.layout import DEAD, MACHINE, Kind, Status, Task
 from flowkernels.graph.structs import address, at, offset
-from flowkernels.graph.values import VALUE, clear, inline, retain, subroutine
+from flowkernels.graph.values import VALUE, clear, retain
 
 # About 10 ms of work: Ctrl-C feels immediate, and the GIL is rarely asked for.
 _WORK_BETWEEN_PAUSES = 1 << 21
@@ -36,7 +36,7 @@ def _clear(machine: Any, values: Any, count: int) -> None:
     clear(machine.call, values, count)
 
 
-@inline
+@inlined_subroutine
 def _arm(machine: Any, region: Any) -> None:
     """Make a region current, with its counts as they are before anything has fired."""
     machine.region = region
@@ -169,7 +169,7 @@ def _end_run(machine: Any) -> int:
     return Status.DONE_RESHAPED.value if reshaped else Status.DONE.value
 
 
-@inline
+@inlined_subroutine
 def _take_task(machine: Any) -> int:
     task = machine.tasks[machine.task_count - 1]
     action, region = task.action, task.region
@@ -192,7 +192,7 @@ def _take_task(machine: Any) -> int:
     return Status.RUNNING.value
 
 
-@with_gil
+@kernel_with_gil
 def advance(machine_address: int, feeds_id: int, results_id: int, runs: int) -> int:
     """Run until the end, a failure, a transfer or the next pause, and say which.
 
@@ -221,7 +221,7 @@ def advance(machine_address: int, feeds_id: int, results_id: int, runs: int) -> 
     return status
 
 
-@with_gil
+@kernel_with_gil
 def finish_transfer(
     machine_address: int, index: int, outputs_id: int, item_bytes: int, dead: bool
 ) -> bool:

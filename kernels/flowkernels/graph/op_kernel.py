@@ -5,18 +5,18 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from flowkernels._compile import kernel_with_gil
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes, graph_def
 from flowkernels.graph.attrs import read_attrs
 from flowkernels.graph.boundary import (
     Workspace,
-    address_of,
+    data_address,
     export_arrays,
     import_arrays,
     leave_python,
     note_shapes,
     return_to_python,
-    with_gil,
 )
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Kind
@@ -108,14 +108,14 @@ class _Call(Workspace):
         super().__init__(len(operation.output_dtypes), operation.output_dtypes)
         self._inputs = np.zeros(len(operation.input_dtypes), np.int64)
         self._parameters = np.array(parameters, np.int64)
-        self.call["inputs"] = address_of(self._inputs)
+        self.call["inputs"] = data_address(self._inputs)
         self.call["input_count"] = len(self._inputs)
         self.call["output_count"] = len(operation.output_dtypes)
-        self.call["parameters"] = address_of(self._parameters)
+        self.call["parameters"] = data_address(self._parameters)
         self.call["outputs"] = self.call["results"]
 
 
-@with_gil
+@kernel_with_gil
 def _compute(function: int, call_address: int, inputs_id: int, outputs_id: int) -> tuple[int, bool]:
     """The kernel's failure, if any, and whether its outputs had other shapes than those given."""
     call = at(call_address, CALL)

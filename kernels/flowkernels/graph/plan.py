@@ -11,7 +11,7 @@ import numpy as np
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import analysis
 from flowkernels.graph.analysis import group, indices, starts_of
-from flowkernels.graph.boundary import address_of
+from flowkernels.graph.boundary import data_address
 from flowkernels.graph.dtypes import BOOL, Array
 from flowkernels.graph.layout import CANDIDATE, DATA_EDGE, NODE, REGION, STEP, Edge, Kind
 from flowkernels.graph.limits import MAX_PORTS
@@ -179,17 +179,17 @@ class Unit:
         self, graph: Subgraph, number: Array, frames: analysis.Frames, starts: Array
     ) -> None:
         regions = self.regions
-        regions["nodes"] = address_of(self.nodes)
-        regions["data_edges"] = address_of(self.data_edges)
-        regions["control_edges"] = address_of(self.control_edges)
+        regions["nodes"] = data_address(self.nodes)
+        regions["data_edges"] = data_address(self.data_edges)
+        regions["control_edges"] = data_address(self.control_edges)
         regions["first"], regions["size"] = starts[:-1], np.diff(starts)
-        regions["armed"] = address_of(self.armed) + 8 * regions["first"]
+        regions["armed"] = data_address(self.armed) + 8 * regions["first"]
         regions["parent"] = self.first_region + np.array(frames.parents)
 
         def record(field: str, count_field: str, members: Array, region_of: Array) -> None:
             firsts, order = group(region_of, len(regions))
             self._lists.append(number[members[order]])
-            regions[field] = address_of(self._lists[-1]) + 4 * firsts[:-1].astype(np.int64)
+            regions[field] = data_address(self._lists[-1]) + 4 * firsts[:-1].astype(np.int64)
             regions[count_field] = np.diff(firsts)
 
         roots = self.originals[self.armed == 0]
@@ -233,6 +233,8 @@ class Unit:
 
 
 class Plan:
+    """The units of a graph and of the functions that it calls, and the steps that they share."""
+
     def __init__(self, graph: Subgraph, fixed_order: bool) -> None:
         self.regions: list[Unit] = []  # the unit of each region
         self.max_outputs = 0
@@ -244,7 +246,7 @@ class Plan:
         self.units = list(dict.fromkeys(self.regions))
         self.parameters = np.array(self._parameters, np.int64)
         self.steps = np.array(self._steps, STEP.dtype)
-        self.steps["parameters"] = address_of(self.parameters) + 8 * self.steps["parameters"]
+        self.steps["parameters"] = data_address(self.parameters) + 8 * self.steps["parameters"]
 
     def add_step(self, operation: Operation) -> int:
         attrs = operation.attrs

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowkernels.errors import InvalidArgumentError
-from flowkernels.graph.boundary import Workspace, address_of, filled, shape_at
+from flowkernels.graph.boundary import Workspace, data_address, filled, shape_at
 from flowkernels.graph.dtypes import Array, DType
 from flowkernels.graph.layout import COUNT_MASK, MACHINE, REGION, TASK, Status
 from flowkernels.graph.plan import Plan, Unit
@@ -27,7 +27,7 @@ class RunState(Workspace):
                 ("parked", self._parked, unit.size),
             ):
                 arrays[unit] = np.zeros(size, np.int64)
-                own[field] = address_of(arrays[unit])
+                own[field] = data_address(arrays[unit])
 
         self.ready = np.zeros(max(unit.size for unit in plan.units) + 1, np.int32)
         self.transfers = np.zeros(max(unit.transfer_count for unit in plan.units), np.int32)
@@ -42,7 +42,7 @@ class RunState(Workspace):
             "feed_expectations": feed_expectations,
         }
         self.machine = filled(MACHINE, self._parts)
-        self.address = address_of(self.machine)
+        self.address = data_address(self.machine)
 
     def current_region(self) -> int:
         distance_bytes = int(self.machine["region"]) - int(self.machine["regions"])

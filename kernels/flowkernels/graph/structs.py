@@ -144,19 +144,6 @@ def invoke(typing_context: Any, function: Any, argument: Any) -> Any:
 
 
 @intrinsic
-def scratch(typing_context: Any, words: Any) -> Any:
-    """A constant number of uninitialised int64 on the caller's stack."""
-    if not isinstance(words, types.IntegerLiteral):
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        with builder.goto_entry_block():
-            return builder.alloca(_WORD, words.literal_value)
-
-    return pointer_to(INT64)(words), generate
-
-
-@intrinsic
 def swap_float_mode(typing_context: Any, keep: Any, add: Any) -> Any:
     """On x86, set MXCSR to `old & keep | add` and return the old value. Elsewhere, do nothing."""
 

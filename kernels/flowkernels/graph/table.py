@@ -24,6 +24,8 @@ _NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
 class NodeTable:
+    """Nodes are numbered as they are added. Each names an entry of `operations` by position."""
+
     def __init__(self) -> None:
         self.operations: list[Operation] = []
         self.operation_of = array("i")
@@ -225,6 +227,7 @@ def _check_name(name: str, taken: bool) -> None:
 
 
 def about(name: str, op: str, error: Exception) -> InvalidArgumentError:
+    """The error again, as one that says which node it concerns."""
     return InvalidArgumentError(f"node {name!r} ({op}): {error}")
 
 
@@ -241,7 +244,7 @@ class Function:
     def __post_init__(self) -> None:
         self.argument_dtypes = tuple(self.table.dtype((index, 0)) for index in self.arguments)
         self.result_dtypes = tuple(map(self.table.dtype, self.results))
-        self.depth: int = 1 + max((callee.depth for callee in callees(self.table)), default=0)
+        self.depth: int = 1 + max((callee.depth for callee in _callees(self.table)), default=0)
         check_nesting(self.depth, f"the function {self.name!r}")
         transferring = self.table.of_kind(Kind.TRANSFER)
         for index in self.table.of_kind(Kind.WHILE):
@@ -252,7 +255,7 @@ class Function:
         self.effects = sorted({*self.effects, *transferring})
 
 
-def callees(table: NodeTable) -> Iterator[Function]:
+def _callees(table: NodeTable) -> Iterator[Function]:
     for operation in table.operations:
         if operation.op.kind == Kind.WHILE:
             yield from (operation.attrs["cond"], operation.attrs["body"])

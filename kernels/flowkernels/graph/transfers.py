@@ -21,7 +21,7 @@ def _key(source: str, incarnation: int, destination: str, name: str) -> ParsedKe
     return parse_key(create_key(source, incarnation, destination, name))
 
 
-def key_of(operation: Operation) -> ParsedKey:
+def _key_of(operation: Operation) -> ParsedKey:
     attrs = operation.attrs
     return _key(
         attrs["send_device"],
@@ -67,7 +67,7 @@ class Transfers:
         unit = state.plan.regions[region]
         operation = unit.operation(index)
         try:
-            key = key_of(operation)
+            key = _key_of(operation)
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"{unit.describe(index)}: {error}") from None
         if operation.output_dtypes:

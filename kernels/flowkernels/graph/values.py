@@ -5,41 +5,12 @@ known before the run. Values belong to one `CALL`, which one thread uses at a ti
 need no atomics. A null value is a dead tensor.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-from numba.extending import register_jitable
-
-from flowkernels._compile import kernel
+from flowkernels._compile import inlined_subroutine, kernel, subroutine
 from flowkernels._native.pool import HEADER_BYTES, MAX_BLOCK_BYTES, take
 from flowkernels.allocator import deallocate_raw, default_pool
-from flowkernels.graph.structs import (
-    INT64,
-    Struct,
-    address,
-    at,
-    pointer_to,
-    struct,
-)
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _helper(function: _Function, forceinline: bool) -> _Function:
-    # These handle no arrays, and wrappers for Python and C would only add to the compile time.
-    options = {"no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": False}
-    return cast(_Function, register_jitable(forceinline=forceinline, **options)(function))
-
-
-def inline(function: _Function) -> _Function:
-    """A function of pointers and numbers that is merged into each compiled caller."""
-    return _helper(function, True)
-
-
-def subroutine(function: _Function) -> _Function:
-    """A function of pointers and numbers that compiled code calls."""
-    return _helper(function, False)
-
+from flowkernels.graph.structs import INT64, Struct, address, at, pointer_to, struct
 
 VALUE = struct(
     "Value",
@@ -101,7 +72,7 @@ def _make_value(call: Any) -> None:
         call.made = call.free = value
 
 
-@inline
+@inlined_subroutine
 def new_value(call: Any, rank: int, size: int) -> Any:
     """A value with one reference and, so far, no dims or data. Null if memory is out."""
     if not call.free:
@@ -115,7 +86,7 @@ def new_value(call: Any, rank: int, size: int) -> Any:
     return value
 
 
-@inline
+@inlined_subroutine
 def allocate(call: Any, rank: int, size: int, size_bytes: int) -> Any:
     """A value whose dims and data the caller fills in. Null if memory is out."""
     value = new_value(call, rank, size)
@@ -133,7 +104,7 @@ def allocate(call: Any, rank: int, size: int, size_bytes: int) -> Any:
     return value
 
 
-@inline
+@inlined_subroutine
 def allocate_like(call: Any, model: Any, item_bytes: int) -> Any:
     """Output 0, with the shape of `model`. Null if memory is out."""
     value = call.outputs[0] = allocate(call, model.rank, model.size, model.size * item_bytes)
@@ -143,13 +114,13 @@ def allocate_like(call: Any, model: Any, item_bytes: int) -> Any:
     return value
 
 
-@inline
+@inlined_subroutine
 def product(size: int, factor: int) -> int:
     """`size * factor`, or where that could overflow, a size that no allocation will grant."""
     return size * factor if float(size) * factor < MAX_BLOCK_BYTES else MAX_BLOCK_BYTES
 
 
-@inline
+@inlined_subroutine
 def same_shape(first: Any, second: Any) -> bool:
     same: bool = first.rank == second.rank
     for axis in range(first.rank):
@@ -157,13 +128,13 @@ def same_shape(first: Any, second: Any) -> bool:
     return same
 
 
-@inline
+@inlined_subroutine
 def retain(value: Any) -> Any:
     value.references += 1
     return value
 
 
-@inline
+@inlined_subroutine
 def release(call: Any, value: Any) -> None:
     while value:
         value.references -= 1
@@ -179,7 +150,7 @@ def release(call: Any, value: Any) -> None:
         value = base
 
 
-@inline
+@inlined_subroutine
 def clear(call: Any, values: Any, count: int) -> None:
     """Release a run of values, and leave nulls."""
     for index in range(count):

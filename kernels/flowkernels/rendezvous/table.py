@@ -5,14 +5,13 @@ head. The heads are chained in the buckets, so an empty queue takes no memory. A
 four words that mean something only to the caller.
 """
 
-import sys
 from typing import Any
 
 from numba import types
 from numba.extending import intrinsic
 
 from flowkernels._compile import inlined, kernel
-from flowkernels._native.memory import WORD_BYTES, try_lock, unlock
+from flowkernels._native.memory import WORD_BYTES, lock, unlock
 
 Key = tuple[int, int]
 Payload = tuple[int, int, int, int]
@@ -30,9 +29,6 @@ _FIRST_BUCKETS = 16
 
 _calloc = types.ExternalFunction("PyMem_RawCalloc", types.int64(types.int64, types.int64))
 _free = types.ExternalFunction("PyMem_RawFree", types.void(types.int64))
-_yield_core = types.ExternalFunction(
-    "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
-)
 
 
 @intrinsic
@@ -47,8 +43,7 @@ def words(typing_context: Any, address: Any) -> Any:
 
 @inlined
 def _lock(table: int) -> Any:
-    while not try_lock(table, _LOCK):  # held for a few stores, never while anybody waits
-        _yield_core()
+    lock(table, _LOCK)
     return words(table)
 
 

@@ -9,11 +9,11 @@ from hypothesis.extra import numpy as arrays
 
 from flowkernels import (
     InvalidArgumentError,
-    bfloat16,
     bfloat16_to_float32,
     round_to_bfloat16,
     truncate_to_bfloat16,
 )
+from flowkernels._arrays import bfloat16
 from flowkernels._native.streaming import STREAMING_MIN_BYTES
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)

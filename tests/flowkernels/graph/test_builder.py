@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from google.protobuf import text_format
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flowkernels import Graph, InvalidArgumentError, Session
-from flowkernels.graph import Executor, limits, lower_while_loops
+from flowkernels.graph import Executor, graph_def, limits, lower_while_loops
 from flowkernels.protos import GraphDef
 
 INT = 'attr { key: "T" value { type: DT_INT32 } }'
@@ -68,6 +69,9 @@ def test_a_long_chain_needs_no_recursion():
         (lambda g: g.add("Relu", g["flag"]), "must be one of float32"),
         (lambda g: g.add("Split", 0, g["x"], num_split=0), "at least 1"),
         (lambda g: g.add("Split", 0, g["x"], num_split=1 << 40), "past the limit"),
+        (lambda g: g.add("Enter", g["x"], frame_name="f", parallel_iterations=1 << 63), "int64"),
+        (lambda g: g.placeholder(np.int32, [1 << 63]), "too large"),
+        (lambda g: g.constant(np.ma.array([1], mask=True)), "mask would be lost"),
         (lambda g: g.add("NoOp", name="x"), "already taken"),
         (lambda g: g.add("NoOp", name="many/1"), "already taken"),
         (lambda g: g.add("NoOp", name="a b"), "only letters"),
@@ -198,6 +202,27 @@ def test_text_may_name_any_dtype_where_nothing_reads_it():
     (node,) = Graph.from_graph_def(text).to_graph_def().node
 
     assert (node.name, node.device) == ("DT_VARIANT", "a' DT_VARIANT")
+
+
+@given(st.lists(st.sampled_from([r"\\", r"\"", r"\x5.", r"\1.", "x5", "7", "u0041", "€"])))
+def test_escapes_in_text_mean_what_they_do_to_protobuf(pieces):
+    text = 'node { attr { key: "k" value { s: "' + "".join(pieces) + '" } } }'
+
+    assert graph_def.parse(text) == text_format.Parse(text, GraphDef())
+
+
+def test_a_constant_of_backslashes_reaches_the_text_parser_as_no_run_that_stalls_it(monkeypatch):
+    graph, backslashes, parse = Graph(), np.full(1000, 0x5C5C5C5C, np.int32), text_format.Parse
+    graph.constant(backslashes, name="c")
+
+    def checked_parse(text, *arguments, **options):
+        assert "\\" * 2 not in text
+        return parse(text, *arguments, **options)
+
+    monkeypatch.setattr(text_format, "Parse", checked_parse)
+    imported = Graph.from_graph_def(str(graph.to_graph_def()))
+
+    assert np.array_equal(Session(imported).run("c"), backslashes)
 
 
 def test_a_function_may_name_a_single_output_without_its_index():

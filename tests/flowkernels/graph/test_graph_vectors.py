@@ -1,7 +1,6 @@
 """Graphs that TensorFlow exported give TensorFlow's bytes, or its error."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +8,9 @@ import pytest
 from flowkernels import Graph, InvalidArgumentError, Session
 from flowkernels.graph import dtypes, lower_while_loops
 from flowkernels.protos import DataType
+from tests.conftest import SHARED
 
-VECTORS = Path(__file__).parents[4] / "shared" / "tensorflow" / "vectors"
+VECTORS = SHARED / "tensorflow" / "vectors"
 MANIFEST = VECTORS / "manifest.json"
 GRAPHS = json.loads(MANIFEST.read_text())["graphs"] if MANIFEST.exists() else []
 RUNS = [

@@ -93,7 +93,8 @@ def test_a_feed_may_be_anything_that_converts_exactly(graph, value):
         ("y", {"x": [1.5]}, "'x:0'.*would change"),
         ("y", {"x": [2**40]}, "'x:0'.*would change"),
         ("y", {"x": ["1"]}, "'x:0'.*cannot become int32"),
-        ("y", {"x": [[1], []]}, "'x:0'.*not an array"),
+        ("y", {"x": [[1], []]}, "'x:0'.*cannot make an array"),
+        ("y", {"x": np.ma.array([1], np.int32, mask=True)}, "'x:0'.*mask would be lost"),
     ],
 )
 def test_a_bad_request_is_refused_and_the_session_works_on(graph, fetch, feeds, message):

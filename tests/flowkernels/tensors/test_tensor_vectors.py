@@ -2,14 +2,14 @@
 
 import hashlib
 import json
-from pathlib import Path
 
 import pytest
 
 from flowkernels import InvalidArgumentError, Tensor, TensorProto, compress_proto
 from flowkernels._tensors.dtypes import for_dtype
+from tests.conftest import SHARED
 
-VECTORS = Path(__file__).parents[3] / "shared" / "tensorflow" / "vectors"
+VECTORS = SHARED / "tensorflow" / "vectors"
 
 
 def each_vector(section):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from flowkernels._compile import inlined_subroutine, subroutine
 from flowkernels.graph.dtypes import BOOL, NUMBERS, Array
 from flowkernels.graph.ops.definition import (
     Arg,
@@ -20,21 +21,12 @@ from flowkernels.graph.ops.definition import (
     element,
 )
 from flowkernels.graph.structs import at, offset
-from flowkernels.graph.values import (
-    NO_MEMORY,
-    OK,
-    allocate,
-    allocate_like,
-    inline,
-    product,
-    release,
-    subroutine,
-)
+from flowkernels.graph.values import NO_MEMORY, OK, allocate, allocate_like, product, release
 
 _NUMBER = {"T": Attr("type", allowed=NUMBERS)}
 
 
-@inline
+@inlined_subroutine
 def _size_from_end(value: Any, back: int) -> int:
     return value.dims[value.rank - back] if back <= value.rank else 1
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from flowkernels._arrays import bfloat16
+from flowkernels._native.memory import WORD_BYTES, stack_buffer
 from flowkernels.graph.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, DType
 from flowkernels.graph.ops.definition import (
     Arg,
@@ -16,7 +17,7 @@ from flowkernels.graph.ops.definition import (
     define,
     element,
 )
-from flowkernels.graph.structs import address, at, invoke, offset, scratch
+from flowkernels.graph.structs import at, invoke, offset
 from flowkernels.graph.values import NO_MEMORY, OK, VALUES, allocate_like, release, retain
 
 _FLOAT32_MANTISSA_MASK = -1 << 29  # within a float64
@@ -87,7 +88,7 @@ def _chain() -> Any:
     """Runs one kernel after another. The parameters are a count, then address and parameter."""
 
     def compute(call: Any) -> int:
-        stages, value = call.parameters, at(address(scratch(1)), VALUES)
+        stages, value = call.parameters, at(stack_buffer(WORD_BYTES), VALUES)
         value[0] = retain(call.inputs[0])
         call.inputs = value
         for stage in range(stages[0]):

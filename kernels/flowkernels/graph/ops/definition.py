@@ -22,18 +22,19 @@ AttrKind = Literal["type", "types", "int", "bool", "string", "shape", "shapes", 
 Gradient = Callable[[Attrs, Sequence[Array], Sequence[Array]], Sequence[Array | None]]
 """From the attributes, the inputs and the outputs' gradients, the inputs' gradients."""
 
-REQUIRED: Any = object()
+_REQUIRED: Any = object()
+_INT64_RANGE = range(-1 << 63, 1 << 63)  # all that a GraphDef can store
 
 
 class Attr(NamedTuple):
     kind: AttrKind
-    default: Any = REQUIRED
+    default: Any = _REQUIRED
     allowed: tuple[DType, ...] = dtypes.ALL
     minimum: int | None = None
 
 
 class Arg(NamedTuple):
-    """An input or output. `dtype` may name an attribute, and `count` one that repeats it."""
+    """An input or output. `dtype` may name an attribute, and `repeats` one that counts it."""
 
     name: str
     dtype: str | DType = "T"
@@ -49,6 +50,8 @@ class Kernel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Op:
+    """Its `kind` tells the executor how to fire it; a KERNEL or a CONSTANT has a `kernel`."""
+
     name: str
     inputs: tuple[Arg, ...] = ()
     outputs: tuple[Arg, ...] = ()
@@ -108,7 +111,7 @@ class Operation:
         self.attrs: dict[str, Any] = {}
         for name, attr in op.attrs.items():
             value = given.get(name, attr.default)
-            if value is REQUIRED:
+            if value is _REQUIRED:
                 raise InvalidArgumentError(f"the attribute {name!r} is missing")
             try:
                 self.attrs[name] = _checked(attr, value)
@@ -160,9 +163,12 @@ def _checked(attr: Attr, value: Any) -> Any:
                 raise InvalidArgumentError("it needs at least one dtype")
             return tuple(map(dtypes.as_dtype, value))
         case "int":
-            if attr.minimum is not None and operator.index(value) < attr.minimum:
-                raise InvalidArgumentError(f"it must be at least {attr.minimum}, not {value}")
-            return operator.index(value)
+            number = operator.index(value)
+            if attr.minimum is not None and number < attr.minimum:
+                raise InvalidArgumentError(f"it must be at least {attr.minimum}, not {number}")
+            if number not in _INT64_RANGE:
+                raise InvalidArgumentError(f"it must fit in int64, which {number} does not")
+            return number
         case "bool":
             if not isinstance(value, bool | np.bool_):
                 raise InvalidArgumentError(f"it must be True or False, not {value!r}")
@@ -187,6 +193,6 @@ def _shape(dims: Any) -> tuple[int | None, ...] | None:
     if dims is None:
         return None
     shape = tuple(None if size is None or size == -1 else operator.index(size) for size in dims)
-    if any(size is not None and size < 0 for size in shape):
-        raise InvalidArgumentError(f"the shape {list(shape)} has a negative size")
+    if any(size is not None and not 0 <= size < _INT64_RANGE.stop for size in shape):
+        raise InvalidArgumentError(f"the shape {list(shape)} has a negative size, or one too large")
     return shape

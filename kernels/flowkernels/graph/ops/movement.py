@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from flowkernels._arrays.splitting import copy_pieces, pieces_alias
+from flowkernels._compile import inlined_subroutine
 from flowkernels._native.memory import copy_bytes
 from flowkernels.errors import InvalidArgumentError
-from flowkernels.graph.boundary import address_of
+from flowkernels.graph.boundary import data_address
 from flowkernels.graph.dtypes import BOOL, INT32, INT64, Array
 from flowkernels.graph.layout import Kind
 from flowkernels.graph.ops.definition import Arg, Attr, Attrs, Kernel, Op, bits, compiled, define
@@ -18,7 +19,6 @@ from flowkernels.graph.values import (
     OK,
     allocate,
     allocate_like,
-    inline,
     new_value,
     release,
     retain,
@@ -41,7 +41,7 @@ def _constant() -> Any:
 
 def _constant_kernel(attrs: Attrs) -> Kernel:
     array = attrs["value"]
-    return Kernel(compiled(_constant), (array.ndim, array.size, address_of(array), *array.shape))
+    return Kernel(compiled(_constant), (array.ndim, array.size, data_address(array), *array.shape))
 
 
 def _check_constant(attrs: Attrs) -> None:
@@ -76,7 +76,7 @@ define(
 )
 
 
-@inline
+@inlined_subroutine
 def _rows_before(value: Any, axis: int) -> int:
     rows = 1
     for earlier in range(axis):
