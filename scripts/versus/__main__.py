@@ -58,11 +58,10 @@ def _log(text: str, end: str = "\n") -> None:
 
 
 def _compilation_cache() -> Path:
-    """A folder named after the sources, since numba misses edits to a callee in another file."""
+    """A folder named after the harness's barrier: the ports inline it, and no stamp covers it."""
     digest = hashlib.sha256()
-    for folder in ("kernels", "suite/tfports", "suite/kernelgate/cases"):
-        for path in sorted((Path(__file__).parents[2] / folder).rglob("*.py")):
-            digest.update(path.read_bytes())
+    for path in sorted((Path(__file__).parents[2] / "suite/kernelgate/cases").rglob("*.py")):
+        digest.update(path.read_bytes())
     current = BUILD_FOLDER / "numba" / digest.hexdigest()[:16]
     for stale in current.parent.glob("*"):
         if stale != current:

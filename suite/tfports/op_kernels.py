@@ -6,7 +6,7 @@ import numpy as np
 
 from flowkernels.graph import Graph, OpKernel
 from kernelgate import State, benchmark
-from tfports.sessions import C_SQUARED, C
+from tfports.sessions import C, check_square
 
 _TRACED_NAME = "gradient_tape/model_1/dense_1/MatMul_1"
 
@@ -17,18 +17,13 @@ def _node_def(op: str, input_dtypes: list[type], **attrs: Any) -> Any:
     return graph.to_graph_def().node[-1]
 
 
-def _check_square(state: State, outputs: list[Any]) -> None:
-    (product,) = outputs
-    state.check(product.dtype == np.float32 and product.tolist() == C_SQUARED, f"C·C is {product}")
-    state.output(product)
-
-
 @benchmark(tags=["op_kernel"])
 def BM_KernelAndDeviceInit(state: State) -> None:
     node_def = _node_def("MatMul", [np.float32] * 2)
     for _ in state:
         kernel = OpKernel(node_def)
-    _check_square(state, kernel(C, C))
+    (product,) = kernel(C, C)
+    check_square(state, product, np.float32)
 
 
 @benchmark(tags=["op_kernel"])
@@ -36,7 +31,8 @@ def BM_KernelAndDeviceRun(state: State) -> None:
     kernel, matrix = OpKernel(_node_def("MatMul", [np.float32] * 2)), C.astype(np.float32)
     for _ in state:
         outputs = kernel(matrix, matrix)
-    _check_square(state, outputs)
+    (product,) = outputs
+    check_square(state, product, np.float32)
 
 
 def _time_input_range(state: State, node_def: Any, name: str, expected: tuple[int, int]) -> None:

@@ -17,12 +17,12 @@ from kernelgate import State, benchmark, do_not_optimize
 
 Text = NDArray[np.uint8]
 
-_DEVICE = "/job:mnist/replica:1/task:2/device:CPU:0"
+DEVICE = "/job:mnist/replica:1/task:2/device:CPU:0"
 _CALLS, _ADDRESS, _SIZE = range(3)  # what the callback notes
 
 
 def key_of(name: str) -> Key:
-    return parse_key(create_key(_DEVICE, 1, _DEVICE, name)).fingerprint
+    return parse_key(create_key(DEVICE, 1, DEVICE, name)).fingerprint
 
 
 def string_scalar(text: bytes) -> Text:

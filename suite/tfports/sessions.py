@@ -1,6 +1,7 @@
 """Feeding and fetching through a session, and making graphs and sessions."""
 
 import weakref
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,8 +73,8 @@ def _square_graph() -> Graph:
     return graph
 
 
-def _check_square(state: State, product: NDArray[np.float64]) -> None:
-    state.check(product.dtype == np.float64 and product.tolist() == C_SQUARED, f"C·C is {product}")
+def check_square(state: State, product: NDArray[Any], dtype: type = np.float64) -> None:
+    state.check(product.dtype == dtype and product.tolist() == C_SQUARED, f"C·C is {product}")
     state.output(product)
 
 
@@ -91,7 +92,7 @@ def BM_RunGraph(state: State) -> None:
     session = Session(_square_graph())
     for _ in state:
         product = session.run("product:0")
-    _check_square(state, product)
+    check_square(state, product)
 
 
 @benchmark(tags=["session"])
@@ -102,7 +103,7 @@ def BM_CreateAndDestroySession(state: State) -> None:
     # If a run compiles, numba keeps tracebacks that lead to its session: let that be another one.
     Session(_square_graph()).run("product:0")
     session = Session(graph)
-    _check_square(state, session.run("product:0"))
+    check_square(state, session.run("product:0"))
     survivors = weakref.WeakSet([session, graph])
     del session, graph
     state.check(not survivors, "a dropped session, or its graph, is still alive")

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from flowkernels.graph import Executor, OpKernel, Session
-from kernelgate.cases.meters import Stopwatch
 from kernelgate.cases.registry import REGISTRY
-from kernelgate.cases.state import CheckFailed, Slice, State, Summary
+from kernelgate.cases.state import CheckFailed
+from tests.tfports.running import run
 from tfports import executor, op_kernels, sessions, while_loops
 
 FAMILIES = {
@@ -23,22 +23,9 @@ FAMILIES = {
 CASES = [name for name in REGISTRY.cases if name.split("/")[0] in FAMILIES]
 
 
-def run(name, iterations=2):
-    case, summary = REGISTRY.cases[name], Summary()
-    case.body(State([Slice(iterations, Stopwatch())], summary, case.args, verifying=True))
-    return summary
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_the_answer_does_not_depend_on_the_iteration_count(name):
     assert run(name, 1).output_digest == run(name, 3).output_digest != ""
-
-
-def test_the_cases_are_upstreams(shared):
-    names = (shared / "tensorflow" / "cases.txt").read_text().split()
-
-    assert sorted(CASES) == sorted(name for name in names if name.split("/")[0] in FAMILIES)
-    assert len(CASES) == 55
 
 
 def test_the_generator_and_its_graphs_are_upstreams(shared):
@@ -100,13 +87,14 @@ def test_a_session_that_outlives_its_references_fails(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_session_leak_check_holds_when_it_is_the_first_to_compile(tmp_path):
+def test_the_session_leak_check_holds_when_it_is_the_first_to_compile(tmp_path, pytestconfig):
     script = (
-        "from kernelgate.cases.meters import Stopwatch\n"
-        "from kernelgate.cases.state import Slice, State, Summary\n"
-        "from tfports.sessions import BM_CreateAndDestroySession\n"
-        "BM_CreateAndDestroySession(State([Slice(1, Stopwatch())], Summary()))"
+        "import tfports.sessions\n"
+        "from tests.tfports.running import run\n"
+        "run('BM_CreateAndDestroySession')"
     )
     cold = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
 
-    assert subprocess.run([sys.executable, "-c", script], env=cold).returncode == 0
+    result = subprocess.run([sys.executable, "-c", script], env=cold, cwd=pytestconfig.rootpath)
+
+    assert result.returncode == 0

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import flowkernels
-from kernelgate.cases.meters import Stopwatch
-from kernelgate.cases.registry import REGISTRY
-from kernelgate.cases.state import CheckFailed, Slice, State, Summary
+from kernelgate.cases.state import CheckFailed
+from tests.tfports.running import run
 from tfports import bfloat16, rendezvous, split
 
 SMALL_SPLITS = [case.name for case in split.CASES if case.size_bytes < 50 << 20]
@@ -22,12 +21,6 @@ CONVERSIONS = {
 @pytest.fixture(autouse=True)
 def _short_conversions(monkeypatch):
     monkeypatch.setattr(bfloat16, "ELEMENTS", 1 << 16)
-
-
-def run(name, iterations=2, verifying=True):
-    case, summary = REGISTRY.cases[name], Summary()
-    case.body(State([Slice(iterations, Stopwatch())], summary, case.args, verifying=verifying))
-    return summary
 
 
 @pytest.mark.parametrize("name", [*CONVERSIONS, *SMALL_SPLITS, "BM_SendRecv"])

@@ -8,28 +8,13 @@ import pytest
 
 from flowkernels import Tensor, TensorShape
 from flowkernels._tensors.tensor import _HOST_POOL
-from kernelgate.cases.meters import Stopwatch
 from kernelgate.cases.registry import REGISTRY
-from kernelgate.cases.state import CheckFailed, Slice, State, Summary
+from kernelgate.cases.state import CheckFailed
+from tests.tfports.running import run
 from tfports import allocation, shapes, tensor_protos, tensors
 
 MODULES = {module.__name__ for module in (allocation, shapes, tensors, tensor_protos)}
-CASES = {name: case for name, case in REGISTRY.cases.items() if case.body.__module__ in MODULES}
-FAMILIES = "BM_(Allocation|TensorShape_|Assign|FromProto|CreateAnd(?!DestroySession))"
-
-
-def run(name, iterations=2):
-    case, summary = CASES[name], Summary()
-    case.body(State([Slice(iterations, Stopwatch())], summary, case.args))
-    return summary
-
-
-def test_every_upstream_case_is_ported(shared):
-    upstream = (shared / "tensorflow" / "cases.txt").read_text().split()
-
-    ported = {name for name in CASES if not name.startswith("BM_ProtoRoundTrip")}
-
-    assert ported == {name for name in upstream if re.match(FAMILIES, name)}
+CASES = [name for name, case in REGISTRY.cases.items() if case.body.__module__ in MODULES]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -7,16 +7,15 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
+import flowkernels
+from flowkernels.allocator import empty
 from scripts.versus import Row, at_least, comparison, load_cpp, race, repeat, require_same, within
+from tfports._inputs import patterned
+from tfports.bfloat16 import ELEMENTS
 
 
 @comparison(threads=1)
 def one_thread() -> Iterator[Row]:
-    import flowkernels
-    from flowkernels.allocator import empty
-    from tfports._inputs import patterned
-    from tfports.bfloat16 import ELEMENTS
-
     library = load_cpp(Path(__file__).with_suffix(".cc"))
     # A conversion reads and writes 6 bytes an element, as does a copy of 3.
     original, duplicate = patterned((3 * ELEMENTS,), np.uint8), empty(3 * ELEMENTS, np.uint8)
@@ -46,16 +45,12 @@ def one_thread() -> Iterator[Row]:
 
 @comparison(threads="all")
 def default_threads() -> Iterator[Row]:
-    from flowkernels import round_to_bfloat16
-    from flowkernels.allocator import empty
-    from tfports.bfloat16 import ELEMENTS
-
     # Ordinary numbers, on which ml_dtypes' branch for NaN is always predicted.
     source = empty(ELEMENTS, np.float32)
     np.random.default_rng(0).random(out=source, dtype=np.float32)
     ours, theirs = empty(ELEMENTS, ml_dtypes.bfloat16), empty(ELEMENTS, ml_dtypes.bfloat16)
     timings = race(
-        repeat(lambda: round_to_bfloat16(source, ours)),
+        repeat(lambda: flowkernels.round_to_bfloat16(source, ours)),
         {"ml_dtypes": repeat(lambda: np.copyto(theirs, source, casting="unsafe"))},
         seconds=1,
     )

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
+from kernelgate.cases.meters import Stopwatch
+from kernelgate.cases.state import Slice, State, Summary
 from scripts.versus import Row, Timing, at_least, comparison, require
 
 _PASSES = 200_000
@@ -18,9 +20,6 @@ _ROUNDS = 25
 
 @comparison(threads=1)
 def loop_cost() -> Iterator[Row]:
-    from kernelgate.cases.meters import Stopwatch
-    from kernelgate.cases.state import Slice, State, Summary
-
     google = importlib.import_module("google_benchmark")
     our_seconds, their_seconds, passes = [], [], set()
 

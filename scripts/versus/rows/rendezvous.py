@@ -5,19 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from flowkernels.rendezvous import Rendezvous, create_key, parse_key
 from scripts.versus import Row, comparison, load_cpp, race, repeat, require, within
+from tfports import rendezvous as ports
 
 _PEER = "TensorFlow C++"
 
 
 @comparison(threads=1)
 def one_thread() -> Iterator[Row]:
-    from flowkernels.rendezvous import Rendezvous, create_key, parse_key
-    from tfports import rendezvous as ports
-
     library = load_cpp(Path(__file__).with_suffix(".cc"))
-    device = "/job:mnist/replica:1/task:2/device:CPU:0"
-    parsed = parse_key(create_key(device, 1, device, "foo"))
+    parsed = parse_key(create_key(ports.DEVICE, 1, ports.DEVICE, "foo"))
     key, value = parsed.fingerprint, ports.string_scalar(b"val")
     first, second = np.zeros(8, np.uint8), np.zeros(8, np.uint8)
     send_first = {_PEER: library.loop("send_then_receive", parsed.text.encode(), first, 8)}

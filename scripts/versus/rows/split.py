@@ -3,10 +3,11 @@
 import importlib
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from flowkernels import allocator, split
 from scripts.versus import (
     Row,
     Timing,
@@ -20,9 +21,8 @@ from scripts.versus import (
     require_same,
     within,
 )
-
-if TYPE_CHECKING:
-    from tfports.split import SplitCase
+from tfports._inputs import patterned
+from tfports.split import CASES, SplitCase
 
 _LARGE_BYTES = 100 << 20
 _CHECKED_PIECES = 20
@@ -30,8 +30,6 @@ _CHECKED_PIECES = 20
 
 @comparison(threads="all")
 def against_tensorflow() -> Iterator[Row]:
-    from tfports.split import CASES
-
     timings = []
     for case in CASES:
         if not case.aliases:
@@ -43,10 +41,6 @@ def against_tensorflow() -> Iterator[Row]:
 
 @comparison(threads=1)
 def against_a_copy() -> Iterator[Row]:
-    from flowkernels import allocator, split
-    from tfports._inputs import patterned
-    from tfports.split import CASES
-
     for case in CASES:
         if not case.aliases and case.size_bytes > _LARGE_BYTES:
             source, target = patterned(case.shape, np.float32), allocator.empty(case.shape, "f4")
@@ -58,11 +52,8 @@ def against_a_copy() -> Iterator[Row]:
     allocator.cpu_allocator.trim()
 
 
-def _race_tensorflow(case: "SplitCase") -> Timing:
+def _race_tensorflow(case: SplitCase) -> Timing:
     """Its side is a session callable that takes the aligned input uncopied and fetches nothing."""
-    from flowkernels import split
-    from tfports._inputs import patterned
-
     tf = import_tensorflow().compat.v1
     count, axis = case.count_of_pieces, case.axis
     source = patterned(case.shape, np.float32)
