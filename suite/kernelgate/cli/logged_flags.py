@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from kernelgate.cli.settings import load_project
-from kernelgate.cli.settings.logged import STANDARD_TAGS, check_type, resolve_target, split_words
+from kernelgate.declarations.logged import STANDARD_TAGS, check_type, resolve_target, split_words
 from kernelgate.errors import KernelgateError
 from kernelgate.project import LoggedBenchmark, Project
 

@@ -1,17 +1,15 @@
 """Finds the project's pyproject.toml, and reads its settings."""
 
 import os
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelgate.cli.settings.logged import read_logged
-from kernelgate.cli.settings.paths import chosen_suite, configured_path, project_path
 from kernelgate.cli.settings.rules import POLICY_KEYS, read_policy
-from kernelgate.cli.settings.table import Table
+from kernelgate.declarations.logged import read_logged
+from kernelgate.declarations.paths import chosen_suite, configured_path, project_path
+from kernelgate.declarations.table import Table, parse_settings
 from kernelgate.errors import KernelgateError
 from kernelgate.project import DEFAULT_TIMEOUT_SECONDS, Project
-from kernelgate.results.text import decode_text
 
 _KEYS = ("suites", "sources", "build", "timeout", "logged", *POLICY_KEYS)
 _LONGEST_TIMEOUT_SECONDS = 2e6  # poll() counts milliseconds in 32 bits
@@ -55,18 +53,9 @@ def read_settings(path: Path) -> Table | None:
     """The `[tool.kernelgate]` table of one pyproject.toml, if it has one."""
     name = os.path.relpath(path)
     try:
-        text = decode_text(path.read_bytes())
-        if "kernelgate" not in text.lower():
-            return None  # another project's file is not ours to refuse
-        document = tomllib.loads(text)
+        return parse_settings(path.read_bytes(), name)
     except OSError as error:
         raise KernelgateError(f"cannot read {name}: {error.strerror}") from error
-    except (ValueError, RecursionError, KernelgateError) as error:
-        raise KernelgateError(f"{name} is not valid TOML: {error}") from error
-    tools = document.get("tool")
-    if not isinstance(tools, dict) or "kernelgate" not in tools:
-        return None
-    return Table(tools, f"{name}: tool").table("kernelgate")
 
 
 def _nearest_settings() -> tuple[Path, Table | None]:

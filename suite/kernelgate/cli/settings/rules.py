@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import re
 
-from kernelgate.cli.settings.table import Table
+from kernelgate.declarations.table import Table
 from kernelgate.errors import KernelgateError
 from kernelgate.judge.policy import DEFAULT_THRESHOLD, Policy, Waiver
 

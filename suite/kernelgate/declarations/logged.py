@@ -3,8 +3,8 @@
 import shlex
 from pathlib import Path
 
-from kernelgate.cli.settings.paths import project_path
-from kernelgate.cli.settings.table import Table
+from kernelgate.declarations.paths import project_path
+from kernelgate.declarations.table import Table
 from kernelgate.errors import KernelgateError
 from kernelgate.project import LoggedBenchmark
 
@@ -18,7 +18,7 @@ _KEYS = ("name", "target", "type", "filter", "tags", "args", "build", "requires_
 def read_logged(table: Table, root: Path, *, must_exist: bool) -> tuple[LoggedBenchmark, ...]:
     benchmarks: dict[str, LoggedBenchmark] = {}
     for entry in table.tables("logged"):
-        benchmark = _benchmark(entry, root)
+        benchmark = read_benchmark(entry, root)
         if benchmark.name in benchmarks:
             raise entry.error("name", f"{benchmark.name!r} is declared twice; rename one")
         if must_exist and not benchmark.build and not (root / benchmark.target).is_file():
@@ -67,7 +67,7 @@ def split_words(text: str, place: str) -> tuple[str, ...]:
         raise KernelgateError(f"{place}: cannot split {text!r} into words: {error}") from None
 
 
-def _benchmark(table: Table, root: Path) -> LoggedBenchmark:
+def read_benchmark(table: Table, root: Path) -> LoggedBenchmark:
     table.refuse_unknown_keys(_KEYS)
     name = table.text("name")
     if not name.isprintable():

@@ -3,11 +3,13 @@
 import difflib
 import json
 import re
+import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from kernelgate.errors import KernelgateError
+from kernelgate.results.text import decode_text
 
 _Value = TypeVar("_Value")
 
@@ -70,3 +72,17 @@ class Table:
         if not all(isinstance(value, dict) for value in values):
             raise self.error(key, f"expected {expected}, not {values!r}")
         return [Table(value, f"{self.place_of(key)}[{i}]") for i, value in enumerate(values)]
+
+
+def parse_settings(data: bytes, file_name: str) -> Table | None:
+    """The `[tool.kernelgate]` table in the content of a pyproject.toml, if it has one."""
+    try:
+        text = decode_text(data)
+        if "kernelgate" not in text.lower():
+            return None  # another project's file is not ours to refuse
+        tools = tomllib.loads(text).get("tool")
+    except (ValueError, RecursionError, KernelgateError) as error:
+        raise KernelgateError(f"{file_name} is not valid TOML: {error}") from error
+    if not isinstance(tools, dict) or "kernelgate" not in tools:
+        return None
+    return Table(tools, f"{file_name}: tool").table("kernelgate")
