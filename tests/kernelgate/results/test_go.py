@@ -1,6 +1,7 @@
 import pytest
 
 from kernelgate.errors import KernelgateError
+from kernelgate.results.gomaxprocs import named_as
 from kernelgate.results.model import Status
 
 
@@ -30,6 +31,43 @@ def test_a_metric_has_a_direction_only_where_it_is_certain(read):
         "errs/s": (4, None),
         "score": (6, "higher"),
     }
+
+
+@pytest.mark.parametrize(
+    ("unit", "better"),
+    [
+        *((unit, "higher") for unit in ("frames/s", "GFLOPS/s", "Mpx/sec", "GiB/s", "msgs/s")),
+        *((unit, None) for unit in ("errors/s", "cache-misses/s", "GCs/s", "pause-ms/s", "ns/B")),
+    ],
+)
+def test_more_a_second_is_better_unless_it_counts_faults_or_costs(read, unit, better):
+    assert read(f"BenchmarkA 1 5 {unit}\n").cases["BenchmarkA"].metrics[unit].better == better
+
+
+def timed(names):
+    return "".join(f"Benchmark{name} 1 5 ns/op\n" for name in names.split())
+
+
+@pytest.mark.parametrize(
+    ("names", "cores"),
+    [("A-8 B/n-64-8", 8), ("A B/n-64", 1), ("A A-2 A-4", 0), ("A-2 A-4", 0), ("A/n-8 A/n-64", 0)],
+)
+def test_gomaxprocs_is_known_only_where_all_names_agree(read, names, cores):
+    assert read(timed(names) + "--- SKIP: BenchmarkC\n").machine.cores_allowed == cores
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("A-8 B/n-8-8 Gone-8", "A-4 B/n-8-4", "A-4 B/n-8-4 Gone-8"),
+        ("A B/n-8", "A-4 B/n-8-4", "A-4 B/n-8-4"),
+        ("A-4 B/n-8-4", "A B/n-8", "A B/n-8"),
+        ("A B/n-8", "A B/n-16", "A B/n-8"),
+        ("A A-2", "A A-4", "A A-2"),
+    ],
+)
+def test_names_match_across_gomaxprocs_and_nothing_else(read, old, new, expected):
+    assert named_as(read(timed(old)), read(timed(new))).cases == read(timed(expected)).cases
 
 
 def test_every_outcome_is_kept(read):

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from kernelgate.errors import KernelgateError
+from kernelgate.results import gomaxprocs
 from kernelgate.results.loading import split_lines
 from kernelgate.results.model import BYTES_PER_SECOND, Machine, Run, SourceIdentity, Status
 from kernelgate.results.readers.tally import BYTES, RATES, Meaning, Row, listing, pool
@@ -23,9 +24,11 @@ _CRASHES = ("panic: ", "fatal error: ", "signal: ", "*** Test killed")
 _SECONDS_PER_UNIT = {"ns/op": 1e-9, "sec/op": 1.0}
 _BYTES_PER_UNIT = {"MB/s": 1e6, "B/s": 1.0}
 _STANDARD_UNITS = ("ns/op", "MB/s", "B/op", "allocs/op")
-# More of these a second is better. That does not hold for every rate: think of errors/s.
-_WORK_RATE = re.compile(
-    r"(?i)[kmg]?(?:i?b|bytes|ops?|items|reqs?|requests|queries|rows|msgs|tokens)/s(?:ec)?"
+# A rate is taken for work done, unless it counts faults or costs, as errors/s does.
+_RATE_SUFFIXES = ("/s", "/sec", "/second")
+_NOT_WORK = re.compile(
+    r"(?i)(?<![a-z])(?:[nuµm]?s|sec|gc|err|miss|drop|loss|lost)(?:e?s)?(?![a-z])|error|fail|fault"
+    r"|timeout|retry|retries|alloc|reject|dropped|missed|conflict|abort|evict|stall"
 )
 
 
@@ -110,10 +113,11 @@ class _Reader:
         cases = pool(rows, notes, self._meanings)
         return Run(
             cases,
-            format="Go",
+            format=gomaxprocs.GO_FORMAT,
             complete=not self._failures,
             machine=Machine(
                 cpu=self._every("cpu"),
+                cores_allowed=gomaxprocs.shown_by(cases.values()),
                 system=self._every("goos"),
                 architecture=self._every("goarch"),
             ),
@@ -149,7 +153,7 @@ class _Reader:
             else:
                 row.metrics[unit] = value
                 if unit not in self._meanings:
-                    self._meanings[unit] = (unit, "higher" if _WORK_RATE.fullmatch(unit) else None)
+                    self._meanings[unit] = (unit, "higher" if _is_rate_of_work(unit) else None)
         self._add(row)
 
     def _read_setting(self, key: str, value: str) -> None:
@@ -178,6 +182,10 @@ def _measurements(words: list[str]) -> dict[str, float] | None:
         return dict(zip(words[2::2], map(float, words[1::2]), strict=True))
     except ValueError:
         return None
+
+
+def _is_rate_of_work(unit: str) -> bool:
+    return unit.lower().endswith(_RATE_SUFFIXES) and not _NOT_WORK.search(unit.rpartition("/")[0])
 
 
 def _stops_early(word: str) -> bool:
