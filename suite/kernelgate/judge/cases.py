@@ -47,8 +47,9 @@ def judge_case(
     threshold = rules.policy.threshold_for(name)
     if unmeasured := _without_measuring(old, new, rules):
         verdict, reason = unmeasured
-        removable = verdict in (Verdict.MISSING, Verdict.SKIPPED) and old is not None
-        removed = removable and any(map(rules.policy.is_removed, (name, old.name if old else "")))
+        names = filter(None, (name, old.name, old.selector)) if old else ()
+        removable = verdict in (Verdict.MISSING, Verdict.SKIPPED)
+        removed = removable and any(map(rules.policy.is_removed, names))
         excuse = "declared removed" if removed else ""
         return CaseComparison(
             name, verdict, None, threshold, reason=reason, excuse=excuse, old=old, new=new
@@ -77,7 +78,11 @@ def _without_measuring(
 ) -> tuple[Verdict, str] | None:
     """The verdict and its reason, where there are no two measurements to set side by side."""
     if new is None:
-        return Verdict.MISSING, "only the baseline has it; declare it under `removed` or `renames`"
+        reason = "only the baseline has it; declare it under `removed` or `renames`"
+        # A program that fails is one case under its own name, and the other side has no such case.
+        if old is not None and old.status is Status.ERROR:
+            reason = f"it failed in the baseline, and has no result today: {old.message}"
+        return Verdict.MISSING, reason
     if new.status is Status.ERROR:
         return Verdict.FAILED, new.message
     if new.status is Status.SKIPPED:

@@ -17,7 +17,7 @@ from kernelgate.measure import processes, scheduling
 from kernelgate.measure.protocol import Channel, Message
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
+from kernelgate.project import LoggedBenchmark, Project
 
 _LAUNCHER = Path(__file__).with_name("launch.py")
 # A short `--timeout` is meant for the cases; importing libraries may take longer.
@@ -39,6 +39,7 @@ class Listing:
     threads: Threads = 1
     self_timed: bool = False
     manual_time: bool = False
+    program: LoggedBenchmark | None = None
 
 
 class Worker:

@@ -8,21 +8,21 @@ import re
 import shlex
 import subprocess
 import tempfile
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
+from kernelgate.declarations.logged import PYTHON_BENCHMARK
 from kernelgate.errors import KernelgateError
 from kernelgate.measure import gpu, processes
+from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.side import Side
 from kernelgate.project import LoggedBenchmark
 from kernelgate.results.model import CaseResult, Status
 from kernelgate.results.store import read_run
-from kernelgate.results.text import decode_text
 
-__all__ = ["build_logged", "existed_in", "run_logged"]
+__all__ = ["build_logged", "can_make", "run_logged"]
 
 _LAUNCHER = Path(__file__).with_name("launch.py")
 _LOG_TAIL_BYTES = 1200
@@ -58,10 +58,8 @@ def build_logged(benchmark: LoggedBenchmark, side: Side, timeout_seconds: float)
         stamp.touch()
 
 
-def existed_in(benchmark: LoggedBenchmark, side: Side, timeout_seconds: float) -> bool:
-    """False if an old side neither declares the benchmark nor can make it, so that it is new."""
-    if benchmark.name in _declared_names(side):
-        return True
+def can_make(benchmark: LoggedBenchmark, side: Side, timeout_seconds: float) -> bool:
+    """Whether a side that does not declare the benchmark has its target, or can build it."""
     try:
         build_logged(benchmark, side, timeout_seconds)
     except KernelgateError:
@@ -69,58 +67,36 @@ def existed_in(benchmark: LoggedBenchmark, side: Side, timeout_seconds: float) -
     return (side.root / benchmark.target).is_file()
 
 
-def dropped_between(old: Side, new: Side) -> list[str]:
-    """The logged benchmarks that only the old side declares."""
-    today = _declared_names(new)
-    return [name for name in _declared_names(old) if isinstance(name, str) and name not in today]
-
-
 def run_logged(
-    benchmark: LoggedBenchmark,
-    side: Side,
-    timeout_seconds: float,
-    libraries: set[str] | None = None,
-) -> dict[str, CaseResult]:
-    """The results of one process, or one error or skip that is named after the benchmark.
-
-    The installed packages that a Python target imports are added to `libraries`.
-    """
-    libraries = set() if libraries is None else libraries
+    benchmark: LoggedBenchmark, side: Side, timeout_seconds: float, provenance: Provenance
+) -> list[CaseResult]:
+    """The results of one process, or one error or skip that is named after the benchmark."""
     if _lacks_gpu(benchmark):
-        results = [CaseResult(benchmark.name, Status.SKIPPED, "it requires a GPU; none was found")]
-    else:
-        try:
-            results = _run_with_either_flag(benchmark, side, timeout_seconds, libraries)
-        except KernelgateError as error:
-            results = [CaseResult(benchmark.name, Status.ERROR, str(error))]
-    return {result.name: _as_one_observation(result, benchmark) for result in results}
+        return [CaseResult(benchmark.name, Status.SKIPPED, "it requires a GPU; none was found")]
+    try:
+        results = _run_with_either_flag(benchmark, side, timeout_seconds, provenance)
+    except KernelgateError as error:
+        return [CaseResult(benchmark.name, Status.ERROR, str(error))]
+    return list(map(_as_one_observation, results))
 
 
 def _lacks_gpu(benchmark: LoggedBenchmark) -> bool:
     return benchmark.requires_gpu and not gpu.has_gpu()
 
 
-def _declared_names(side: Side) -> list[object]:
-    try:
-        settings = tomllib.loads(decode_text((side.root / "pyproject.toml").read_bytes()))
-        return [entry["name"] for entry in settings["tool"]["kernelgate"]["logged"]]
-    except (OSError, ValueError, KeyError, TypeError, KernelgateError):
-        return []
-
-
 def _run_with_either_flag(
-    benchmark: LoggedBenchmark, side: Side, timeout_seconds: float, libraries: set[str]
+    benchmark: LoggedBenchmark, side: Side, timeout_seconds: float, provenance: Provenance
 ) -> list[CaseResult]:
     words = list(benchmark.args)
     if not any(map(_FILTER_FLAG.match, words)):
         words.insert(0, f"--benchmark_filter={benchmark.filter}")
     try:
-        return _run(benchmark, words, side, timeout_seconds, libraries)
+        return _run(benchmark, words, side, timeout_seconds, provenance)
     except KernelgateError as error:
         respelled = [_FILTER_FLAG.sub(r"--benchmark_filter\2", word, count=1) for word in words]
         if respelled == words or not _OLD_FLAG_REFUSED.search(str(error)):
             raise
-    return _run(benchmark, respelled, side, timeout_seconds, libraries)
+    return _run(benchmark, respelled, side, timeout_seconds, provenance)
 
 
 def _run(
@@ -128,23 +104,22 @@ def _run(
     words: Sequence[str],
     side: Side,
     timeout_seconds: float,
-    libraries: set[str],
+    provenance: Provenance,
 ) -> list[CaseResult]:
     target = _target(benchmark, side)
     with tempfile.TemporaryDirectory(prefix="kernelgate-") as name:
         scratch = Path(name)
         reports, json_file, imports_file = (scratch / n for n in ("reports", "out.json", "imports"))
         reports.mkdir()
-        if benchmark.type == "python_benchmark":
+        if benchmark.type == PYTHON_BENCHMARK:
             command = [*_python_command(target, side, imports_file), *words]
         else:
             output_flags = [f"--benchmark_out={json_file}", "--benchmark_out_format=json"]
             command = [str(target), *words, *output_flags]
         variables = {"TEST_REPORT_FILE_PREFIX": str(reports / "entry_")}
         _execute(command, side, variables, scratch, timeout_seconds)
-        modules = json.loads(imports_file.read_text()) if imports_file.exists() else []
-        libraries.update(module.partition(".")[0] for module, _, installed in modules if installed)
-        _require_own_imports([Path(file) for _, file, installed in modules if not installed], side)
+        if imports_file.exists():
+            provenance.check(json.loads(imports_file.read_text()))
 
         if any(reports.iterdir()):
             return list(read_run(reports).cases.values())
@@ -166,10 +141,6 @@ def _target(benchmark: LoggedBenchmark, side: Side) -> Path:
         return target
     if benchmark.build:
         raise KernelgateError(f"the build command did not make {benchmark.target}")
-    # A program that git ignores can stand for today's code, and for no other version.
-    prebuilt = _checkout(side) / benchmark.target
-    if _is_working_tree(side) and prebuilt.is_file():
-        return prebuilt
     raise KernelgateError(
         f"the {side.label} has no {benchmark.target}; if git ignores it, "
         "give the `build` command that makes it"
@@ -189,30 +160,6 @@ def _python_command(target: Path, side: Side, imports_file: Path) -> list[str]:
     return [*launch, json.dumps(request), str(target)]
 
 
-def _require_own_imports(files: Sequence[Path], side: Side) -> None:
-    """Through an editable install, an old side could run today's code, and always pass."""
-    if _is_working_tree(side):
-        return
-    checkout = _checkout(side)
-    for file in files:
-        own = file.is_relative_to(side.root) or file.is_relative_to(checkout / ".kernelgate")
-        if file.is_relative_to(checkout) and not own:
-            raise KernelgateError(
-                f"the {side.label} imported {file.relative_to(checkout)} from the working tree; "
-                "add its package to `sources` in [tool.kernelgate]"
-            )
-
-
-def _is_working_tree(side: Side) -> bool:
-    return side.label == "working tree"
-
-
-def _checkout(side: Side) -> Path:
-    """The project's own folder, in whose state folder the exports lie."""
-    state_folders = (folder for folder in side.root.parents if folder.name == ".kernelgate")
-    return next((folder.parent for folder in state_folders), side.root)
-
-
 def _printed_results(stdout_file: Path) -> list[CaseResult]:
     try:
         return list(read_run(stdout_file).cases.values())
@@ -220,16 +167,11 @@ def _printed_results(stdout_file: Path) -> list[CaseResult]:
         return []
 
 
-def _as_one_observation(result: CaseResult, benchmark: LoggedBenchmark) -> CaseResult:
+def _as_one_observation(result: CaseResult) -> CaseResult:
     samples = tuple(sample for group in result.samples for sample in group)
     if result.wall_seconds is not None and not samples:
         samples = (result.wall_seconds,)
-    return dataclasses.replace(
-        result,
-        samples=(samples,) if samples else (),
-        selector=benchmark.name,
-        tags=benchmark.tags,
-    )
+    return dataclasses.replace(result, samples=(samples,) if samples else ())
 
 
 def _execute(

@@ -11,13 +11,15 @@ from kernelgate.measure.side import Side
 
 
 class Provenance:
-    """Checks each module that the workers of one side import."""
+    """Checks each module that the workers and logged benchmarks of one side import."""
 
     def __init__(self, side: Side, project_root: Path) -> None:
         self._side = side
         self._project_root = project_root.resolve()
         self._root = side.root.resolve()
-        self._homes = [self._root / path for path in side.identity.trees]
+        # All that lies in an export is the side's own, what a build has put there included.
+        own = side.identity.trees if self._root == self._project_root else ["."]
+        self._homes = [self._root / path for path in own]
         self._homes += [side.installed.resolve()] if side.installed else []
         self._measured_names = _top_level_names(side)
         self._checked: set[str] = set()
@@ -49,12 +51,10 @@ class Provenance:
                 "first or changes sys.path: a .pth file, sitecustomize, or the suite itself."
             )
         if not installed:
-            for root in (self._root, self._project_root):
-                if path.is_relative_to(root):
-                    if ".kernelgate" not in path.relative_to(root).parts:
-                        top = layout.top_level(root, path)
-                        self.unlisted.add(top.relative_to(root).as_posix())
-                    return
+            if path.is_relative_to(root := self._project_root):
+                if ".kernelgate" not in path.relative_to(root).parts:
+                    self.unlisted.add(layout.top_level(root, path).relative_to(root).as_posix())
+                return
             self.outside.add(layout.top_level(Path(path.anchor), path))
         self.libraries.add(package)
 

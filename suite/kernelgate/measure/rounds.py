@@ -90,7 +90,6 @@ class Rounds:
         ]
         self.completed = 0
         self._project = project
-        self._logged = {benchmark.name: benchmark for benchmark in project.logged}
         self._clock = clock
         self._random = random.Random()
         self._cores = scheduling.allowed_cores()
@@ -107,7 +106,7 @@ class Rounds:
     def discover(self) -> list[dict[str, Listing]]:
         """Each side's cases. The workers that list them go on to run the first round."""
         return [
-            _with_programs(worker.listings(), self._project, crew.side, newest=self.crews[-1].side)
+            _with_programs(worker.listings(), self._project, crew.side)
             for crew, worker in zip(self.crews, self._workers(), strict=True)
         ]
 
@@ -166,8 +165,8 @@ class Rounds:
             parts.reverse()
         self._workers()
         began = self._clock()
-        if task.name in self._logged:
-            measured = [self._run_program(task.name, crew) for crew, _ in parts]
+        if any(listing.program for _, listing in parts):
+            measured = [self._run_alone(task, crew, listing, threads) for crew, listing in parts]
         else:
             measured = self._run_case(task, parts, threads)
         cost_seconds = (self._clock() - began) / len(parts)
@@ -184,11 +183,14 @@ class Rounds:
                     )
                 )
 
-    def _run_program(self, name: str, crew: Crew) -> list[CaseResult]:
-        benchmark, limit_seconds = self._logged[name], self._project.timeout_seconds
-        logged.build_logged(benchmark, crew.side, limit_seconds)
-        results = logged.run_logged(benchmark, crew.side, limit_seconds, crew.provenance.libraries)
-        return list(results.values())
+    def _run_alone(
+        self, task: Task, crew: Crew, listing: Listing, threads: int
+    ) -> list[CaseResult]:
+        if listing.program is None:  # only the other side has it as a program
+            return self._run_case(task, [(crew, listing)], threads)[0]
+        limit_seconds = self._project.timeout_seconds
+        logged.build_logged(listing.program, crew.side, limit_seconds)
+        return logged.run_logged(listing.program, crew.side, limit_seconds, crew.provenance)
 
     def _run_case(
         self, task: Task, parts: Sequence[tuple[Crew, Listing]], threads: int
@@ -242,12 +244,17 @@ class Rounds:
 
 
 def _with_programs(
-    cases: Mapping[str, Listing], project: Project, side: Side, *, newest: Side
+    cases: Mapping[str, Listing], project: Project, side: Side
 ) -> dict[str, Listing]:
-    listings = {name: Listing(name) for name in logged.dropped_between(side, newest)} | dict(cases)
+    """A side runs its logged benchmarks as it declares them; and today's others, if it can."""
+    programs = {program.name: program for program in side.logged}
     for program in project.logged:
-        if program.name in cases:
-            raise KernelgateError(f"a case and a logged benchmark are both named {program.name!r}")
-        if side is newest or logged.existed_in(program, side, project.timeout_seconds):
-            listings[program.name] = Listing(program.name, program.tags, threads="all")
-    return listings
+        known = program.name in programs or program.name in cases
+        if not known and logged.can_make(program, side, project.timeout_seconds):
+            programs[program.name] = program
+    if clash := next((name for name in programs if name in cases), None):
+        raise KernelgateError(f"a case and a logged benchmark are both named {clash!r}")
+    return dict(cases) | {
+        name: Listing(name, program.tags, threads="all", self_timed=True, program=program)
+        for name, program in programs.items()
+    }

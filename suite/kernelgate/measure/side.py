@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernelgate.project import LoggedBenchmark
 from kernelgate.results.model import SourceIdentity
 
 
@@ -19,3 +20,4 @@ class Side:
     cache_folder: Path
     # Holds the project as built and installed, if it is: sources are then imported from here.
     installed: Path | None = None
+    logged: tuple[LoggedBenchmark, ...] = ()  # as this version declares them

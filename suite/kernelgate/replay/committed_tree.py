@@ -1,12 +1,11 @@
 """Reads the project as one commit holds it."""
 
 import os
-import tomllib
 from pathlib import PurePosixPath
 
 from kernelgate.replay.errors import SourceUnavailable
 from kernelgate.replay.git import Repository
-from kernelgate.replay.trees import LINK, SUBMODULE, Tree, entries_under, is_plain_path
+from kernelgate.replay.trees import LINK, SUBMODULE, Tree, entries_under
 
 _MOST_LINKS = 40  # as Linux allows in one path
 
@@ -44,16 +43,10 @@ class CommittedTree:
             path = os.path.normpath(PurePosixPath(detour).parent / entry.link_target / rest)
         return None
 
-    def configured_sources(self) -> list[str]:
-        """`sources` as the commit's own pyproject.toml lists them, if it does."""
-        try:
-            settings = tomllib.loads(
-                self._repository.text(self._entries["pyproject.toml"].object_id)
-            )
-            paths = [str(PurePosixPath(path)) for path in settings["tool"]["kernelgate"]["sources"]]
-        except (KeyError, TypeError, ValueError):
-            return []
-        return [path for path in paths if is_plain_path(path)]
+    def pyproject(self) -> bytes:
+        """The content of pyproject.toml; empty if there is none."""
+        entry = self._entries.get("pyproject.toml")
+        return os.fsencode(self._repository.text(entry.object_id)) if entry else b""
 
     def _detour(self, path: str) -> str | None:
         """The link or submodule that `path` passes through, if any."""

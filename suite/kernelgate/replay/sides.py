@@ -13,12 +13,13 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
+from kernelgate.project import LoggedBenchmark, Project
 from kernelgate.replay import store
 from kernelgate.replay.building import built
 from kernelgate.replay.committed_tree import CommittedTree
 from kernelgate.replay.errors import SourceUnavailable
 from kernelgate.replay.exports import export
+from kernelgate.replay.former import FormerSettings
 from kernelgate.replay.git import Repository
 from kernelgate.replay.identity import covers_whole_project, ids_of, is_inside, read_trees
 from kernelgate.replay.trees import REGULAR, Entry, Tree, is_plain_path, is_within
@@ -54,7 +55,8 @@ def working_side(project: Project) -> Side:
         except SourceUnavailable:
             committed = {}
         identity = replace(identity, commit=commit, dirty=ids_of(committed) != identity.trees)
-    return _side(project, "working tree", identity, trees, trees)
+    side = _side(project, "working tree", identity, trees, trees)
+    return replace(side, logged=tuple(_with_prebuilt(project, side, it) for it in project.logged))
 
 
 def keep_snapshot(project: Project, side: Side) -> None:
@@ -77,21 +79,39 @@ def recorded_side(project: Project, identity: SourceIdentity) -> Side:
     identity = replace(identity, commit=commit)
     today = _working_trees(project)
     trees = {path: _recorded_tree(project, identity, path, today) for path in identity.trees}
-    return _old_side(project, label, identity, trees, today)
+    side = _old_side(project, label, identity, trees, today)
+    settings = side.root / "pyproject.toml"
+    if not (project.logged and settings.is_file()):
+        return side
+    return replace(side, logged=FormerSettings(settings.read_bytes()).logged(side.root))
 
 
-def revision_side(project: Project, revision: str) -> Side:
-    """The project at a commit, without the suites and sources that it did not have yet."""
+def revision_side(project: Project, revision: str, *, with_dropped: bool = False) -> Side:
+    """The project at a commit, without the suites and sources that it did not have yet.
+
+    `with_dropped` adds the suites and logged benchmarks that only the commit's settings declare.
+    """
     repository, commit = resolve_revision(project, revision)
     version = CommittedTree(repository, commit)
-    suites = [path for path in project.suites if is_inside(project, path) and version.exists(path)]
+    former = FormerSettings(version.pyproject())
     sources = [path for path in project.sources if version.exists(path)]
-    if len(sources) < len(project.sources):  # a package may have moved since
-        moved = [path for path in version.configured_sources() if path not in sources]
-        sources += filter(version.exists, moved)
+    sources += [p for p in former.paths("sources", version, project.root, ()) if p not in sources]
+    suites = [path for path in project.suites if is_inside(project, path) and version.exists(path)]
+    installed = []
+    for suite in former.paths("suites", version, project.root, sources) if with_dropped else ():
+        if version.exists(suite):
+            if not any(is_within(suite, other) for other in suites):
+                suites = [*(other for other in suites if not is_within(other, suite)), suite]
+        elif suite not in project.suites:
+            installed.append(suite)
     trees = read_trees(project, version, suites + sources)
     identity = SourceIdentity(ids_of(trees), tuple(suites), tuple(sources), commit)
-    return _old_side(project, f"commit {commit[:7]}", identity, trees, _working_trees(project))
+    side = _old_side(project, f"commit {commit[:7]}", identity, trees, _working_trees(project))
+    return replace(
+        side,
+        identity=replace(side.identity, suites=(*side.identity.suites, *installed)),
+        logged=former.logged(side.root) if project.logged or with_dropped else (),
+    )
 
 
 def resolve_revision(project: Project, revision: str) -> tuple[Repository, str]:
@@ -104,6 +124,13 @@ def resolve_revision(project: Project, revision: str) -> tuple[Repository, str]:
         raise SourceUnavailable(f"{problem}: {_UNSHALLOW}")
     # With all history at hand this is a mistake, which no fallback should hide.
     raise KernelgateError(f"{problem}; check its spelling, or run `git fetch`")
+
+
+def _with_prebuilt(project: Project, side: Side, benchmark: LoggedBenchmark) -> LoggedBenchmark:
+    """A program that git ignores is not exported. It can stand for today's code, and no other."""
+    if benchmark.build or (side.root / benchmark.target).exists():
+        return benchmark
+    return replace(benchmark, target=str(project.root / benchmark.target))
 
 
 def _own_paths(project: Project) -> list[str]:

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import shutil
 import subprocess
@@ -10,7 +9,8 @@ import pytest
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure import gpu
-from kernelgate.measure.logged import build_logged, dropped_between, existed_in, run_logged
+from kernelgate.measure.logged import build_logged, can_make, run_logged
+from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.side import Side
 from kernelgate.project import LoggedBenchmark
 from kernelgate.results.model import SourceIdentity, Status
@@ -71,6 +71,15 @@ def executable(**options):
     return LoggedBenchmark("mine", "bench", "cpp_microbenchmark", **options)
 
 
+def provenance_of(side):
+    return Provenance(side, side.root.parents[2])
+
+
+def run(benchmark, side, limit_seconds=LIMIT_SECONDS):
+    results = run_logged(benchmark, side, limit_seconds, provenance_of(side))
+    return {result.name: result for result in results}
+
+
 def only_failure(results):
     assert [(name, result.status) for name, result in results.items()] == [("mine", Status.ERROR)]
     return results["mine"].message
@@ -81,27 +90,16 @@ def test_a_python_target_runs_filtered_on_its_own_sides_sources(side, tmp_path, 
     write(tmp_path / "today/library/__init__.py", "SECONDS = 9.0")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "today"))
 
-    (result,) = run_logged(python(filter="_a$", tags=("t",)), side, LIMIT_SECONDS).values()
+    (result,) = run(python(filter="_a$"), side).values()
 
     assert (result.name, result.samples) == ("Sample.benchmark_a", ((2.0,),))
-    assert (result.selector, result.tags) == ("mine", ("t",))
-
-
-def test_an_old_side_may_not_import_from_the_working_tree(side, tmp_path, monkeypatch):
-    write(side.root / "bench.py", f"import unlisted\n{REPORTER}")
-    write(tmp_path / "my project/lib/unlisted.py", "")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "my project/lib"))
-
-    message = only_failure(run_logged(python(), side, LIMIT_SECONDS))
-
-    assert "imported lib/unlisted.py from the working tree" in message
 
 
 @pytest.mark.parametrize("args", [(), ("--benchmarks=..",), ("--benchmark_filter=..",)])
 def test_repetitions_in_one_process_are_one_group_of_samples(side, args):
     write(side.root / "bench", GOOGLE)
 
-    results = run_logged(executable(args=args), side, LIMIT_SECONDS)
+    results = run(executable(args=args), side)
 
     assert {name: result.samples for name, result in results.items()} == {"BM_A": ((1.0, 3.0),)}
 
@@ -118,21 +116,13 @@ def test_repetitions_in_one_process_are_one_group_of_samples(side, args):
 def test_a_program_that_gives_no_results_is_one_error(side, script, expected):
     write(side.root / "bench", f"#!/bin/sh\n{script}")
 
-    assert expected in only_failure(run_logged(executable(), side, LIMIT_SECONDS))
+    assert expected in only_failure(run(executable(), side))
 
 
 def test_a_program_that_hangs_is_ended(side):
     write(side.root / "bench", "#!/bin/sh\nsleep 1000")
 
-    assert "timed out after 0.05 s" in only_failure(run_logged(executable(), side, 0.05))
-
-
-def test_a_prebuilt_program_never_stands_for_an_old_side(side, tmp_path):
-    write(tmp_path / "my project/bench", GOOGLE)
-    today = Side("working tree", side.python, side.root, side.identity, side.cache_folder)
-
-    assert list(run_logged(executable(), today, LIMIT_SECONDS)) == ["BM_A"]
-    assert "give the `build` command" in only_failure(run_logged(executable(), side, LIMIT_SECONDS))
+    assert "timed out after 0.05 s" in only_failure(run(executable(), side, 0.05))
 
 
 def test_without_a_gpu_a_benchmark_that_needs_one_is_skipped_and_not_built(side, monkeypatch):
@@ -141,7 +131,7 @@ def test_without_a_gpu_a_benchmark_that_needs_one_is_skipped_and_not_built(side,
     benchmark = executable(requires_gpu=True, build=("false",))
 
     build_logged(benchmark, side, LIMIT_SECONDS)
-    result = run_logged(benchmark, side, LIMIT_SECONDS)["mine"]
+    result = run(benchmark, side)["mine"]
 
     assert (result.status, result.message) == (Status.SKIPPED, "it requires a GPU; none was found")
 
@@ -150,7 +140,7 @@ def test_with_a_gpu_it_runs(side, monkeypatch):
     monkeypatch.setattr(gpu, "has_gpu", lambda: True)
     write(side.root / "bench", GOOGLE)
 
-    assert list(run_logged(executable(requires_gpu=True), side, LIMIT_SECONDS)) == ["BM_A"]
+    assert list(run(executable(requires_gpu=True), side)) == ["BM_A"]
 
 
 def test_concurrent_runs_build_a_side_once(side):
@@ -175,20 +165,11 @@ def test_a_failed_build_is_explained_and_tried_again(side):
     assert (side.root / "bench").exists()
 
 
-@pytest.mark.parametrize(
-    ("file", "text", "expected"),
-    [
-        ("other", "", False),
-        ("source", GOOGLE, True),
-        ("pyproject.toml", '[[tool.kernelgate.logged]]\nname = "mine"', True),
-    ],
-)
-def test_a_benchmark_is_new_only_if_the_old_side_neither_names_nor_makes_it(
-    side, file, text, expected
-):
-    write(side.root / file, text)
+@pytest.mark.parametrize(("file", "expected"), [("other", False), ("source", True)])
+def test_an_undeclared_benchmark_is_new_only_if_the_old_side_cannot_make_it(side, file, expected):
+    write(side.root / file, GOOGLE)
 
-    assert existed_in(executable(build=("cp", "source", "bench")), side, LIMIT_SECONDS) is expected
+    assert can_make(executable(build=("cp", "source", "bench")), side, LIMIT_SECONDS) is expected
 
 
 # Manual time keeps the verdict independent of the machine.
@@ -246,17 +227,9 @@ def test_a_stale_program_in_the_export_is_built_again(side):
 
 def test_the_packages_that_a_python_target_imports_are_recorded(side):
     write(side.root / "bench.py", "import packaging" + REPORTER)
-    libraries = set()
+    provenance = provenance_of(side)
 
-    run_logged(python(), side, LIMIT_SECONDS, libraries)
+    run_logged(python(), side, LIMIT_SECONDS, provenance)
 
-    assert "packaging" in libraries
-    assert "library" not in libraries
-
-
-def test_a_benchmark_that_only_the_old_side_declares_is_noticed(side, tmp_path):
-    entry = '[[tool.kernelgate.logged]]\nname = "{}"\n'
-    write(side.root / "pyproject.toml", entry.format("kept") + entry.format("gone"))
-    write(tmp_path / "pyproject.toml", entry.format("kept"))
-
-    assert dropped_between(side, dataclasses.replace(side, root=tmp_path)) == ["gone"]
+    assert "packaging" in provenance.libraries
+    assert "library" not in provenance.libraries

@@ -1,5 +1,6 @@
 import pytest
 
+from kernelgate.cli.main import main
 from kernelgate.errors import KernelgateError
 from kernelgate.results.gomaxprocs import named_as
 from kernelgate.results.model import Status
@@ -113,3 +114,15 @@ def test_results_from_two_machines_are_never_pooled(read):
     assert read(output % "BenchmarkB").machine.cpu == "one + two"
     with pytest.raises(KernelgateError, match="BenchmarkA was measured on two machines"):
         read(output % "BenchmarkA")
+
+
+@pytest.mark.parametrize(
+    ("nanoseconds", "flags", "status"),
+    [(5, [], 3), (5, ["--ignore-machine"], 0), (10, ["--ignore-machine"], 1)],
+)
+def test_another_gomaxprocs_is_another_machine(tmp_path, monkeypatch, nanoseconds, flags, status):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old").write_text("BenchmarkA-8 1 5 ns/op\n")
+    (tmp_path / "new").write_text(f"BenchmarkA-4 1 {nanoseconds} ns/op\n")
+
+    assert main(["compare", "old", "new", *flags]) == status

@@ -1,0 +1,60 @@
+"""What an old version's own pyproject.toml declared, so that editing it cannot hide a case.
+
+What cannot be read of it is left out: a change that mends the settings must be able to pass.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from kernelgate.declarations.logged import read_benchmark
+from kernelgate.declarations.paths import configured_path
+from kernelgate.declarations.table import Table, parse_settings
+from kernelgate.errors import KernelgateError
+from kernelgate.project import LoggedBenchmark
+from kernelgate.replay.committed_tree import CommittedTree
+from kernelgate.replay.trees import is_plain_path
+
+
+class FormerSettings:
+    def __init__(self, pyproject: bytes) -> None:
+        self._table = Table({}, "")
+        with contextlib.suppress(KernelgateError):
+            self._table = parse_settings(pyproject, "pyproject.toml") or self._table
+
+    def logged(self, root: Path) -> tuple[LoggedBenchmark, ...]:
+        """`root` holds that version's files."""
+        benchmarks = []
+        with contextlib.suppress(KernelgateError):
+            for entry in self._table.tables("logged"):
+                with contextlib.suppress(KernelgateError):
+                    benchmarks.append(read_benchmark(entry, root.resolve()))
+        return tuple(benchmarks)
+
+    def paths(
+        self, key: str, version: CommittedTree, root: Path, packages: Sequence[str]
+    ) -> Iterator[str]:
+        """Each of `suites` or `sources`, as a path in `version` or an installed module's name.
+
+        `root` is today's project. A module's name is also looked for beside each of `packages`.
+        """
+        texts: tuple[str, ...] = ()
+        with contextlib.suppress(KernelgateError):
+            texts = self._table.texts(key)
+        folders = [PurePosixPath(version.top_level(path)).parent for path in packages]
+        for text in texts:
+            places = [PurePosixPath(text.replace("\\", "/"))] + [
+                folder / (text.replace(".", "/") + suffix)
+                for folder in (PurePosixPath(), *folders)
+                for suffix in ("", ".py")
+            ]
+            plain = (
+                path for path in map(str, places) if is_plain_path(path) or path == text == "."
+            )
+            if path := next(filter(version.exists, plain), None):
+                yield path
+                continue
+            with contextlib.suppress(KernelgateError):
+                path = configured_path(root, text, key, allow_installed=key == "suites")
+                if version.exists(path) or not (root / path).exists():
+                    yield path
