@@ -6,11 +6,15 @@ import os
 from pathlib import Path
 
 from kernelgate.cli.settings import load_project
-from kernelgate.declarations.logged import STANDARD_TAGS, check_type, resolve_target, split_words
+from kernelgate.declarations.logged import (
+    STANDARD_TAGS,
+    check_name,
+    check_type,
+    resolve_target,
+    split_words,
+)
 from kernelgate.errors import KernelgateError
 from kernelgate.project import LoggedBenchmark, Project
-
-__all__ = ["add_logged_arguments", "project_from_flags"]
 
 
 def add_logged_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,8 +44,8 @@ def project_from_flags(arguments: argparse.Namespace) -> Project | None:
         if arguments.name is not None or arguments.test_args or arguments.benchmark_type:
             raise KernelgateError("--name, --test_args and --benchmark_type need --test_name")
         return None
-    if arguments.name is not None and not (arguments.name.strip() and arguments.name.isprintable()):
-        raise KernelgateError(f"--name must be one line of text, not {arguments.name!r}")
+    if arguments.name is not None:
+        check_name(arguments.name, "--name")
     project = load_project(required=False)
     kind = arguments.benchmark_type and check_type(arguments.benchmark_type, "--benchmark_type")
     if not target.startswith("//") and os.path.isfile(target):  # from the current folder

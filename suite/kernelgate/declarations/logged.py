@@ -1,6 +1,7 @@
 """Declarations of logged benchmarks, checked as TensorFlow's Bazel macros check theirs."""
 
 import shlex
+import unicodedata
 from pathlib import Path
 
 from kernelgate.declarations.paths import project_path
@@ -13,6 +14,7 @@ CPP_MICROBENCHMARK = "cpp_microbenchmark"
 STANDARD_TAGS = ("benchmark-test", "local", "manual", "regression-test")
 
 _KEYS = ("name", "target", "type", "filter", "tags", "args", "build", "requires_gpu")
+_NOT_IN_NAMES = ("Cc", "Cs", "Zl", "Zp")  # controls, undecodable bytes and line breaks
 
 
 def read_logged(table: Table, root: Path, *, must_exist: bool) -> tuple[LoggedBenchmark, ...]:
@@ -52,6 +54,13 @@ def resolve_target(root: Path, target: str, kind: str | None, place: str) -> tup
     return project_path(root, path, place), kind
 
 
+def check_name(name: str, place: str) -> str:
+    # Not `isprintable`, which refuses the joiners that Persian and emoji are written with.
+    if not name.strip() or any(unicodedata.category(each) in _NOT_IN_NAMES for each in name):
+        raise KernelgateError(f"{place}: must be one line of text, not {name!r}")
+    return name
+
+
 def check_type(kind: str, place: str) -> str:
     if kind.lower() not in (PYTHON_BENCHMARK, CPP_MICROBENCHMARK):
         raise KernelgateError(
@@ -69,9 +78,7 @@ def split_words(text: str, place: str) -> tuple[str, ...]:
 
 def read_benchmark(table: Table, root: Path) -> LoggedBenchmark:
     table.refuse_unknown_keys(_KEYS)
-    name = table.text("name")
-    if not name.isprintable():
-        raise table.error("name", f"must be one line of text, not {name!r}")
+    name = check_name(table.text("name"), table.place_of("name"))
     declared_kind = None
     if "type" in table.values:
         declared_kind = check_type(table.text("type"), table.place_of("type"))

@@ -1,4 +1,4 @@
-"""Typed access to one TOML table, with errors that name the key."""
+"""Parses `[tool.kernelgate]`, and gives typed access to it, with errors that name the key."""
 
 import difflib
 import json
@@ -81,8 +81,17 @@ def parse_settings(data: bytes, file_name: str) -> Table | None:
         if "kernelgate" not in text.lower():
             return None  # another project's file is not ours to refuse
         tools = tomllib.loads(text).get("tool")
+    except tomllib.TOMLDecodeError as error:
+        raise KernelgateError(f"{file_name} is not valid TOML: {_quoting(error, text)}") from error
     except (ValueError, RecursionError, KernelgateError) as error:
         raise KernelgateError(f"{file_name} is not valid TOML: {error}") from error
     if not isinstance(tools, dict) or "kernelgate" not in tools:
         return None
     return Table(tools, f"{file_name}: tool").table("kernelgate")
+
+
+def _quoting(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """With its line escaped, which shows a pasted curly quote or no-break space for what it is."""
+    found = re.search(r"at line ([0-9]+),", str(error))
+    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    return f"{error}: {line!a:.120}" if line else str(error)

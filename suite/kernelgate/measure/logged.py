@@ -22,8 +22,6 @@ from kernelgate.project import LoggedBenchmark
 from kernelgate.results.model import CaseResult, Status
 from kernelgate.results.store import read_run
 
-__all__ = ["build_logged", "can_make", "run_logged"]
-
 _LAUNCHER = Path(__file__).with_name("launch.py")
 _LOG_TAIL_BYTES = 1200
 _FILTER_FLAG = re.compile(r"--?(benchmarks|benchmark_filter)(=|$)")
@@ -45,7 +43,7 @@ def build_logged(benchmark: LoggedBenchmark, side: Side, timeout_seconds: float)
             return
         # A program built by hand and not ignored is exported too, and would look up to date.
         target = side.root / benchmark.target
-        if target.is_file() and b"\0" in target.read_bytes()[:1024]:
+        if _is_binary(target):
             target.unlink()
         with tempfile.TemporaryDirectory(prefix="kernelgate-") as scratch:
             try:
@@ -78,6 +76,13 @@ def run_logged(
     except KernelgateError as error:
         return [CaseResult(benchmark.name, Status.ERROR, str(error))]
     return list(map(_as_one_observation, results))
+
+
+def _is_binary(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"\0" in file.read(1024)
 
 
 def _lacks_gpu(benchmark: LoggedBenchmark) -> bool:

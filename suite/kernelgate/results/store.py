@@ -12,8 +12,6 @@ from kernelgate.results.loading import load
 from kernelgate.results.model import Run
 from kernelgate.results.readers.recognise import read_bytes
 
-__all__ = ["read_run", "write_run"]
-
 _TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".prototxt", ".textproto", ".textpb", ".txtpb", ".txt")
 
 

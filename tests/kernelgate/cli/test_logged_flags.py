@@ -65,7 +65,7 @@ def test_a_declared_target_keeps_its_build_command(root):
         (["--test_name=//ops:all"], "not a single target"),
         (["--test_name=//ops:absent"], "there is no file"),
         (["--test_name="], "not a path"),
-        (["--test_name=//ops:bench", "--name="], "--name must be"),
+        (["--test_name=//ops:bench", "--name="], "--name: must be"),
         (["--test_name=//ops:bench", "--benchmark_type=android"], "--benchmark_type: expected"),
         (["--test_name=//ops:bench", "--test_args='"], "--test_args: cannot split"),
     ],

@@ -237,3 +237,17 @@ def test_a_percentage_and_its_fraction_agree(per_mille):
     percentage = parse_threshold(f"{per_mille / 10}%", "threshold")
 
     assert percentage == pytest.approx(parse_threshold(per_mille / 1000, "threshold"))
+
+
+def test_a_name_may_be_in_any_script(root):
+    name = "می\u200cشود"
+    configure(root, f'logged = [{{name = "{name}", target = "benches/bench_a.py"}}]')
+
+    assert load_project().logged[0].name == name
+
+
+def test_a_pasted_character_that_breaks_the_toml_is_shown(root):
+    configure(root, 'suites =\xa0["benches"]')
+
+    with pytest.raises(KernelgateError, match=r"line 2.*suites =\\xa0"):
+        load_project()

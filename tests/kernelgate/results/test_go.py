@@ -126,3 +126,9 @@ def test_another_gomaxprocs_is_another_machine(tmp_path, monkeypatch, nanosecond
     (tmp_path / "new").write_text(f"BenchmarkA-4 1 {nanoseconds} ns/op\n")
 
     assert main(["compare", "old", "new", *flags]) == status
+
+
+def test_declaring_a_standard_unit_changes_nothing(read):
+    output = "BenchmarkA 1 5 ns/op 8 B/op\n"
+
+    assert read(f"Unit B/op better=lower\n{output}") == read(output)

@@ -106,3 +106,22 @@ def test_reading_imports_nothing_heavy(tmp_path):
     )
 
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path]).strip() == b"set()"
+
+
+@pytest.mark.parametrize("name", ["google-console", "go"])
+@pytest.mark.parametrize(("clean", "pasted"), [("\n", "  \n"), ("\n", "\n    "), (" ", "\xa0")])
+def test_a_pasted_table_reads_like_the_clean_one(read, name, clean, pasted):
+    text = seeds()[name].decode()
+
+    assert read(text.replace(clean, pasted)) == read(text)
+
+
+@pytest.mark.parametrize("name", ["google-console", "google-json", "pytest-benchmark"])
+@pytest.mark.parametrize(("day", "is_read"), [("2025/01/02", True), ("01/02/25", False)])
+def test_a_date_is_read_if_it_is_unambiguous_and_noted_if_not(read, name, day, is_read):
+    text = seeds()[name].decode()
+
+    run = read(text.replace("2025-01-02", day))
+
+    assert run.start_time == (read(text).start_time if is_read else None)
+    assert any(day in note for note in run.notes) != is_read

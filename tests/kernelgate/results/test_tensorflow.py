@@ -84,3 +84,8 @@ def test_a_run_of_backslashes_that_would_stall_the_text_parser_is_refused(tmp_pa
 
     with pytest.raises(KernelgateError, match="backslashes in a row"):
         read_run(tmp_path / "run.pbtxt")
+
+
+def test_a_truth_value_is_not_a_time(read):
+    with pytest.raises(KernelgateError, match="'wallTime' cannot be true or false"):
+        read({"entry": [{"name": "a", "wallTime": True}]})

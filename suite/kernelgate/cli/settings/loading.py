@@ -81,5 +81,7 @@ def _paths(table: Table, key: str, root: Path, *, must_exist: bool) -> tuple[str
 def _timeout_seconds(table: Table) -> float:
     value = table.values.get("timeout", DEFAULT_TIMEOUT_SECONDS)
     if type(value) not in (int, float) or not 0 < value < _LONGEST_TIMEOUT_SECONDS:
-        raise table.error("timeout", f"expected a positive number of seconds, not {value!r}")
+        raise table.error(
+            "timeout", f"expected a positive number of seconds, without quotes, not {value!r}"
+        )
     return float(value)

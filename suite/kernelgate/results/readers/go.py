@@ -166,10 +166,11 @@ class _Reader:
             self._settings[key] = value
 
     def _read_unit(self, unit: str, properties: list[str]) -> None:
+        shown_as, _ = self._meanings.get(unit, (unit, None))
         if "better=higher" in properties:
-            self._meanings[unit] = (unit, "higher")
+            self._meanings[unit] = (shown_as, "higher")
         elif "better=lower" in properties:
-            self._meanings[unit] = (unit, "lower")
+            self._meanings[unit] = (shown_as, "lower")
 
 
 def _measurements(words: list[str]) -> dict[str, float] | None:

@@ -15,8 +15,6 @@ from kernelgate.results.readers.tally import (
     whole_number,
 )
 
-FORMAT = "Google Benchmark"
-
 SECONDS_PER_UNIT = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0}
 COMPLEXITY_SUFFIXES = ("_BigO", "_RMS")
 
@@ -30,6 +28,10 @@ ROW_KEYS = frozenset(
 
 _STATISTICS = ("mean", "median", "stddev", "cv")
 _CACHE_LETTERS = {"Data": "d", "Instruction": "i"}
+_DATE_LINE = re.compile(
+    r"(?m)^[ \t]*+([0-9]{2,4}[-/][0-9/-]{5,7}[T -][0-9:]{8}(?:[+-][0-9:]{5}|Z)?)[ \t]*+\n"
+    r"[ \t]*+(?:Run|name,|[*-]{3})"
+)
 
 # A row, and the statistic that it holds: "" for a repetition, None if only its name can tell.
 Report = tuple[Row, str | None]
@@ -59,8 +61,8 @@ def read_json(document: Record) -> Run:
             for cache in fields.children(context, "caches")
         },
     )
-    run = assemble(reports, notes)
-    return replace(run, machine=machine, start_time=unix_seconds(context.get("date")))
+    start_time = unix_seconds(context.get("date"), notes)
+    return replace(assemble(reports, notes), machine=machine, start_time=start_time)
 
 
 def assemble(reports: list[Report], notes: list[str]) -> Run:
@@ -82,22 +84,23 @@ def assemble(reports: list[Report], notes: list[str]) -> Run:
     note_missing_samples(cases, notes, "report repetitions as well as aggregates to keep them")
     if 1 in best.values():
         notes.append("Where the file has neither repetitions nor a median, the mean was used.")
-    return Run(cases, format=FORMAT, benchmark_type="CPP_MICROBENCHMARK", notes=tuple(notes))
+    return Run(
+        cases, format="Google Benchmark", benchmark_type="CPP_MICROBENCHMARK", notes=tuple(notes)
+    )
 
 
 def with_preamble(run: Run, text: str) -> Run:
     """Add the facts printed above a console table or CSV."""
     cpus = re.search(r"Run on \(([0-9]{1,9}) X ([0-9]{1,9}(?:\.[0-9]{1,9})?) MHz", text)
     caches = re.findall(r"L([0-9]) (Data|Instruction|Unified) ([0-9]{1,12}) ?K", text)
-    date = re.search(
-        r"(?m)^([0-9]{4}-[0-9-]{5}[T ][0-9:]{8}(?:[+-][0-9:]{5}|Z)?)\n(?:Run|name,|[*-]{3})", text
-    )
+    date, notes = _DATE_LINE.search(text), list(run.notes)
+    start_time = unix_seconds(date and date[1], notes)
     machine = Machine(
         cores=int(cpus[1]) if cpus else 0,
         mhz=float(cpus[2]) if cpus else 0.0,
         cache_bytes={_cache_name(level, kind): int(size) << 10 for level, kind, size in caches},
     )
-    return replace(run, machine=machine, start_time=unix_seconds(date[1] if date else None))
+    return replace(run, machine=machine, start_time=start_time, notes=tuple(notes))
 
 
 def _read_row(record: Record) -> Report:

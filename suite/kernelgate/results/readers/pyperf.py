@@ -35,14 +35,16 @@ def read_pyperf(document: Record) -> Run:
     facts = _metadata(document, benchmarks[0])
     implementation = fields.text(facts, "python_implementation")
     version = fields.text(facts, "python_version").partition(" ")[0]
+    notes = ["Warm-ups and calibration runs were dropped."]
+    start_time = unix_seconds(facts.get("date"), notes)
     return Run(
         cases,
         format="pyperf",
-        start_time=unix_seconds(facts.get("date")),
+        start_time=start_time,
         machine=_read_machine(facts),
         python=f"{_IMPLEMENTATIONS.get(implementation, implementation)} {version}".strip(),
         source=SourceIdentity(commit=str(facts.get("commit_id") or "")),
-        notes=("Warm-ups and calibration runs were dropped.",),
+        notes=tuple(notes),
     )
 
 

@@ -25,10 +25,11 @@ def read_pytest_benchmark(document: Record) -> Run:
     machine, commit = fields.child(document, "machine_info"), fields.child(document, "commit_info")
     python = [fields.text(machine, key) for key in ("python_implementation", "python_version")]
     commit_id = fields.text(commit, "id")
+    start_time = unix_seconds(document.get("datetime"), notes)
     return Run(
         cases,
         format="pytest-benchmark",
-        start_time=unix_seconds(document.get("datetime")),
+        start_time=start_time,
         machine=_read_machine(machine),
         python=" ".join(python).strip(),
         source=SourceIdentity(

@@ -96,6 +96,8 @@ def _read_lines(text: str) -> Run:
         return read_text(text, has_header)
     if go.SIGNATURE.search(text):
         return go.read_go(text)
+    if "\xa0" in text:  # a table copied from a web page; elsewhere, names stay exact
+        return _read_lines(text.replace("\xa0", " "))
     raise KernelgateError(f"it is truncated, or is not a result file of a known format ({_KNOWN})")
 
 

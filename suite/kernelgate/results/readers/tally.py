@@ -1,4 +1,4 @@
-"""Pools the rows that a tool wrote under one name into one case."""
+"""What readers share: pooling a name's rows into one case, notes, and loosely typed facts."""
 
 import math
 import re
@@ -70,14 +70,15 @@ def listing(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(every[:most]) + rest
 
 
-def unix_seconds(date: object) -> float | None:
-    """None unless it is an ISO date. One without a zone is taken as UTC."""
-    if not isinstance(date, str):
+def unix_seconds(date: object, notes: list[str]) -> float | None:
+    """None, with a note, unless the date has its year first. Without a zone it is taken as UTC."""
+    if not date:
         return None
     try:
-        moment = datetime.fromisoformat(date.strip())
+        moment = datetime.fromisoformat(str(date).strip().replace("/", "-"))
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
+        notes.append(f"The date {date!r:.40} was dropped, as it is not written YYYY-MM-DD.")
         return None
 
 

@@ -49,6 +49,7 @@ def read_json(document: Record) -> Run:
 
     message = BenchmarkEntries() if "entry" in document else TestResults()
     try:
+        _refuse_truth_values(document, "")
         json_format.ParseDict(dict(document), message, descriptor_pool=POOL)
     except Exception as error:  # it leaks built-in errors for values of the wrong type
         raise _invalid(message, error) from error
@@ -93,6 +94,18 @@ def read_folder(folder: Path) -> Run:
         note = f"Files that no reporter wrote were ignored: {listing(others)}."
         run = replace(run, notes=(*run.notes, note))
     return run
+
+
+def _refuse_truth_values(value: object, key: str) -> None:
+    """No field holds one, and protobuf would read `true` as a time of one second."""
+    if isinstance(value, bool):
+        raise ValueError(f"{key!r} cannot be true or false")
+    if isinstance(value, dict):
+        for name, member in value.items():
+            _refuse_truth_values(member, name)
+    elif isinstance(value, list):
+        for member in value:
+            _refuse_truth_values(member, key)
 
 
 def _parse_binary(kind: Any, data: bytes) -> Any:
