@@ -17,7 +17,6 @@ from scripts.versus import (
     Timing,
     at_least,
     comparison,
-    fastest,
     geometric_mean,
     import_tensorflow,
     load_cpp,
@@ -145,4 +144,6 @@ def large_protos() -> Iterator[Row]:
             CPP: _library().loop("from_proto"),
             f"{CPP}, reused buffer": _library().loop("from_proto_into", theirs),
         }
-        yield Row(work, fastest(race(ours, peers, seconds=1).values()), within(1.2))
+        # One at a time: the peers read the same message, and would keep it cached for each other.
+        timings = [race(ours, {peer: loop}, seconds=0.7)[peer] for peer, loop in peers.items()]
+        yield Row(work, min(timings, key=lambda timing: timing.speedup), within(1.2))

@@ -186,6 +186,29 @@ def test_the_size_limit_is_exact_and_adjustable(fields):
         Tensor.from_proto(message, max_bytes=None)
 
 
+@pytest.mark.parametrize(
+    ("dims", "max_bytes", "cause"),
+    [
+        ([-1, -LONG_FIELD_VALUES], 1 << 20, "negative"),
+        ([1] * 254 + [LONG_FIELD_VALUES], 1 << 20, "rank"),
+        ([LONG_FIELD_VALUES], 4 * LONG_FIELD_VALUES - 1, "over the limit"),
+    ],
+)
+def test_a_long_field_that_fills_its_shape_is_still_checked(dims, max_bytes, cause):
+    message = proto("DT_FLOAT", dims, float_val=[1] * LONG_FIELD_VALUES)
+
+    with pytest.raises(InvalidArgumentError, match=cause):
+        Tensor.from_proto(message, max_bytes=max_bytes)
+
+
+@pytest.mark.parametrize("dims", [[], [0], [2, LONG_FIELD_VALUES // 2]])
+def test_a_long_field_takes_the_declared_shape(dims):
+    tensor = Tensor.from_proto(proto("DT_INT32", dims, int_val=range(LONG_FIELD_VALUES)))
+
+    assert tensor.shape == dims
+    assert tensor.numpy().ravel().tolist() == list(range(tensor.shape.num_elements))
+
+
 @settings(max_examples=300)
 @given(st.sampled_from(list(ELEMENTS_BY_NAME.values())).flatmap(protos), st.data())
 def test_damaged_bytes_give_a_tensor_of_the_declared_shape_or_a_refusal(message, data):
