@@ -34,11 +34,13 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - name: Install Google Benchmark, without which its test skips
+      - name: Install Google Benchmark and actionlint, without which their tests skip
         if: matrix.session == 'tests'
         run: |
           sudo apt-get update
           sudo apt-get install --yes libbenchmark-dev
+          go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+          echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
       - run: python -m pip install "nox[uv]"
       - env:
           SESSION: ${{ matrix.session }}

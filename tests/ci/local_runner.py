@@ -13,6 +13,12 @@ from pathlib import Path
 import yaml
 
 
+def shell_environment():
+    """nox and kernelgate are those that run the tests, so nothing is installed."""
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    return {**os.environ, "PATH": path, "NOX_DEFAULT_VENV_BACKEND": "none"}
+
+
 @dataclass
 class Runner:
     origin: Path
@@ -28,15 +34,17 @@ class Runner:
     def run(self, workflow):
         """The names of the steps that failed a job. Jobs run in the order of the file."""
         failed = []
-        for job in yaml.safe_load(workflow.read_text())["jobs"].values():
+        document = yaml.safe_load(workflow.read_text())
+        subfolder = document.get("defaults", {}).get("run", {}).get("working-directory", ".")
+        for job in document["jobs"].values():
             shards = job.get("strategy", {}).get("matrix", {}).get("shard", [None])
             for shard in shards:
                 failed += self._run_job(
-                    job, {"matrix.shard": shard, "strategy.job-total": len(shards)}
+                    job, subfolder, {"matrix.shard": shard, "strategy.job-total": len(shards)}
                 )
         return failed
 
-    def _run_job(self, job, context):
+    def _run_job(self, job, subfolder, context):
         self.folder.mkdir(exist_ok=True)
         machine = Path(tempfile.mkdtemp(dir=self.folder))
         context["runner.temp"] = machine / "temp"
@@ -48,9 +56,7 @@ class Runner:
             }
 
         environment = {
-            **os.environ,
-            "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
-            "NOX_DEFAULT_VENV_BACKEND": "none",
+            **shell_environment(),
             "RUNNER_TEMP": str(machine / "temp"),
             "GITHUB_STEP_SUMMARY": str(self.summary),
             **expand(job.get("env", {})),
@@ -64,7 +70,7 @@ class Runner:
             elif "pip install" not in step["run"]:  # nox is here already
                 done = subprocess.run(
                     ["bash", "-e", "-c", step["run"]],
-                    cwd=machine / "checkout",
+                    cwd=machine / "checkout" / subfolder,
                     env=environment | expand(step.get("env", {})),
                 )
                 if done.returncode and not step.get("continue-on-error"):

@@ -9,53 +9,19 @@ import yaml
 
 from kernelgate.cli.main import main
 from kernelgate.gate.history_branch import BRANCH
+from tests.ci.claimed import CLAIMED_PYTHONS
 from tests.ci.local_runner import Runner
+from tests.ci.sample_project import SUITE, commit_times, git, set_up_gate
 
 ROOT = Path(__file__).parent.parent.parent
 WORKFLOWS = ROOT / ".github/workflows"
 TEMPLATES = ROOT / "suite/kernelgate/cli/scaffold"
 ALL = sorted(WORKFLOWS.glob("*.yml"))
-# It reports given times, which keeps the verdicts independent of the machine.
-SUITE = """
-from kernelgate import testing
-from library import SECONDS
-
-class Work(testing.Benchmark):
-    def benchmark_0(self): self.report_benchmark(wall_time=SECONDS[0])
-    def benchmark_1(self): self.report_benchmark(wall_time=SECONDS[1])
-    def benchmark_2(self): self.report_benchmark(wall_time=SECONDS[2])
-    def benchmark_3(self): self.report_benchmark(wall_time=SECONDS[3])
-"""
 
 
-def git(*words):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    return subprocess.check_output(["git", *identity, *words], text=True)
-
-
-def commit_times(*seconds):
-    Path("library.py").write_text(f"SECONDS = {seconds}")
-    git("add", "--all")
-    git("commit", "--message=Change")
-
-
-def verdicts(runner):
-    cases = json.loads((runner.artifact("reports") / "compare.json").read_text())["cases"]
+def verdicts(runner, artifact="reports"):
+    cases = json.loads((runner.artifact(artifact) / "compare.json").read_text())["cases"]
     return [case["verdict"] for case in sorted(cases, key=lambda case: case["name"])]
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    """A repository as `init` leaves it, which also serves as the runners' origin."""
-    folder = tmp_path / "my project"
-    folder.mkdir()
-    monkeypatch.chdir(folder)
-    git("init", "--initial-branch=main")
-    Path("library.py").touch()
-    main(["init"])
-    Path("benches/bench_example.py").write_text(SUITE)
-    commit_times(1, 1, 1, 1)
-    return folder
 
 
 @pytest.mark.parametrize("name", ["nightly.yml", "pull-request.yml"])
@@ -75,19 +41,41 @@ def test_no_shell_line_holds_an_expression_and_only_the_report_job_writes(path):
     assert {name for name, job in workflow["jobs"].items() if "permissions" in job} <= {"report"}
 
 
+def test_every_python_that_we_claim_is_tested():
+    matrix = yaml.safe_load((WORKFLOWS / "tests.yml").read_text())["jobs"]["nox"]["strategy"][
+        "matrix"
+    ]
+
+    assert [
+        job["python"] for job in matrix["include"] if job["session"] == "tests"
+    ] == CLAIMED_PYTHONS
+
+
+@pytest.fixture
+def second_project(project, monkeypatch):
+    (project / "packages/two").mkdir(parents=True)
+    monkeypatch.chdir(project / "packages/two")
+    set_up_gate()
+
+
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_the_workflows_are_clean_under_actionlint():
-    assert subprocess.run(["actionlint", *ALL]).returncode == 0
+def test_our_workflows_and_the_generated_are_clean_under_actionlint(project, second_project):
+    generated = list(project.glob(".github/workflows/*"))
+
+    assert len(generated) == 4
+    assert subprocess.run(["actionlint", *ALL, *generated]).returncode == 0
 
 
 @pytest.mark.slow
-def test_the_generated_nightly_gate_passes_unchanged_code(project, tmp_path):
+def test_the_nightly_gate_of_a_second_project_passes_unchanged_code(
+    project, second_project, tmp_path
+):
     assert main(["baseline"]) == 0
     commit_times(1, 1, 1, 1)
     runner = Runner(project, tmp_path / "night")
 
-    assert runner.run(project / ".github/workflows/kernelgate-nightly.yml") == []
-    assert verdicts(runner) == ["unchanged"] * 4
+    assert runner.run(project / ".github/workflows/kernelgate-nightly-packages.two.yml") == []
+    assert verdicts(runner, "reports-packages.two") == ["unchanged"] * 4
 
 
 @pytest.mark.slow
