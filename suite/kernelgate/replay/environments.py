@@ -23,8 +23,6 @@ from kernelgate.replay.building import BuildFailed, built
 from kernelgate.replay.errors import EnvironmentUnavailable
 from kernelgate.replay.uv import UvFailed, run_uv
 
-__all__ = ["EnvironmentUnavailable", "changed_packages", "package_versions", "with_environment"]
-
 _HARNESS = "kernelgate"
 _NOT_INSTALLED = "not installed"
 _PYTHON = re.compile(r"(CPython|PyPy) (3\.[0-9]+\.[0-9]+(?:(?:a|b|rc)[0-9]+)?)")

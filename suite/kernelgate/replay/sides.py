@@ -1,12 +1,10 @@
 """Makes a version of the project ready to run: the working tree, a recorded one, or a commit."""
 
-import hashlib
-import importlib.util
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +14,7 @@ from kernelgate.measure.side import Side
 from kernelgate.project import LoggedBenchmark, Project
 from kernelgate.replay import store
 from kernelgate.replay.building import built
+from kernelgate.replay.caches import cache_folder
 from kernelgate.replay.committed_tree import CommittedTree
 from kernelgate.replay.errors import SourceUnavailable
 from kernelgate.replay.exports import export
@@ -36,7 +35,6 @@ __all__ = [
 ]
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_BARRIER = Path(__file__).parent.parent / "cases" / "barrier.py"  # compiled into users' loops
 _RECORD_AGAIN = "record it again with `kernelgate baseline`"
 _UNSHALLOW = (
     "this clone is shallow; run `git fetch --unshallow` "
@@ -55,7 +53,8 @@ def working_side(project: Project) -> Side:
         except SourceUnavailable:
             committed = {}
         identity = replace(identity, commit=commit, dirty=ids_of(committed) != identity.trees)
-    side = _side(project, "working tree", identity, trees, trees)
+    label = "working tree"
+    side = _side(project, label, identity, _lay_out(project, label, trees, today=trees))
     return replace(side, logged=tuple(_with_prebuilt(project, side, it) for it in project.logged))
 
 
@@ -166,7 +165,7 @@ def _recorded_tree(
     snapshot = store.find(project, store.Shelf.SNAPSHOTS, object_id)
     if path in today and today[path].object_id == object_id:
         return today[path]
-    if snapshot:
+    if snapshot:  # it is copied whole, so one entry that bears its id stands for its files
         algorithm = "sha1" if len(object_id) == 40 else "sha256"
         return Tree({"": Entry(REGULAR, object_id)}, algorithm, partial(_restore, snapshot))
     problem = f"the baseline's version of {path} is not here"
@@ -219,40 +218,40 @@ def _old_side(
             f"{label} cannot be built, as its source has no pyproject.toml; "
             f"if the baseline is older than `build = true`, {_RECORD_AGAIN}"
         )
-    side = _side(project, label, identity, trees, today)
+    root = _lay_out(project, label, trees, today)
 
     def was_replayed(path: str) -> bool:
         if path == ".":  # in place, that would import files that nobody listed
-            return side.root != project.root or path in (*project.suites, *project.sources)
+            return root != project.root or path in (*project.suites, *project.sources)
         covered = is_plain_path(path) and any(is_within(path, top) for top in trees)
-        return covered and os.path.exists(side.root / path)
+        return covered and os.path.exists(root / path)
 
     # What lies outside the replayed trees is today's choice, and never a file's.
     suites = (*filter(was_replayed, identity.suites), *_outside_suites(project))
     sources = tuple(filter(was_replayed, identity.sources))
-    return replace(side, identity=replace(identity, suites=suites, sources=sources))
+    return _side(project, label, replace(identity, suites=suites, sources=sources), root)
 
 
-def _side(
-    project: Project,
-    label: str,
-    identity: SourceIdentity,
-    trees: Mapping[str, Tree],
-    today: Mapping[str, Tree],
-) -> Side:
-    root = project.root
-    unchanged = ids_of(trees) == ids_of(today)
-    if covers_whole_project(project) or not unchanged:
-        ignored = _ignored_code(project, today)
-        extensions = [path for path in ignored if not path.endswith(".py")]
-        if extensions and not covers_whole_project(project):
-            raise SourceUnavailable(
-                f"{extensions[0]} is compiled and not in git, so {label} would run without it; "
-                "set `build = true` in [tool.kernelgate]"
-            )
-        root = export(project, trees, [path for path in ignored if path.endswith(".py")])
-    cache_folder = store.obtain(project, store.Shelf.CACHES, _cache_key(project, root, trees))
-    return built(project, Side(label, Path(sys.executable), root, identity, cache_folder))
+def _side(project: Project, label: str, identity: SourceIdentity, root: Path) -> Side:
+    cache = cache_folder(project, root, identity.trees)
+    return built(project, Side(label, Path(sys.executable), root, identity, cache))
+
+
+def _lay_out(
+    project: Project, label: str, trees: Mapping[str, Tree], today: Mapping[str, Tree]
+) -> Path:
+    """The folder to run `trees` from: the project's own if that holds them, or else an export."""
+    builds = covers_whole_project(project)
+    if not builds and ids_of(trees) == ids_of(today):
+        return project.root
+    ignored = _ignored_code(project, today)
+    extensions = [path for path in ignored if not path.endswith(".py")]
+    if extensions and not builds:
+        raise SourceUnavailable(
+            f"{extensions[0]} is compiled and not in git, so {label} would run without it; "
+            "set `build = true` in [tool.kernelgate]"
+        )
+    return export(project, trees, [path for path in ignored if path.endswith(".py")])
 
 
 def _ignored_code(project: Project, today: Mapping[str, Tree]) -> list[str]:
@@ -262,33 +261,3 @@ def _ignored_code(project: Project, today: Mapping[str, Tree]) -> list[str]:
     tops = {version.top_level(path) for path in _own_paths(project) if path != "."}
     files = {f.relative_to(project.root) for top in tops for f in code_files(project.root / top)}
     return sorted(file.as_posix() for file in files if known.isdisjoint([file, *file.parents]))
-
-
-def _cache_key(project: Project, root: Path, trees: Mapping[str, Tree]) -> str:
-    """Names all that can end up in compiled code, whether or not it is replayed."""
-    places = [*(root / path for path in sorted(trees)), *_outside_places(project), _BARRIER]
-    contents = [
-        hashlib.sha256(file.read_bytes()).hexdigest()
-        for place in places
-        for file in code_files(place)
-    ]
-    # An export has its own name; in place, numba keeps each location's code apart by itself.
-    export_name = "" if root == project.root else root.name
-    return store.key_of([export_name, *sorted(ids_of(trees).values()), *contents])
-
-
-def _outside_places(project: Project) -> Iterator[Path]:
-    for name in (*project.suites, *project.sources):
-        if os.path.isabs(name):
-            path = Path(name)
-            while (path.parent / "__init__.py").is_file() and path.parent != path:
-                path = path.parent
-            yield path
-            if path.is_file():  # it may import the modules beside it
-                yield from sorted(path.parent.glob("*.py"))
-        elif not is_inside(project, name) and (top := name.partition(".")[0]).isidentifier():
-            spec = importlib.util.find_spec(top)
-            if spec and spec.submodule_search_locations:
-                yield from map(Path, spec.submodule_search_locations)
-            elif spec and spec.origin:
-                yield Path(spec.origin)

@@ -36,9 +36,6 @@ class WorkingTree:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
 
-    def exists(self, path: str) -> bool:
-        return os.path.exists(self._root / path)
-
     def top_level(self, path: str) -> str:
         return top_level(self._root, self._root / path).relative_to(self._root).as_posix()
 

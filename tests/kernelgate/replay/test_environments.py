@@ -10,11 +10,11 @@ import pytest
 from kernelgate.judge.model import Difference
 from kernelgate.replay import environments
 from kernelgate.replay.environments import (
-    EnvironmentUnavailable,
     changed_packages,
     package_versions,
     with_environment,
 )
+from kernelgate.replay.errors import EnvironmentUnavailable
 from kernelgate.replay.sides import working_side
 
 

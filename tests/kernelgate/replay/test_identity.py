@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kernelgate.project import LoggedBenchmark
-from kernelgate.replay import sides
+from kernelgate.replay import caches
 from kernelgate.replay.sides import keep_snapshot, revision_side, working_side
 
 
@@ -173,7 +173,7 @@ def test_code_that_is_not_replayed_still_names_the_cache(checkout, tmp_path, mon
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("A = 1\n")
     monkeypatch.syspath_prepend(tmp_path / "site")
-    monkeypatch.setattr(sides, "_BARRIER", files["barrier"])
+    monkeypatch.setattr(caches, "_BARRIER", files["barrier"])
     project = checkout.project(suites=("benches", str(files["outside file"]), "other_suite"))
     before = working_side(project)
 
