@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from kernelgate.project import LoggedBenchmark
 from kernelgate.replay import caches
-from kernelgate.replay.sides import keep_snapshot, revision_side, working_side
+from kernelgate.replay.sides import keep_snapshot, recorded_side, revision_side, working_side
 
 
 def committed_ids(checkout, paths):
@@ -216,6 +216,6 @@ def test_a_build_script_stays_executable(checkout):
     identity = working_side(project).identity
     checkout.commit({"build.sh": "#!/bin/sh\necho new\n"})
 
-    old = sides.recorded_side(project, identity)
+    old = recorded_side(project, identity)
 
     assert subprocess.check_output([old.root / "build.sh"]) == b"old\n"
