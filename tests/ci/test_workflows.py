@@ -76,6 +76,8 @@ def test_the_nightly_gate_of_a_second_project_passes_unchanged_code(
 
     assert runner.run(project / ".github/workflows/kernelgate-nightly-packages.two.yml") == []
     assert verdicts(runner, "reports-packages.two") == ["unchanged"] * 4
+    (run,) = git("-C", project, "ls-tree", "-r", "--name-only", BRANCH).split()
+    assert run.startswith("packages/two/")
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Keeps a history folder on a branch of `origin`, where no cache or artifact expiry reaches it.
 
 Recorded runs have unique names and never change, so joining two histories is taking their union.
+A project's runs lie in the same folder on the branch as the project does in the repository.
 Only git's plumbing is used: the checkout, the index and the local branches stay as they are.
 """
 
@@ -23,76 +24,93 @@ _AUTHOR = ("-c", "user.name=kernelgate", "-c", "user.email=kernelgate@localhost"
 _MOST_REFUSALS = 4
 _LOCK_WAIT_SECONDS = 0.25
 
+_Entries = dict[str, list[str]]  # mode, type and id, by name
+
 
 @dataclass(frozen=True)
 class _Tip:
     commit: str  # empty if there is no branch yet
-    entries: dict[str, list[str]]  # mode, type and id, by name
+    entries: _Entries  # of the project's folder
 
 
-def fetch_runs(repository: Path, folder: Path) -> int:
+def fetch_runs(root: Path, folder: Path) -> int:
     """Copy the runs that `folder` lacks from the branch, and return how many there were."""
-    entries = _fetch(repository).entries
+    entries = _fetch(root).entries
     missing = [n for n in entries if _RUN_NAME.fullmatch(n) and not (folder / n).exists()]
     folder.mkdir(parents=True, exist_ok=True)
     for name in missing:
-        write_atomically(folder / name, _git(repository, "cat-file", "blob", entries[name][-1]))
+        write_atomically(folder / name, _git(root, "cat-file", "blob", entries[name][-1]))
     return len(missing)
 
 
-def push_runs(repository: Path, folder: Path) -> int:
+def push_runs(root: Path, folder: Path) -> int:
     """Add the runs that the branch lacks from `folder`, and return how many there were."""
     names = sorted(path.name for path in folder.iterdir() if _RUN_NAME.fullmatch(path.name))
-    tip = _fetch(repository)
+    tip = _fetch(root)
     refusals = 0
     while new := [folder / name for name in names if name not in tip.entries]:
-        update = f"{_commit(repository, tip, new)}:{_REF}"
+        update = f"{_commit(root, tip, new)}:{_REF}"
         try:
-            _git(repository, "push", "--no-verify", "--no-follow-tags", "origin", update)
+            _git(root, "push", "--no-verify", "--no-follow-tags", "origin", update)
             break
         except KernelgateError:
             # A lost race costs no try. If the branch has not moved, a writer may hold its lock.
             time.sleep(_LOCK_WAIT_SECONDS * refusals)
-            before, tip = tip, _fetch(repository)
+            before, tip = tip, _fetch(root)
             refusals += tip.commit == before.commit
             if refusals == _MOST_REFUSALS:
                 raise
     return len(new)
 
 
-def _fetch(repository: Path) -> _Tip:
-    refs = (line.split() for line in _text(repository, "ls-remote", "origin", _REF).splitlines())
+def _fetch(root: Path) -> _Tip:
+    refs = (line.split() for line in _text(root, "ls-remote", "origin", _REF).splitlines())
     commit = next((commit for commit, name in refs if name == _REF), "")
     if not commit:
         return _Tip("", {})
     options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
-    _git(repository, "fetch", *options, "origin", _REF)
-    records = _text(repository, "ls-tree", "-z", "--full-tree", commit).split("\0")[:-1]
+    _git(root, "fetch", *options, "origin", _REF)
+    return _Tip(commit, _list_tree(root, commit))
+
+
+def _list_tree(root: Path, *words: str) -> _Entries:
+    records = _text(root, "ls-tree", "-z", *words).split("\0")[:-1]
     entries = (record.partition("\t") for record in records)
-    return _Tip(commit, {name: details.split() for details, _, name in entries})
+    return {name: details.split() for details, _, name in entries}
 
 
-def _commit(repository: Path, tip: _Tip, files: list[Path]) -> str:
-    entries = dict(tip.entries)
+def _tree_with(root: Path, tree: str, subfolders: list[str], added: _Entries) -> str:
+    """`tree`, or an empty one, with more entries in the folder that `subfolders` lead to."""
+    entries = _list_tree(root, "--full-tree", tree) if tree else {}
+    if subfolders:
+        name, *deeper = subfolders
+        inner = entries[name][-1] if name in entries else ""
+        added = {name: ["040000", "tree", _tree_with(root, inner, deeper, added)]}
+    listing = "".join(
+        f"{' '.join(details)}\t{name}\0" for name, details in (entries | added).items()
+    )
+    return _text(root, "mktree", "-z", feed=os.fsencode(listing))
+
+
+def _commit(root: Path, tip: _Tip, files: list[Path]) -> str:
+    added = {}
     for file in files:
-        blob = _text(repository, "hash-object", "-w", "--stdin", feed=file.read_bytes())
-        entries[file.name] = ["100644", "blob", blob]
-    listing = "".join(f"{' '.join(details)}\t{name}\0" for name, details in entries.items())
-    tree = _text(repository, "mktree", "-z", feed=os.fsencode(listing))
+        blob = _text(root, "hash-object", "-w", "--stdin", feed=file.read_bytes())
+        added[file.name] = ["100644", "blob", blob]
+    subfolders = _text(root, "rev-parse", "--show-prefix").split("/")[:-1]
+    tree = _tree_with(root, tip.commit, subfolders, added)
     parent = ("-p", tip.commit) if tip.commit else ()
     message = f"Record {len(files)} benchmark run(s)"
-    return _text(repository, "commit-tree", "--no-gpg-sign", *parent, "-m", message, tree)
+    return _text(root, "commit-tree", "--no-gpg-sign", *parent, "-m", message, tree)
 
 
-def _text(repository: Path, *words: str, feed: bytes = b"") -> str:
-    return os.fsdecode(_git(repository, *words, feed=feed)).rstrip("\n")
+def _text(root: Path, *words: str, feed: bytes = b"") -> str:
+    return os.fsdecode(_git(root, *words, feed=feed)).rstrip("\n")
 
 
-def _git(repository: Path, *words: str, feed: bytes = b"") -> bytes:
+def _git(root: Path, *words: str, feed: bytes = b"") -> bytes:
     try:
-        done = subprocess.run(
-            ["git", *_AUTHOR, *words], cwd=repository, input=feed, capture_output=True
-        )
+        done = subprocess.run(["git", *_AUTHOR, *words], cwd=root, input=feed, capture_output=True)
     except FileNotFoundError as error:
         raise KernelgateError("git is not installed, and the history is kept with it") from error
     if done.returncode != 0:

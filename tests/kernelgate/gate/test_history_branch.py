@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kernelgate.cli.main import main
 from kernelgate.errors import KernelgateError
 from kernelgate.gate import history_branch
 from kernelgate.gate.history_branch import BRANCH, fetch_runs, push_runs
@@ -29,6 +30,14 @@ def writer(tmp_path, monkeypatch):
     return make
 
 
+def push(history):
+    return push_runs(history.parent, history)
+
+
+def fetch(history):
+    return fetch_runs(history.parent, history)
+
+
 def name_of(number):
     return f"2030010{number}T000000Z-abc.pb"
 
@@ -40,8 +49,8 @@ def published(tmp_path):
 def test_runs_come_back_exactly_and_the_clone_is_left_alone(writer):
     first, second = writer(1), writer(2)
 
-    assert (fetch_runs(first, first), push_runs(first, first), push_runs(first, first)) == (0, 1, 0)
-    assert fetch_runs(second, second) == 1
+    assert (fetch(first), push(first), push(first)) == (0, 1, 0)
+    assert fetch(second) == 1
     assert (second / name_of(1)).read_bytes() == (first / name_of(1)).read_bytes()
     assert git(second, "status", "--short", "--branch").splitlines()[1:] == ["?? ./"]
     assert git(second, "branch", "--all") == ""
@@ -51,9 +60,26 @@ def test_only_recorded_runs_are_published(writer, tmp_path):
     history = writer(1)
     (history / "weights.pb").touch()
 
-    push_runs(history, history)
+    push(history)
 
     assert published(tmp_path) == [name_of(1)]
+
+
+@pytest.mark.parametrize("folders", [(".", "a"), ("a/b", "."), ("a/é c", "a/b"), ("a/b", "a")])
+def test_each_project_of_a_repository_keeps_its_own_history(writer, tmp_path, monkeypatch, folders):
+    def sync(history, folder, *words):
+        project = history.parent / folder
+        (project / "benches").mkdir(parents=True, exist_ok=True)
+        (project / "pyproject.toml").write_text("[tool.kernelgate]")
+        monkeypatch.chdir(project / "benches")
+        assert main(["sync", str(history), *words]) == 0
+        return sorted(os.listdir(history))
+
+    sync(writer(1), folders[0], "--push")
+
+    assert sync(writer(2), folders[1], "--push") == [name_of(2)]
+    assert sync(writer(3), folders[0], "--push") == [name_of(1), name_of(3)]
+    assert sync(writer(4), folders[1]) == [name_of(2), name_of(4)]
 
 
 def test_a_writer_that_loses_the_race_keeps_both_runs(writer, tmp_path, monkeypatch):
@@ -62,11 +88,11 @@ def test_a_writer_that_loses_the_race_keeps_both_runs(writer, tmp_path, monkeypa
 
     def commit_after_the_winner(*arguments):
         monkeypatch.setattr(history_branch, "_commit", commit)
-        push_runs(winner, winner)
+        push(winner)
         return commit(*arguments)
 
     monkeypatch.setattr(history_branch, "_commit", commit_after_the_winner)
-    push_runs(loser, loser)
+    push(loser)
 
     assert published(tmp_path) == [name_of(1), name_of(2)]
 
@@ -75,7 +101,7 @@ def test_concurrent_writers_lose_nothing(writer, tmp_path):
     histories = [writer(number) for number in range(1, 6)]
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(push_runs, histories, histories))
+        list(pool.map(push, histories))
 
     assert published(tmp_path) == [name_of(number) for number in range(1, 6)]
 
@@ -88,7 +114,7 @@ def test_a_refused_push_gives_gits_reason(writer, tmp_path):
     hook.chmod(0o755)
 
     with pytest.raises(KernelgateError, match="read-only token"):
-        push_runs(history, history)
+        push(history)
 
 
 def test_an_unreachable_origin_is_not_an_empty_history(writer, tmp_path):
@@ -96,4 +122,4 @@ def test_an_unreachable_origin_is_not_an_empty_history(writer, tmp_path):
     (tmp_path / "origin.git").rename(tmp_path / "moved")
 
     with pytest.raises(KernelgateError, match="ls-remote"):
-        fetch_runs(history, history)
+        fetch(history)

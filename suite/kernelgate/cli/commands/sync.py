@@ -1,9 +1,9 @@
 """`kernelgate sync`: keeps a history folder on a git branch."""
 
 import argparse
-from pathlib import Path
 
 from kernelgate.cli import options
+from kernelgate.cli.settings import load_project
 from kernelgate.gate.history_branch import BRANCH, fetch_runs, push_runs
 
 
@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    print(f"Fetched {fetch_runs(Path.cwd(), arguments.folder)} run(s) from {BRANCH}.")
+    root = load_project(required=False).root
+    print(f"Fetched {fetch_runs(root, arguments.folder)} run(s) from {BRANCH}.")
     if arguments.push:
-        print(f"Pushed {push_runs(Path.cwd(), arguments.folder)} run(s).")
+        print(f"Pushed {push_runs(root, arguments.folder)} run(s).")
     return 0
