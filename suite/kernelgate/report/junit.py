@@ -46,13 +46,13 @@ def _add_case(suite: ElementTree.Element, case: CaseComparison, strict: bool) ->
     test = ElementTree.SubElement(suite, "testcase", classname=family, name=name)
     if seconds := phrases.new_seconds(case):
         test.set("time", f"{seconds:.9f}")
-    headline = str(case.verdict)
+    headline, remarks = str(case.verdict), phrases.remarks(case)
     if case.interval:
         headline += f": new/old {format_ratio(case.interval.ratio)}"
         headline += f" ({bounds})" if (bounds := format_range(case.interval)) else ""
-    elif case.reason:
-        headline += f": {case.reason}"
-    lines = [headline, phrases.grounds(case), *phrases.remarks(case)]
+    elif remarks:
+        headline += f": {remarks.pop(0)}"
+    lines = [headline, phrases.grounds(case), *remarks, phrases.unjudged_metrics(case)]
     if element := _element_for(case, strict):
         _add_result(test, element, case.verdict, [*lines, case.reproduce])
     else:

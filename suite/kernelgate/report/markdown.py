@@ -67,7 +67,7 @@ def _row(case: CaseComparison) -> str:
         format_range(case.interval) if case.interval else "",
         format_seconds(phrases.old_seconds(case)),
         format_seconds(phrases.new_seconds(case)),
-        _prose("; ".join(phrases.remarks(case))),
+        _prose("; ".join(filter(None, [*phrases.remarks(case), phrases.unjudged_metrics(case)]))),
     )
     return f"| {' | '.join(cells)} |"
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Verdict
+from kernelgate.judge.model import CaseComparison, Comparison, Evidence, MetricComparison, Verdict
 from kernelgate.report.units import (
     format_bytes,
     format_count,
@@ -11,7 +11,7 @@ from kernelgate.report.units import (
     format_percent,
     format_seconds,
 )
-from kernelgate.results.model import PEAK_MEMORY, Machine
+from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, PEAK_MEMORY, Machine
 
 # Terminals obey control characters, and XML and UTF-8 cannot hold some of these at all.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -89,18 +89,33 @@ def grounds(case: CaseComparison) -> str:
 
 def remarks(case: CaseComparison) -> list[str]:
     """The reason, cause and excuse, and each judged metric that moved."""
-    said = [case.reason] if case.reason else []
-    for metric in case.metrics:
-        if metric.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
-            old, new = (
-                format_metric(metric.name, v, metric.unit) for v in (metric.old, metric.new)
-            )
-            said.append(f"{metric_title(metric.name)} {metric.verdict}: {old} → {new}")
+    moved = [item for item in case.metrics if item.verdict in (Verdict.REGRESSED, Verdict.IMPROVED)]
+    # The reason gives the same figures, but raw.
+    repeats = tuple(f"{metric.name} went from " for metric in moved)
+    reason = "; ".join(part for part in case.reason.split("; ") if not part.startswith(repeats))
+    said = [reason] if reason else []
+    said += [f"{metric_title(item.name)} {item.verdict}: {_old_to_new(item)}" for item in moved]
     if case.cause:
         said.append(f"cause: {case.cause}")
     if case.excuse:
         said.append(f"does not count: {case.excuse}")
     return said
+
+
+def unjudged_metrics(case: CaseComparison) -> str:
+    """Such as "not judged: score 100 → 33". A timed case's own rates only repeat its time."""
+    rates = (BYTES_PER_SECOND, ITEMS_PER_SECOND) if new_seconds(case) else ()
+    shown = [
+        f"{metric_title(metric.name)} {_old_to_new(metric)}"
+        for metric in case.metrics
+        if metric.verdict is None and metric.name not in rates
+    ]
+    return f"not judged: {', '.join(shown)}" if shown else ""
+
+
+def _old_to_new(metric: MetricComparison) -> str:
+    old, new = (format_metric(metric.name, side, metric.unit) for side in (metric.old, metric.new))
+    return f"{old} → {new}"
 
 
 def metric_title(name: str) -> str:

@@ -110,6 +110,7 @@ def _add_compared_cases(sheet: Sheet, comparison: Comparison) -> None:
             sheet.paragraph(phrases.grounds(case), lead=_INDENT)
         for remark in phrases.remarks(case):
             sheet.paragraph(remark, lead=_INDENT)
+        sheet.paragraph(phrases.unjudged_metrics(case), "dim", _INDENT)
         if case.verdict in explained and case.reproduce:
             sheet.line(_INDENT + case.reproduce, "dim")
 
