@@ -1,13 +1,10 @@
 """Finds lasting changes of level in one series of measurements.
 
-ruptures' PELT proposes generously. Then the least convincing proposal is dropped and its two
-sides joined, until all that remain are convincing. A case that flips between two levels
-mostly unravels this way, because each join leaves a noisier neighbour for the next proposal.
-Flips that last are told from steps by how often they happen.
+Flips between two speeds are taken out, and ruptures' PELT proposes generously. Then the least
+convincing proposal is dropped and its two sides joined, until all that remain are convincing.
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,18 +14,15 @@ import ruptures
 from numpy.typing import NDArray
 from scipy import special
 
+from kernelgate.judge.flips import LEAST_NOISE, without_flips
+
 _Series = NDArray[np.float64]
 
 RUNS_TO_CONFIRM = 3
 _FALSE_STEP_RATE = 0.002  # for a series; a suite has hundreds
 _NEARBY_RUNS = 30  # a step's size comes from these, so that slow drift is not counted in
 _OUTLIER_DEVIATIONS = 4
-_LEAST_NOISE = 1e-3
 _MAD_TO_DEVIATION = 1.4826
-# Three moves are a slowdown, its revert and its return. More are a case with two speeds.
-_MOVES_OF_A_FLIP = 4
-_DISTINCT_DEVIATIONS = 5  # between closer levels, noise alone would look like moves
-_SETTLED_CHANCE = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,26 +36,18 @@ def find_steps(values: Sequence[float], least_change: float = 0.025) -> list[Ste
     """The steps of at least `least_change` in positive `values`, oldest first."""
     if len(values) <= RUNS_TO_CONFIRM:
         return []
-    logs = np.log(np.asarray(values, dtype=np.float64))
     least = math.log1p(least_change)
-    noise = max(_deviation(np.diff(logs)) / math.sqrt(2), _LEAST_NOISE)
+    logs = without_flips(np.log(np.asarray(values, dtype=np.float64)), least)
+    noise = max(_deviation(np.diff(logs)) / math.sqrt(2), LEAST_NOISE)
     smooth = _without_outliers(logs, noise)
     edges = _drop_doubtful(_propose(smooth, noise), logs, smooth, least)
     for place in range(1, len(edges) - 1):
         edges[place] = edges[place - 1] + _best_split(smooth[edges[place - 1] : edges[place + 1]])
-    levels = [float(np.median(smooth[start:end])) for start, end in itertools.pairwise(edges)]
-    flips = _flips(levels) | {
-        place
-        for place, index in enumerate(edges[1:-1])
-        if _is_one_flip_of_many(logs, index, levels[place], levels[place + 1], noise)
-    }
     steps = [
         Step(index, math.exp(shift(smooth[start:index], smooth[index:end])))
-        for place, (start, index, end) in enumerate(_triples(edges))
-        if place not in flips
+        for start, index, end in _triples(edges)
     ]
-    settled = 0 if len(levels) - 2 in flips else edges[-2]
-    return steps + _newest_jump(logs, settled, least)
+    return steps + _newest_jump(logs, edges[-2], least)
 
 
 def shift(before: _Series, after: _Series) -> float:
@@ -120,7 +106,7 @@ def _chance_from_noise(before: _Series, after: _Series) -> float:
     """Student's test, allowing for noise that lasts from one run to the next."""
     residuals = np.concatenate([before - before.mean(), after - after.mean()])
     freedom = len(residuals) - 2
-    squares = max(float(residuals @ residuals), freedom * _LEAST_NOISE**2)
+    squares = max(float(residuals @ residuals), freedom * LEAST_NOISE**2)
     memory = min(max(float(residuals[1:] @ residuals[:-1]) / squares, 0.0), 0.8)
     variance = squares / freedom * (1 + memory) / (1 - memory)
     error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
@@ -143,46 +129,6 @@ def _best_split(values: _Series) -> int:
     return int(sizes[np.argmax(sums**2 / (sizes * (len(values) - sizes)))])
 
 
-def _flips(levels: list[float]) -> set[int]:
-    """The places of the moves that only go back and forth between two levels."""
-    streaks = [[0]]
-    for place in range(1, len(levels) - 1):
-        first, second, third = levels[place - 1 : place + 2]
-        if abs(third - first) < abs(second - first) / 3:
-            streaks[-1].append(place)
-        else:
-            streaks.append([place])
-    return {place for streak in streaks if len(streak) >= _MOVES_OF_A_FLIP for place in streak}
-
-
-def _is_one_flip_of_many(logs: _Series, index: int, old: float, new: float, noise: float) -> bool:
-    """Counts the moves between two levels run by run, as most stays are too short for a segment."""
-    gap = abs(new - old)
-    if gap < _DISTINCT_DEVIATIONS * noise:
-        return False
-    reach = min(gap / 3, _OUTLIER_DEVIATIONS * noise)
-    at_new = np.abs(logs - new) < reach
-    runs = np.flatnonzero(at_new | (np.abs(logs - old) < reach))
-    starts = np.flatnonzero(np.diff(at_new[runs])) + 1  # of each stay but the first
-    moves, stays = runs[starts], np.diff([0, *starts, len(runs)])
-    counted = moves[stays[1:] > 1]  # a lone run may be an outlier: there and back count as one
-    spans = zip(counted, counted[_MOVES_OF_A_FLIP - 1 :], strict=False)
-    if not any(max(last, index) - min(first, index) <= 2 * _NEARBY_RUNS for first, last in spans):
-        return False
-    before = int(np.argmin(np.abs(moves - index)))
-    return min(_chance_of_stay(stays, before), _chance_of_stay(stays, before + 1)) > _SETTLED_CHANCE
-
-
-def _chance_of_stay(stays: NDArray[np.int64], place: int) -> float:
-    """The chance of a stay this long, going by the others at its level (a beta-geometric tail)."""
-    alike = stays[place % 2 :: 2]
-    left, stayed = len(alike) - 1, int(alike.sum() - stays[place]) - (len(alike) - 1)
-    further = int(stays[place]) - 1
-    return math.exp(
-        special.betaln(left + 1, stayed + 1 + further) - special.betaln(left + 1, stayed + 1)
-    )
-
-
 def _newest_jump(logs: _Series, settled: int, least: float) -> list[Step]:
     """The last one or two values, if they are unlike anything since `settled`."""
     for index in range(len(logs) - RUNS_TO_CONFIRM + 1, len(logs)):
@@ -194,7 +140,7 @@ def _newest_jump(logs: _Series, settled: int, least: float) -> list[Step]:
         nearest = float(np.min((after - level) * np.sign(size)))
         # One earlier outlier must not hide a jump; a habit of them explains it.
         alike = np.abs(before - level - size) < abs(size) / 2
-        noise = max(_deviation(before[-_NEARBY_RUNS:]), _LEAST_NOISE)
+        noise = max(_deviation(before[-_NEARBY_RUNS:]), LEAST_NOISE)
         deviations = -float(special.stdtrit(min(len(before), _NEARBY_RUNS) - 1, 1e-4))
         if nearest >= max(least, min(deviations, 10) * noise) and alike.sum() <= max(
             1, len(before) / 20

@@ -15,6 +15,12 @@ def series(*levels, noise=0.01, seed=0):
     return list(values * np.exp(np.random.default_rng(seed).normal(0, noise, len(values))))
 
 
+def flipping(runs, mean_stay, seed, speeds=(1, 1.3)):
+    """(level, 1) pairs of a case that may change its speed at any run."""
+    moves = np.random.default_rng([seed, runs]).random(runs) < 1 / mean_stay
+    return [(speeds[count % 2], 1) for count in seed + np.cumsum(moves)]
+
+
 def found(values):
     return [(step.index, step.confirmed) for step in find_steps(values)]
 
@@ -65,6 +71,79 @@ def test_flips_of_uneven_length_are_no_step(stays):
     assert found(series(*[(1.3 if at % 2 else 1, runs) for at, runs in enumerate(stays)])) == []
 
 
+@pytest.mark.parametrize("stays", [(7, 8, 6, 9), (12, 20, 10, 18), (20,) * 6])
+def test_a_few_long_flips_are_no_step(stays):
+    assert found(series(*[(1.3 if at % 2 else 1, runs) for at, runs in enumerate(stays)])) == []
+
+
+# Short series sometimes have only one or two moves, which nothing can tell from steps.
+@pytest.mark.parametrize(
+    ("runs", "mean_stay", "most"), [(30, 2, 0), (30, 5, 5), (60, 5, 1), (60, 10, 8), (200, 10, 1)]
+)
+def test_flips_that_last_rarely_give_a_step(runs, mean_stay, most):
+    cases = [series(*flipping(runs, mean_stay, seed), seed=seed) for seed in range(50)]
+
+    assert sum(any(step.confirmed for step in find_steps(case)) for case in cases) <= most
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_far_speeds_that_wander_apart_are_no_step(seed):
+    flips = flipping(150, 2, seed, speeds=(1, 40))
+    wandering = [
+        (level * (1 + run / 8000) if level == 1 else level * (1 + (run % 7 == 0) / 50), 1)
+        for run, (level, _) in enumerate(flips)
+    ]
+
+    assert not any(step.confirmed for step in find_steps(series(*wandering, noise=0.001)))
+
+
+def test_beginning_to_flip_is_no_step():
+    assert found(series((1, 60), *[(1.3, 3), (1, 4), (1.3, 6), (1, 2)] * 4)) == []
+
+
+@pytest.mark.parametrize(("level", "other"), [(1.3, 1), (1, 1.3)])
+@pytest.mark.parametrize(("runs", "steps"), [(1, 0), (9, 0), (40, 1)])
+def test_settling_at_one_speed_is_a_step_once_it_outlasts_the_flips(level, other, runs, steps):
+    flips = [(level, 4), (other, 7), (level, 2), (other, 3), (level, 8), (other, 6)]
+    values = series(*flips, (level, runs))
+
+    assert found(values) == [(30, True)] * steps
+    assert [step.ratio for step in find_steps(values)] == pytest.approx(
+        [level / other] * steps, rel=0.02
+    )
+
+
+@pytest.mark.parametrize("mean_stay", [2, 5])
+@pytest.mark.parametrize("level", [0.7, 1.15, 2])
+@pytest.mark.parametrize("runs", [1, 5, 30])
+def test_a_third_level_after_flips_is_a_step(mean_stay, level, runs):
+    assert found(series(*flipping(60, mean_stay, 0), (level, runs))) == [(60, runs > 2)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_third_level_one_gap_away_is_one_step(direction, seed):
+    levels = [(1, 5), (1.3, 3), (1, 7), (1.3, 6), (1, 4), (1.3, 5), (1.69, 30)]
+
+    assert found(series(*levels[::direction], seed=seed)) == [(30, True)]
+
+
+@pytest.mark.parametrize("mean_stay", [2, 5])
+@pytest.mark.parametrize("ratio", [0.5, 1.08, 1.5])
+def test_a_step_of_both_speeds_is_found_with_its_size(mean_stay, ratio):
+    after = flipping(60, mean_stay, 1, speeds=(ratio, 1.3 * ratio))
+    [step] = find_steps(series(*flipping(60, mean_stay, 0), *after))
+
+    assert (step.index, step.ratio) == (60, pytest.approx(ratio, rel=0.02))
+
+
+@pytest.mark.parametrize("stays", [(30, 5, 30, 30), (50, 10, 80, 10, 100)])
+def test_a_slowdown_that_comes_back_months_later_is_no_flip(stays):
+    values = series(*[(1.2 if at % 2 else 1, runs) for at, runs in enumerate(stays)])
+
+    assert found(values) == [(index, True) for index in np.cumsum(stays[:-1])]
+
+
 def test_an_outlier_at_its_level_does_not_hide_a_slowdown_and_its_fix():
     values = series((1, 15), (1.2, 1), (1, 9), (1.2, 6), (1, 15))
 
@@ -112,3 +191,11 @@ def test_published_steps_are_found(shared, name):
         published
     )
     assert bool(indices) == bool(published)
+
+
+def test_the_series_without_a_step_never_had_one(shared):
+    _, *rows = csv.reader((shared / "history" / "mozilla_runs5.csv").read_text().splitlines())
+    values = [float(row[-1]) for row in rows]
+    so_far = (find_steps(values[:runs]) for runs in range(1, len(values), 3))
+
+    assert [step for steps in so_far for step in steps if step.confirmed] == []

@@ -1,0 +1,179 @@
+"""Takes the flips out of a series that has two speeds, so that only its steps remain.
+
+Each run is put at the fast or the slow speed, above a base level that may itself step. The lengths
+of the stays then say whether going back and forth is a habit of the case, and which stays are too
+long for that habit. All values are logarithms, and all costs are negative log-likelihoods.
+"""
+
+import itertools
+import math
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import ruptures
+from numpy.typing import NDArray
+from scipy import special
+
+_Series = NDArray[np.float64]
+
+LEAST_NOISE = 1e-3
+_DISTINCT_DEVIATIONS = 4.5  # between closer speeds, noise alone would look like flips
+_WANDER = 0.1  # of the gap: each speed may drift this far by itself, however low the noise
+_LEAST_MOVES = 3  # two are a slowdown and its fix
+_LEAST_LASTING_RUNS = 12
+_USUAL_SHARE = 0.8  # a case that spends more of its runs at one speed only strays from it
+
+# For putting each run at a speed. Two stray runs are cheaper than a new base, and three are not.
+_FLIP_COST = 3.0
+_STRAY_COST = 9.0
+_NEW_BASE_COST = 20.0
+
+# For explaining the stays. With these, three moves in 60 runs are flips, and in 90 are steps.
+_STEP_COST = 5.0
+_HABIT_COST = 4.3
+_UNEQUAL_COST = 1.5  # more for a habit that favours one speed
+_REGULAR_COST = 1.0  # and for one whose stays are all of about one length
+_LASTING_COST = 1.6  # of each flip to or from a stay that is too long for the habit
+
+# A habit is a gamma distribution of the runs in a stay after its first, with a mean for each speed.
+_MEAN_RUNS = (0.3, 1, 2, 4, 8, 16)
+_MEMORYLESS_SHAPE, _REGULAR_SHAPE = 1, 6
+
+
+@dataclass(frozen=True, slots=True)
+class _Stay:
+    start: int
+    end: int
+    slow: bool
+    flips: int  # how many of its two ends are flips, and not a new base or an end of the series
+
+
+def without_flips(logs: _Series, least: float) -> _Series:
+    """`logs` with each stretch of flips put at one speed. Moves under `least` are left alone."""
+    noise = _noise_within_stays(logs)
+    gap = _gap(logs, noise, max(least, _DISTINCT_DEVIATIONS * noise))
+    if gap is None:
+        return logs
+    bases, slow = _bases_and_speeds(logs, gap, max(noise, gap * _WANDER))
+    stays = _stays(bases, slow, gap)
+    calm = logs.copy()
+    explained = zip(stays, _are_habit(stays), strict=True)
+    for is_habit, group in itertools.groupby(explained, lambda pair: pair[1]):
+        if is_habit:
+            stretch = [stay for stay, _ in group]
+            start, end = stretch[0].start, stretch[-1].end
+            kept_slow = _keeps_slow(bases, slow, gap, start, end)
+            calm[start:end] += gap * (float(kept_slow) - slow[start:end])
+    return calm
+
+
+def _noise_within_stays(logs: _Series) -> float:
+    """From the differences between nearby runs, of which more than half may be flips."""
+    differences = np.abs(np.concatenate([logs[1:] - logs[:-1], logs[2:] - logs[:-2]]))
+    # Start from the smallest, and average all that lie near those.
+    mean = 2.5 * float(np.quantile(differences, 0.25))  # as it is for normal noise
+    for _ in range(3):
+        mean = float(differences[differences <= 3.5 * mean].mean())
+    return max(mean * math.sqrt(math.pi) / 2, LEAST_NOISE)
+
+
+def _gap(logs: _Series, noise: float, least: float) -> float | None:
+    """The commonest size of a move there and back, if any is as large as `least`."""
+    search = ruptures.KernelCPD(kernel="linear", min_size=1)
+    ends = search.fit_predict((logs - logs.mean()) / noise, pen=2 * math.log(len(logs)))
+    moves = np.array(ends[:-1], dtype=int)
+    moves = moves[np.abs(np.diff(_levels(logs, moves))) >= least / 2]
+    levels = _levels(logs, moves)
+    there, back = levels[1:-1] - levels[:-2], levels[1:-1] - levels[2:]
+    sizes = np.abs(there + back) / 2
+    returns = (sizes >= least) & (np.abs(there - back) < sizes / 2)
+    if not returns.any():
+        return None
+    # Longer and clearer visits weigh more, so that neither outliers nor noise outvote them.
+    weights = np.minimum(np.diff(moves), 3) * np.minimum(sizes / least, 3)
+    sizes, weights = sizes[returns], weights[returns]
+    alike = np.abs(np.subtract.outer(sizes, sizes)) < np.maximum(3 * noise, sizes * _WANDER)
+    commonest = alike[np.argmax(alike @ weights)]
+    return float(np.average(sizes[commonest], weights=weights[commonest]))
+
+
+def _levels(logs: _Series, moves: NDArray[np.int64]) -> _Series:
+    return np.array([part.mean() for part in np.split(logs, moves)])
+
+
+def _bases_and_speeds(logs: _Series, gap: float, noise: float) -> tuple[_Series, NDArray[np.bool_]]:
+    """Viterbi's algorithm: the cheapest base level for each run, and whether it is `gap` above."""
+    grid = noise * np.unique(np.round(np.concatenate([logs, logs - gap]) / noise)).astype(float)
+    misfits = (logs[:, None, None] - np.array([grid, grid + gap])) / noise
+    costs = np.minimum(misfits**2 / 2, _STRAY_COST)  # by run, speed and base
+    for earlier, later in itertools.pairwise(costs):
+        best = np.minimum(earlier, earlier.min(axis=1, keepdims=True) + _NEW_BASE_COST)
+        later += np.minimum(best, best[::-1] + _FLIP_COST)
+    path = [divmod(int(costs[-1].argmin()), len(grid))]
+    flipped_at: set[int] = set()
+    for earlier in costs[-2::-1]:
+        speed, base = path[-1]
+        moved = earlier + _NEW_BASE_COST
+        # A third level one gap away makes a tie. Flips then go where there are others.
+        moved[:, base] = earlier[:, base] + (-1e-6 if base in flipped_at else 1e-6)
+        moved[1 - speed] += _FLIP_COST
+        path.append(divmod(int(moved.argmin()), len(grid)))
+        if path[-1] == (1 - speed, base):
+            flipped_at.add(base)
+    speeds, places = np.array(path[::-1]).T
+    return grid[places], speeds == 1
+
+
+def _stays(bases: _Series, slow: NDArray[np.bool_], gap: float) -> list[_Stay]:
+    stepped = np.abs(np.diff(bases)) > gap / 3  # drift does not end a stay
+    flipped = np.pad(np.diff(slow) & ~stepped, 1)
+    edges = [0, *map(int, np.flatnonzero(stepped | np.diff(slow)) + 1), len(slow)]
+    return [
+        _Stay(start, end, bool(slow[start]), int(flipped[start]) + int(flipped[end]))
+        for start, end in itertools.pairwise(edges)
+    ]
+
+
+def _are_habit(stays: list[_Stay]) -> NDArray[np.bool_]:
+    """Which stays a habit of flipping explains. None, if steps and outliers explain them better."""
+    runs = np.array([stay.end - stay.start for stay in stays])
+    flips = np.array([stay.flips for stay in stays])
+    speeds = np.array([stay.slow for stay in stays], dtype=int)
+    is_whole = flips == 2  # of any other stay, only the least length is known
+    # A lone run may be an outlier: there and back count as one move.
+    moves = flips.sum() / 2 - np.bincount(speeds, weights=is_whole & (runs == 1)).max()
+    if moves < _LEAST_MOVES:
+        return np.zeros(len(stays), dtype=bool)
+    # The fewest stays could look regular by chance.
+    means, shapes, habit_costs = _habits(may_be_regular=moves > _LEAST_MOVES)
+    as_long, longer = (
+        special.gammaincc(shapes, shapes * length / means[:, speeds]) for length in (runs - 1, runs)
+    )
+    as_habit = -np.log(np.maximum(as_long - longer * is_whole, sys.float_info.min))
+    # Among more stays, a long one is likelier to be chance.
+    as_lasting = flips * (_LASTING_COST + math.log(len(stays))) + is_whole * np.log(runs)
+    is_habit = (flips > 0) & ((as_habit < as_lasting) | (runs < _LEAST_LASTING_RUNS))
+    totals = habit_costs + np.where(is_habit, as_habit, as_lasting).sum(axis=1)
+    is_likelier = totals.min() < _STEP_COST * moves
+    return np.asarray(is_habit[totals.argmin()] & is_likelier, dtype=bool)
+
+
+def _habits(*, may_be_regular: bool) -> tuple[_Series, _Series, _Series]:
+    """A row for each habit: its two means, its shape, and the cost of supposing it."""
+    shapes = (_MEMORYLESS_SHAPE, _REGULAR_SHAPE) if may_be_regular else (_MEMORYLESS_SHAPE,)
+    rows = np.array(list(itertools.product(_MEAN_RUNS, _MEAN_RUNS, shapes)))
+    fast, slow, shape = rows.T
+    costs = _HABIT_COST + _UNEQUAL_COST * (fast != slow) + _REGULAR_COST * (shape == _REGULAR_SHAPE)
+    return rows[:, :2], rows[:, 2:], costs
+
+
+def _keeps_slow(bases: _Series, slow: NDArray[np.bool_], gap: float, start: int, end: int) -> bool:
+    """Which speed stands for a stretch of flips: to begin flipping is no step, to settle is one."""
+    share = float(slow[start:end].mean())
+    if max(share, 1 - share) > _USUAL_SHARE:
+        return share > 0.5
+    levels, halfway = bases + gap * slow, bases + gap / 2
+    if start > 0:
+        return bool(levels[start - 1] > halfway[start])
+    return end < len(levels) and bool(levels[end] < halfway[end - 1])
