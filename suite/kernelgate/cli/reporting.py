@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import datetime
+import hashlib
 import os
 import re
 import secrets
@@ -68,17 +69,16 @@ def check_report_paths(arguments: argparse.Namespace) -> None:
     flags: dict[Path, str] = {}
     for name, path in requested_reports(arguments).items():
         require_writable(path)
-        refuse_to_overwrite(path, _result_files(arguments))
         if (other := flags.setdefault(path.resolve(), name)) != name and not path.is_char_device():
             raise KernelgateError(f"--{other} and --{name} both name {path}; give each its own")
     if arguments.history is not None and arguments.html is None:
         raise KernelgateError("--history only adds to the HTML page; give --html FILE too")
 
 
-def _result_files(arguments: argparse.Namespace) -> list[Path]:
-    """Those that the command reads or writes, which no report may replace."""
-    named = (vars(arguments).get(name) for name in ("baseline", "current", "output"))
-    return [*filter(None, named), *vars(arguments).get("files", ())]
+def spare_results(arguments: argparse.Namespace, *results: Path) -> None:
+    """Refuse a report in the place of a result file that the command reads or writes."""
+    for report in requested_reports(arguments).values():
+        refuse_to_overwrite(report, results)
 
 
 def refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:
@@ -145,10 +145,12 @@ def emit(comparison: Comparison, arguments: argparse.Namespace, project: Project
 
 
 def record_in_history(run: Run, folder: Path) -> Path:
-    """Add `run` to a history folder, under a name that no other writer can choose."""
+    """Add `run` to a history folder, under a name that only the same run can get again."""
     started = datetime.datetime.fromtimestamp(run.start_time or time.time(), datetime.UTC)
     commit = re.sub("[^0-9a-f]", "", run.source.commit)[:12]
-    parts = (f"{started:%Y%m%dT%H%M%SZ}", commit, secrets.token_hex(6))
+    # Without a time, equal numbers do not prove that it is the same run.
+    identity = repr(run).encode() if run.start_time else secrets.token_bytes()
+    parts = (f"{started:%Y%m%dT%H%M%SZ}", commit, hashlib.sha256(identity).hexdigest()[:12])
     path = folder / f"{'-'.join(part for part in parts if part)}.pb"
     write_run(run, path)
     return path

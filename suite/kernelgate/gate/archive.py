@@ -3,18 +3,21 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
-from kernelgate.judge.history import Entry, History, assemble, points_of
+from kernelgate.judge.history import Entry, History, Point, assemble, points_of
 from kernelgate.judge.policy import Policy
+from kernelgate.results.model import Run
 from kernelgate.results.store import read_run
 
 
 def read_history(paths: Sequence[Path], policy: Policy) -> History:
     """A file that is named must be readable. In a folder, others are passed over with a note."""
-    runs, notes, seen = [], [], set()
+    runs, notes = [], []
+    seen: set[str] = set()
+    originals: dict[Hashable, Path] = {}
     for named in paths:
         for path in _runs_in(named) if named.is_dir() else [named]:
             if (real := os.path.realpath(path)) in seen:
@@ -27,9 +30,21 @@ def read_history(paths: Sequence[Path], policy: Policy) -> History:
                     raise
                 notes.append(f"Left out: {error}")
                 continue
-            runs.append((Entry(str(path), run.start_time, run.source.commit), points_of(run)))
+            points = points_of(run)
+            if (original := originals.setdefault(_identity(run, points) or real, path)) is path:
+                runs.append((Entry(str(path), run.start_time, run.source.commit), points))
+            else:
+                notes.append(f"Left out: {path} holds the same run as {original}.")
     history = assemble(runs, policy)
     return dataclasses.replace(history, notes=(*history.notes, *notes))
+
+
+def _identity(run: Run, points: Mapping[str, Point]) -> Hashable | None:
+    """None without a recorded time, as two runs may well have the same numbers."""
+    if not run.start_time:
+        return None
+    packages = frozenset(run.packages.items())
+    return run.start_time, run.source.commit, packages, frozenset(points.items())
 
 
 def _runs_in(folder: Path) -> Iterator[Path]:

@@ -156,3 +156,18 @@ def test_a_truncated_comparison_is_named(capsys):
 def test_an_output_that_cannot_be_made_is_refused(shard, flag, complaint, capsys):
     assert main(["merge", shard(1), shard(2), flag]) == 2
     assert complaint in capsys.readouterr().err
+
+
+def test_merging_the_same_shards_again_records_no_second_run():
+    main(["merge", results(1), results(2), "--record=nights"])
+    main(["merge", "2.pb", "1.pb", "--record=nights"])
+
+    assert len(list(Path("nights").iterdir())) == 1
+
+
+@pytest.mark.parametrize("taken", ["1.pb", "2.json", "all.pb"])
+def test_a_report_replaces_no_input_or_output(taken, capsys):
+    files = [results(1), results(2), report(1), report(2)]
+
+    assert main(["merge", *files, "-o", "all.pb", "--junit", taken]) == 2
+    assert "would be lost" in capsys.readouterr().err

@@ -5,13 +5,14 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from kernelgate.cli.main import main
 from kernelgate.cli.reporting import record_in_history
-from kernelgate.results.model import CaseResult, Run, SourceIdentity, Status
+from kernelgate.results.model import CaseResult, Machine, Metric, Run, SourceIdentity, Status
 from kernelgate.results.protos import BenchmarkEntries
 from kernelgate.results.store import read_run, write_run
 
@@ -153,13 +154,65 @@ def test_undated_files_of_another_tool_are_taken_in_natural_order():
     assert [change["index"] for change in read_json("steps.json")["changes"]] == [7]
 
 
-def test_concurrent_writers_of_one_run_each_get_a_file():
-    run = run_of(1.0, start_time=1e9, source=SourceIdentity(commit="../../x"))
+@pytest.mark.parametrize(("start_time", "files"), [(1e9, 4), (None, 16)])
+def test_concurrent_writers_record_each_run_once(start_time, files):
+    source = SourceIdentity(commit="../../x")
+    runs = [run_of(1.0 + n, start_time=start_time, source=source) for n in range(4)] * 4
     with ThreadPoolExecutor(8) as pool:
-        paths = list(pool.map(record_in_history, [run] * 16, [Path("nights")] * 16))
+        paths = list(pool.map(record_in_history, runs, [Path("nights")] * 16))
 
-    assert sorted(Path("nights").iterdir()) == sorted(paths)
-    assert [read_run(path).cases for path in paths] == [run.cases] * 16
+    assert len(list(Path("nights").iterdir())) == files
+    assert [read_run(path).cases for path in paths] == [run.cases for run in runs]
+
+
+def test_copies_of_a_run_do_not_confirm_its_jump(nights, capsys):
+    newest = run_of(9.0, start_time=2e9)
+    record_in_history(newest, Path("nights"))
+    write_run(newest, Path("nights/copy.pb"))
+    write_run(newest, Path("copy.json.gz"))
+    main(["history", "nights", "copy.json.gz", "--json", "steps.json"])
+
+    document = read_json("steps.json")
+    assert len(document["runs"]) == 13
+    assert [change["index"] for change in document["unconfirmed"]] == [12]
+    assert "copy.json.gz holds the same run" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"start_time": 1e9 + 1},
+        {"source": SourceIdentity(commit="a" * 40)},
+        {"machine": Machine("another")},
+        {"packages": {"numpy": "2"}},
+        {"cases": run_of(1.001).cases},
+    ],
+    ids=lambda other: next(iter(other)),
+)
+def test_runs_that_are_nearly_alike_both_count(other):
+    run = run_of(1.0, start_time=1e9)
+    record_in_history(run, Path("alike"))
+    record_in_history(replace(run, **other), Path("alike"))
+    main(["history", "alike", "--json", "steps.json"])
+
+    assert len(read_json("steps.json")["runs"]) == 2
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("report", ["terminal", "markdown", "junit"])
+@pytest.mark.parametrize(
+    ("better", "words"), [(None, "not judged: score 100 → 33"), ("higher", "regressed: 100 → 33")]
+)
+def test_a_metric_that_moved_is_shown_once(better, words, report, timed, capsys):
+    facts = {"wall_seconds": 1.0} if timed else {"status": Status.NOT_TIME}
+    for name, value in [("old.pb", 100), ("new.pb", 33)]:
+        case = CaseResult("a", metrics={"score": Metric(value, better=better)}, **facts)
+        write_run(Run({"a": case}), Path(name))
+    main([*COMPARE, "--markdown=markdown", "--junit=junit"])
+    text = capsys.readouterr().out if report == "terminal" else Path(report).read_text()
+
+    assert words in text
+    assert text.count("score") == 1
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,9 @@ def _merge(arguments: argparse.Namespace, project: Project) -> Comparison | None
     if run is None:
         return comparison
 
-    saving.save(run, saving.checked_output(arguments, project), arguments.record)
+    output = saving.checked_output(arguments, project)
+    reporting.spare_results(arguments, output)
+    saving.save(run, output, arguments.record)
     errors = [f"{path} ended early; run that shard again." for path, r in runs if not r.complete]
     if comparison is not None:
         return conclude(dataclasses.replace(comparison, errors=(*comparison.errors, *errors)))
@@ -64,5 +66,6 @@ def _check_outputs(arguments: argparse.Namespace, has_runs: bool, has_comparison
     if (arguments.output or arguments.record) and not has_runs:
         raise KernelgateError("-o and --record write results; give the shards' result files too")
     reporting.check_report_paths(arguments)
+    reporting.spare_results(arguments, *arguments.files)
     if arguments.output:
         reporting.refuse_to_overwrite(arguments.output, arguments.files)
