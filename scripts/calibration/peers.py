@@ -1,7 +1,7 @@
 """Error rates of tools that compare stored numbers, on the calibration workloads.
 
 Each tool records several unchanged runs and some with 10% more work, in turn with the others.
-Its own comparison, at a 5% threshold, then judges every ordered pair. The pairs share runs, so
+Its own comparison, at a 5% threshold, then judges ordered pairs of them. The pairs share runs, so
 they are not independent trials. Run it with `nox -s peers`.
 """
 
@@ -9,6 +9,7 @@ import argparse
 import itertools
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -20,6 +21,7 @@ from workloads import WORKLOADS
 
 # Every tool times the same callable, which repeats a workload REPEATS times.
 USUAL, SLOWED, DOUBLED = 10, 11, 20
+MOST_PAIRS = 200
 REPEATED = """
 import os
 from workloads import WORKLOADS
@@ -187,12 +189,23 @@ def main() -> None:
     kinds = {kind.name: kind for kind in (Pyperf, PytestBenchmark, Asv, StoredKernelgate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=4, help="unchanged runs of each tool")
+    parser.add_argument("--slowed-runs", type=int, default=1, help="slowed runs of each tool")
     parser.add_argument("--tools", default="", metavar="REGEX", help=", ".join(kinds))
     parser.add_argument("--doubled", action="store_true", help="slow by 100%%, not by 10%%")
     arguments = parser.parse_args()
     unchanged = [f"usual{index}" for index in range(arguments.runs)]
+    slowed = [f"slowed{index}" for index in range(arguments.slowed_runs)]
     plan = [(run, USUAL) for run in unchanged]
-    plan.insert(len(plan) // 2, ("slowed", DOUBLED if arguments.doubled else SLOWED))
+    plan += [(run, DOUBLED if arguments.doubled else SLOWED) for run in slowed]
+    chance = random.Random(0)
+    chance.shuffle(plan)
+    unchanged_pairs, slowed_pairs = (
+        chance.sample(pairs, min(len(pairs), MOST_PAIRS))
+        for pairs in (
+            list(itertools.permutations(unchanged, 2)),
+            list(itertools.product(unchanged, slowed)),
+        )
+    )
 
     with tempfile.TemporaryDirectory() as scratch:
         chosen = [kind for name, kind in kinds.items() if re.search(arguments.tools, name)]
@@ -202,10 +215,10 @@ def main() -> None:
             tool.record(run, repeats)
         print("| Tool | Unchanged comparisons that go red | Slowed cases named |\n|---|---|---|")
         for tool in tools:
-            red = [tool.slower(*pair) > 0 for pair in itertools.permutations(unchanged, 2)]
-            named = sum(tool.slower(run, "slowed") for run in unchanged)
-            slowed = len(unchanged) * len(WORKLOADS)
-            print(f"| {tool.name} | {sum(red)}/{len(red)} | {named}/{slowed} |")
+            red = sum(tool.slower(*pair) > 0 for pair in unchanged_pairs)
+            named = sum(tool.slower(*pair) for pair in slowed_pairs)
+            cases = len(slowed_pairs) * len(WORKLOADS)
+            print(f"| {tool.name} | {red}/{len(unchanged_pairs)} | {named}/{cases} |")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from kernelgate.judge import intervals, metrics
+from kernelgate.judge import drift, intervals, metrics
 from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, Verdict
 from kernelgate.judge.policy import Policy
 from kernelgate.results.model import CaseResult, Interval, Status
@@ -23,7 +23,7 @@ class Rules:
     today: datetime.date
     evidence: Evidence  # the best that a case can have
     false_alarm_rate: float  # one case's share
-    drift: tuple[float, float] = (0.0, 0.0)
+    drift: intervals.Drift = intervals.NO_DRIFT
     comparable: bool = True
 
 
@@ -128,7 +128,6 @@ def _judge_time(
 ) -> CaseComparison:
     assert old.wall_seconds is not None
     assert new.wall_seconds is not None
-    center = math.log(new.wall_seconds) - math.log(old.wall_seconds)
     evidence, threshold = rules.evidence, tolerance.threshold
     if len(log_ratios) > 1:
         estimate = intervals.across_pairs(log_ratios)
@@ -139,11 +138,15 @@ def _judge_time(
     elif old.samples == new.samples:  # one measurement, given twice: nothing can have drifted
         interval = Interval(1.0, 1.0, 1.0)
     else:
-        if evidence is Evidence.STORED and min(len(old.samples), len(new.samples)) > 2:
-            estimate = intervals.across_own_runs(old.samples, new.samples)
+        if evidence is Evidence.STORED and drift.are_paced(old, new):
+            estimate, drifted = drift.at_equal_pace(old, new, rules.drift)
+            tolerance = dataclasses.replace(
+                tolerance, drift=drift.of_unknown_work(old, new, rules.drift)
+            )
         else:
-            estimate = intervals.across_runs(old.samples, new.samples, center)
-        interval = intervals.interval_of(estimate, threshold, rules.false_alarm_rate, rules.drift)
+            center = math.log(new.wall_seconds) - math.log(old.wall_seconds)
+            estimate, drifted = intervals.across_runs(old.samples, new.samples, center), rules.drift
+        interval = intervals.interval_of(estimate, threshold, rules.false_alarm_rate, drifted)
         if interval.low <= 1 + threshold and _few_but_far_apart(old, new, threshold):
             evidence, threshold = Evidence.SINGLE, max(threshold, metrics.SINGLE_NUMBER_THRESHOLD)
             interval = Interval(*[interval.ratio] * 3)

@@ -31,6 +31,21 @@ class Estimate:
     degrees_of_freedom: int
 
 
+@dataclass(frozen=True, slots=True)
+class Drift:
+    """The least and the most that the machine may have added to a log-ratio."""
+
+    least: float = 0.0
+    most: float = 0.0
+    unseen: float = 0.0  # a further margin, rarely needed, so only a claim of change must clear it
+
+    def including(self, *shifts: float) -> "Drift":
+        return Drift(min(self.least, *shifts), max(self.most, *shifts), self.unseen)
+
+
+NO_DRIFT = Drift()
+
+
 def within_pair(old_slices: Sequence[float], new_slices: Sequence[float]) -> float:
     """Reduce a pair of processes to one log-ratio, from slices that ran next to each other.
 
@@ -69,54 +84,34 @@ def across_pairs(log_ratios: Sequence[float]) -> Estimate:
 
 
 def across_runs(
-    old_groups: Sequence[Sequence[float]], new_groups: Sequence[Sequence[float]], center: float
+    old_groups: Sequence[Sequence[float]],
+    new_groups: Sequence[Sequence[float]],
+    center: float | None = None,
 ) -> Estimate:
     """For sides measured apart, each with two or more samples, grouped by process."""
     old, new = _of_one_side(old_groups), _of_one_side(new_groups)
-    degrees_of_freedom = old.degrees_of_freedom + new.degrees_of_freedom
-    return Estimate(center, math.hypot(old.error, new.error), degrees_of_freedom)
-
-
-def fastest_half(seconds: Sequence[float]) -> list[float]:
-    """The logarithms of the faster processes' times.
-
-    A neighbour on the same physical core makes a process up to twice as slow, and nothing makes
-    one faster, so a median of six flips between two levels from one run to the next.
-    """
-    return [math.log(value) for value in sorted(seconds)[: (len(seconds) + 1) // 2]]
-
-
-def across_own_runs(
-    old_groups: Sequence[Sequence[float]], new_groups: Sequence[Sequence[float]]
-) -> Estimate:
-    """For two of our runs, each of three or more processes."""
-    old, new = (
-        _trimmed(fastest_half([statistics.median(group) for group in groups]), 0)
-        for groups in (old_groups, new_groups)
+    return Estimate(
+        new.center - old.center if center is None else center,
+        math.hypot(old.error, new.error),
+        old.degrees_of_freedom + new.degrees_of_freedom,
     )
-    degrees_of_freedom = old.degrees_of_freedom + new.degrees_of_freedom
-    return Estimate(new.center - old.center, math.hypot(old.error, new.error), degrees_of_freedom)
 
 
 def interval_of(
-    estimate: Estimate,
-    threshold: float,
-    false_alarm_rate: float,
-    drift: tuple[float, float] = (0.0, 0.0),
+    estimate: Estimate, threshold: float, false_alarm_rate: float, drift: Drift = NO_DRIFT
 ) -> Interval:
-    """A 99% interval, held back from claiming a change that chance could explain.
+    """A 99% interval, held back from claiming a change that chance or drift could explain.
 
     It lies beyond the threshold only if the estimate also differs from no change at
-    `false_alarm_rate`, this case's share of the whole suite's. `drift` is the least and the most
-    that the machine may have added to the log-ratio.
+    `false_alarm_rate`, this case's share of the whole suite's.
     """
     center, error, degrees = estimate.center, estimate.error, estimate.degrees_of_freedom
-    least, most = center - drift[1], center - drift[0]
+    least, most = center - drift.most, center - drift.least
     reach = error * _t_quantile(degrees, _MISS_RATE / 2)
     low, high = least - reach, most + reach
     limit = math.log1p(threshold)
     if low > limit or high < -limit:
-        chance = error * _t_quantile(degrees, false_alarm_rate)
+        chance = error * _t_quantile(degrees, false_alarm_rate) + drift.unseen
         if low > limit and least <= chance:
             low = least - chance + limit
         if high < -limit and most >= -chance:

@@ -18,7 +18,7 @@ _MEMORY_SLACK_BYTES = 64 << 10
 class Tolerance:
     threshold: float
     false_alarm_rate: float
-    drift: tuple[float, float]
+    drift: intervals.Drift
     # The time's interval. A rate without samples is the time in disguise, and as uncertain.
     time: Interval | None = None
 
@@ -65,9 +65,9 @@ def interval_of_metric(old: Metric, new: Metric, tolerance: Tolerance) -> Interv
     )
     drift = tolerance.drift
     if len(set(old.samples)) == len(set(new.samples)) == 1:
-        drift = (0.0, 0.0)  # a count that never varies does not depend on the machine's speed
+        drift = intervals.NO_DRIFT  # a count that never varies does not depend on the machine
     elif new.better == "higher":
-        drift = (-drift[1], -drift[0])
+        drift = intervals.Drift(-drift.most, -drift.least, drift.unseen)
     return intervals.interval_of(estimate, tolerance.threshold, tolerance.false_alarm_rate, drift)
 
 

@@ -2,20 +2,16 @@
 
 import datetime
 import math
-import statistics
 from collections.abc import Mapping
 
 from kernelgate.judge.cases import Rules, judge_case, match_names
-from kernelgate.judge.intervals import fastest_half
+from kernelgate.judge.drift import FOREIGN_DRIFT, of_controls
+from kernelgate.judge.intervals import Drift
 from kernelgate.judge.model import Comparison, Difference, Evidence, Outcome
 from kernelgate.judge.outcome import conclude
 from kernelgate.judge.policy import Policy
 from kernelgate.results.model import OWN_FORMAT, CaseResult, Run
 
-# What a shared machine is taken to drift by, where no control workloads tell.
-FOREIGN_DRIFT = 0.10
-# And what it drifts by in ways that they do not feel.
-UNSEEN_DRIFT = 0.05
 _RED_RUN_RATE = 0.025
 # Clock speeds are read under frequency scaling, so only a wide gap means another processor.
 _CLOCK_SPEED_GAP = 1.2
@@ -76,24 +72,18 @@ def package_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[
     ]
 
 
-def _drift(old: Run, new: Run) -> tuple[tuple[float, float], str]:
-    """The least and the most that the machine may have added to a log-ratio, and why."""
-    shifts = [
-        statistics.fmean(fastest_half(new.controls[name])) - statistics.fmean(fastest_half(seconds))
-        for name, seconds in old.controls.items()
-        if seconds and new.controls.get(name)
-    ]
-    if not shifts:
+def _drift(old: Run, new: Run) -> tuple[Drift, str]:
+    """What holds for all cases alike, and a note that says so."""
+    measured = of_controls(old.controls, new.controls)
+    if measured is None:
         allowance = math.log1p(FOREIGN_DRIFT)
         note = f"Intervals allow {FOREIGN_DRIFT:.0%} for drift of the machine between the runs."
-        return (-allowance, allowance), note
-    unseen = math.log1p(UNSEEN_DRIFT)
-    least, most = min(0.0, *shifts) - unseen, max(0.0, *shifts) + unseen
-    return (least, most), (
-        "Ratios are of each run's faster processes. Going by the control workloads, intervals "
-        "allow for a drift of "
-        f"{math.expm1(least):+.1%} to {math.expm1(most):+.1%}."
-    )
+        return Drift(-allowance, allowance), note
+    note = "Ratios are corrected for the machine's pace beside each case."
+    shift = math.expm1(max(measured.least, measured.most, key=abs))
+    if abs(shift) >= 0.01:
+        note += f" A control workload's time moved by {shift:+.0%}, which the intervals allow for."
+    return measured, note
 
 
 def _machine_differences(old: Run, new: Run) -> list[Difference]:

@@ -28,7 +28,7 @@ def results_of(sampler: Sampler) -> list[CaseResult]:
         return [CaseResult(sampler.name, Status.ERROR, sampler.fault)]
     if ending["kind"] == "reports":
         nothing = CaseResult(sampler.name, Status.ERROR, "it reported no result")
-        return [_reported(report) for report in ending["reports"]] or [nothing]
+        return [_reported(report, sampler) for report in ending["reports"]] or [nothing]
 
     wall_seconds = statistics.median(sampler.wall_seconds)
     metrics = _counters(ending["counters"])
@@ -42,6 +42,7 @@ def results_of(sampler: Sampler) -> list[CaseResult]:
         sampler.name,
         wall_seconds=wall_seconds,
         samples=(tuple(sampler.wall_seconds),),
+        paces=(sampler.pace_seconds,),
         cpu_seconds=statistics.median(sampler.cpu_seconds),
         iterations=sampler.timed_iterations,
         label=ending["label"],
@@ -52,7 +53,7 @@ def results_of(sampler: Sampler) -> list[CaseResult]:
     return [result]
 
 
-def _reported(report: Message) -> CaseResult:
+def _reported(report: Message, sampler: Sampler) -> CaseResult:
     seconds = report["wall_seconds"]
     result = CaseResult(
         report["name"],
@@ -66,7 +67,9 @@ def _reported(report: Message) -> CaseResult:
     if not (math.isfinite(seconds) and seconds > 0):
         message = f"its time was {seconds:g} s; a time must be positive and finite"
         return CaseResult(report["name"], Status.ERROR, message)
-    return dataclasses.replace(result, wall_seconds=seconds, samples=((seconds,),))
+    return dataclasses.replace(
+        result, wall_seconds=seconds, samples=((seconds,),), paces=(sampler.pace_seconds,)
+    )
 
 
 def _counters(counters: Message) -> dict[str, Metric]:
@@ -77,7 +80,8 @@ def within_process(calls: Sequence[CaseResult]) -> CaseResult:
     """Join repeated calls in one process, which remain one observation."""
     joined = combine(calls)
     samples = tuple(sample for group in joined.samples for sample in group)
-    return dataclasses.replace(joined, samples=(samples,) if samples else ())
+    paces = (statistics.median(joined.paces),) if joined.paces else ()
+    return dataclasses.replace(joined, samples=(samples,) if samples else (), paces=paces)
 
 
 def combine(observations: Sequence[CaseResult]) -> CaseResult:
@@ -90,6 +94,7 @@ def combine(observations: Sequence[CaseResult]) -> CaseResult:
         first,
         wall_seconds=_median(seen.wall_seconds for seen in observations),
         samples=tuple(group for seen in observations for group in seen.samples),
+        paces=tuple(pace for seen in observations for pace in seen.paces),
         cpu_seconds=_median(seen.cpu_seconds for seen in observations),
         iterations=sum(seen.iterations for seen in observations),
         metrics=_combine_metrics([seen.metrics for seen in observations]),

@@ -16,6 +16,7 @@ from kernelgate.measure import logged, observations, sampling, scheduling
 from kernelgate.measure.client import Listing, Worker
 from kernelgate.measure.controls import CONTROLS
 from kernelgate.measure.overlay import working_folder
+from kernelgate.measure.pace import Pace
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.sampling import Conditions, Sampler
 from kernelgate.measure.side import Side
@@ -190,7 +191,14 @@ class Rounds:
             return self._run_case(task, [(crew, listing)], threads)[0]
         limit_seconds = self._project.timeout_seconds
         logged.build_logged(listing.program, crew.side, limit_seconds)
-        return logged.run_logged(listing.program, crew.side, limit_seconds, crew.provenance)
+        pace, crowded = Pace(self._cores), scheduling.are_crowded(self._cores)
+        pace.read()
+        results = logged.run_logged(listing.program, crew.side, limit_seconds, crew.provenance)
+        pace_seconds = pace.conclude(contended=crowded)
+        return [
+            dataclasses.replace(result, paces=(pace_seconds,) * len(result.samples))
+            for result in results
+        ]
 
     def _run_case(
         self, task: Task, parts: Sequence[tuple[Crew, Listing]], threads: int

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from kernelgate.measure.pace import Pace
 from kernelgate.measure.protocol import Message
 
 # Short enough for most slices to fit between two preemptions, and for both sides to meet the
@@ -44,6 +45,7 @@ class Sampler:
     cpu_seconds: list[float] = field(default_factory=list)
     timed_iterations: int = 0
     peak_bytes: int | None = None
+    pace_seconds: float = 0.0
     fault: str = ""  # found by the driver, in a case that thinks all is well
 
     @property
@@ -137,9 +139,14 @@ def sample(samplers: Sequence[Sampler], conditions: Conditions) -> None:
         )
 
     _together(samplers, conditions, start, _record_first_call)
+    cores = conditions.cores[: conditions.threads]
     for sampler in samplers:
-        sampler.worker.pin(conditions.cores[: conditions.threads])
-    _alternate(samplers, conditions)
+        sampler.worker.pin(cores)
+    pace = Pace(cores)
+    waiting_left_out = _alternate(samplers, conditions, pace)
+    pace_seconds = pace.conclude(contended=conditions.crowded and not waiting_left_out)
+    for sampler in samplers:
+        sampler.pace_seconds = pace_seconds
     # A traced iteration is many times slower, so a slow case is weighed in one process only.
     slow = any(min(sampler.wall_seconds, default=0) * 1e9 > CASE_NS for sampler in samplers)
     if conditions.weighing and (conditions.verifying or not slow):
@@ -174,11 +181,12 @@ def _together(
             record(sampler, reply)
 
 
-def _alternate(samplers: Sequence[Sampler], conditions: Conditions) -> None:
+def _alternate(samplers: Sequence[Sampler], conditions: Conditions, pace: Pace) -> bool:
+    """Time the slices. Returns whether all their waiting for a core was left out."""
     costs = [(sampler, sampler.iteration_ns()) for sampler in samplers if sampler.running]
     costs = [(sampler, cost_ns) for sampler, cost_ns in costs if sampler.running]
     if not costs:
-        return
+        return False
     least_ns, most_ns = min(cost for _, cost in costs), max(cost for _, cost in costs)
     # Equal counts give both sides the same overhead for each slice, unless they are far apart.
     counts = [
@@ -201,3 +209,6 @@ def _alternate(samplers: Sequence[Sampler], conditions: Conditions) -> None:
         for sampler, iterations in counts:
             if sampler.running:
                 sampler.time_slice(iterations, typical_ns, crowded=crowded)
+        if len(samplers) == 1:  # two sides are each other's control, and nothing comes between them
+            pace.read()
+    return crowded and conditions.threads == 1

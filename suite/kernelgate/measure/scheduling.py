@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 _PROBE_NS = 1_000_000
@@ -26,24 +26,31 @@ def pin(pid: int, cores: Collection[int]) -> None:
                 os.sched_setaffinity(int(thread), cores)
 
 
+@contextlib.contextmanager
+def visiting(core: int) -> Iterator[bool]:
+    """Move this thread to `core` for a while; yields whether the system let it."""
+    try:
+        allowed = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [core])
+    except (AttributeError, OSError):  # not Linux, or a sandbox that forbids pinning
+        allowed = set()
+    try:
+        yield bool(allowed)
+    finally:
+        if allowed:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, allowed)
+
+
 def are_crowded(cores: Collection[int]) -> bool:
     """Whether another program takes any of `cores` as soon as this thread offers it."""
-    if not hasattr(os, "sched_setaffinity"):
-        return False
-    allowed = os.sched_getaffinity(0)
-    try:
-        for core in cores:
-            os.sched_setaffinity(0, [core])
+    for core in cores:
+        with visiting(core) as arrived:
             wall_ns, cpu_ns = time.perf_counter_ns(), time.thread_time_ns()
-            while time.thread_time_ns() - cpu_ns < _PROBE_NS:
+            while arrived and time.thread_time_ns() - cpu_ns < _PROBE_NS:
                 os.sched_yield()
                 if time.perf_counter_ns() - wall_ns > 2 * _PROBE_NS:
                     return True
-    except OSError:  # a sandbox may forbid pinning
-        return False
-    finally:
-        with contextlib.suppress(OSError):
-            os.sched_setaffinity(0, allowed)
     return False
 
 

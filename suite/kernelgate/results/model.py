@@ -54,6 +54,7 @@ class CaseResult:
     label: str = ""
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     # The rest is known only of our own runs.
+    paces: tuple[float, ...] = ()  # a fixed workload's time beside each group of `samples`
     first_call_seconds: float | None = None
     cost_seconds: float | None = None  # what one round of it takes, set-up included
     output_digest: str = ""

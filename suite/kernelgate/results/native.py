@@ -108,9 +108,7 @@ def _run_record(run: Run) -> Record:
 
 def _read_run(message: Any, record: Record, cases: dict[str, CaseResult]) -> Run:
     header = read_header(message, cases)
-    controls = {name: _unpack(times) for name, times in fields.text_map(record, "controls").items()}
-    if any(first_invalid(times) is not None for times in controls.values()):
-        raise KernelgateError(f"a control workload's time is not a positive number; {_RESTORE}")
+    controls = fields.text_map(record, "controls")
     return Run(
         cases=cases,
         format=fields.text(record, "tool"),
@@ -134,7 +132,7 @@ def _read_run(message: Any, record: Record, cases: dict[str, CaseResult]) -> Run
             shard=_read_shard(record),
             shard_plan=fields.text(record, "shard_plan"),
         ),
-        controls=controls,
+        controls={name: _control_times(times) for name, times in controls.items()},
         paired_with=fields.text(record, "paired_with"),
         name=header.name,
         target=header.target,
@@ -176,6 +174,7 @@ def _write_case(case: CaseResult, entry: Any) -> None:
         tags=case.tags,
         selector=case.selector,
         paired=paired and _pack((paired.ratio, paired.low, paired.high)),
+        paces=_pack(case.paces),
         samples=[_pack(times) for times in case.samples],
     )
     entry.extras[_EXTRA].string_value = _to_json(record)
@@ -221,6 +220,17 @@ def _read_paired(record: Record, key: str) -> Interval:
     if len(bounds) != 3:
         raise fields.wrong_type(key, bounds, "a ratio and its two bounds")
     return Interval(*bounds)
+
+
+def _read_paces(record: Record, key: str) -> tuple[float, ...]:
+    return _control_times(fields.text(record, key))
+
+
+def _control_times(packed: str) -> tuple[float, ...]:
+    times = _unpack(packed)
+    if first_invalid(times) is not None:
+        raise KernelgateError(f"a control workload's time is not a positive number; {_RESTORE}")
+    return times
 
 
 def _read_shard(record: Record) -> tuple[int, int] | None:
@@ -280,4 +290,5 @@ _CASE_FIELDS: dict[str, Callable[[Record, str], Any]] = {
     "tags": fields.texts,
     "selector": fields.text,
     "paired": _read_paired,
+    "paces": _read_paces,
 }

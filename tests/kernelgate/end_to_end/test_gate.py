@@ -25,7 +25,8 @@ def test_a_slowed_callee_is_named_and_the_checkout_is_left_alone(project):
     assert project.comparison()["cases"][0]["ratio"] == pytest.approx(1.1)
     saved = read_run(project.root / ".kernelgate/results.pb")
     assert saved.cases["BM_Library"].paired.ratio == pytest.approx(1.1)
-    assert set(saved.controls) == {"interpreter", "arithmetic", "memory"}
+    assert set(saved.controls) == {"memory"}
+    assert all(len(case.paces) == len(case.samples) for case in saved.cases.values())
 
     command = next(line for line in output.splitlines() if "kernelgate compare" in line)
     project.gate(*shlex.split(command[command.index("compare") :]), status=1)

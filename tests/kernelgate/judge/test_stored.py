@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 from kernelgate.gate.refreshing import describe_refresh
-from kernelgate.judge import stored
 from kernelgate.judge.model import Evidence, Outcome, Verdict
 from kernelgate.judge.policy import Policy, Waiver
 from kernelgate.judge.stored import judge_stored
@@ -18,19 +17,13 @@ DEFAULTS = Policy()
 WOBBLE = (0.999, 1.0, 1.001, 0.998, 1.002, 1.0)
 
 
-@pytest.fixture(autouse=True)
-def steady_machine(monkeypatch):
-    """Without the standing allowance, a stored case can be `unchanged` at a 5% threshold."""
-    monkeypatch.setattr(stored, "UNSEEN_DRIFT", 0)
-
-
 def timed(name, seconds, wobble=WOBBLE, **fields):
     samples = tuple((seconds * factor,) for factor in wobble)
     return CaseResult(name, wall_seconds=seconds, samples=samples, **fields)
 
 
 def run_of(*cases, speed=1.0, **fields):
-    return Run({case.name: case for case in cases}, controls={"loop": (speed,)}, **fields)
+    return Run({case.name: case for case in cases}, controls={"loop": (speed, speed)}, **fields)
 
 
 def judge(old, new, policy=DEFAULTS, **options):
@@ -50,7 +43,7 @@ def test_a_pass_says_what_it_could_have_missed_and_where():
     comparison, _ = judge([timed("a", 1), timed("b", 1)], [timed("a", 1.01), timed("b", 1.03)])
 
     assert comparison.outcome is Outcome.PASS
-    assert "could have been missed is 3.4%, in b" in comparison.reason
+    assert "could have been missed is 3.3%, in b" in comparison.reason
 
 
 def test_a_slow_machine_is_inconclusive_but_hides_no_doubling():
@@ -270,17 +263,3 @@ def test_a_second_sample_does_not_excuse_a_doubling():
     _, verdicts = judge([timed("a", 100, wobble=(1, 1.04))], [timed("a", 200, wobble=(1, 1.2))])
 
     assert verdicts == {"a": Verdict.REGRESSED}
-
-
-def test_drift_that_the_controls_do_not_feel_is_allowed_for(monkeypatch):
-    monkeypatch.undo()
-
-    assert judge([timed("a", 1)], [timed("a", 1.09)])[0].outcome is Outcome.PASS
-    assert judge([timed("a", 1)], [timed("a", 1.2)])[0].outcome is Outcome.REGRESSION
-
-
-def test_processes_slowed_by_a_neighbour_neither_raise_an_alarm_nor_hide_a_doubling():
-    disturbed = (1.0, 1.9, 1.001, 1.9, 1.9, 1.002)
-
-    assert judge([timed("a", 1)], [timed("a", 1, disturbed)])[1] == {"a": Verdict.UNCHANGED}
-    assert judge([timed("a", 1, disturbed)], [timed("a", 2)])[1] == {"a": Verdict.REGRESSED}

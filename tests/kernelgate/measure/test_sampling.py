@@ -10,7 +10,7 @@ from kernelgate import Counter
 from kernelgate.cases.meters import Stopwatch
 from kernelgate.cases.registry import LoopCase
 from kernelgate.cases.state import Skipped
-from kernelgate.measure import observations, sampling, scheduling, worker
+from kernelgate.measure import observations, pace, sampling, scheduling, worker
 from kernelgate.results.model import Status
 
 MILLISECOND = 1_000_000
@@ -19,6 +19,7 @@ MILLISECOND = 1_000_000
 class Machine:
     def __init__(self):
         self.wall_ns = self.cpu_ns = self.queued_ns = 0
+        self.pace_ns = 10_000
 
     def work(self, ns):
         self.wall_ns += ns
@@ -85,16 +86,18 @@ def machine(monkeypatch):
     machine = Machine()
     monkeypatch.setattr(scheduling, "queued_ns", lambda: machine.queued_ns)
     monkeypatch.setattr(worker, "_keep_busy", machine.work)
+    monkeypatch.setattr(pace, "_work_ns", lambda core: machine.pace_ns)
+    monkeypatch.setattr(pace, "_contention", lambda core: 3.0)
     return machine
 
 
 @pytest.fixture
 def measure(machine):
-    def measure(*bodies, slowdown=0.0, manual_time=False, **conditions):
+    def measure(*bodies, slowdown=0.0, manual_time=False, threads=1, **conditions):
         cases = [LoopCase(name="c", place="", body=b, manual_time=manual_time) for b in bodies]
         samplers = [sampling.Sampler(ThreadWorker(case, machine), "c") for case in cases]
         samplers[-1].slowdown = slowdown
-        sampling.sample(samplers, sampling.Conditions([0, 1], 1, **conditions))
+        sampling.sample(samplers, sampling.Conditions([0, 1], threads, **conditions))
         results = [observations.results_of(sampler)[0] for sampler in samplers]
         return results if len(results) > 1 else results[0]
 
@@ -175,6 +178,24 @@ def test_waiting_behind_its_own_threads_counts(measure, machine):
             machine.queued_ns += count * 4000
 
     assert measure(body, crowded=True).wall_seconds == pytest.approx(5e-6)
+
+
+def test_the_pace_is_the_one_that_most_slices_met(measure, machine):
+    def body(state):
+        for count in state.batches():
+            machine.work(count * 1000)
+            machine.pace_ns = 20_000 if 6 * MILLISECOND < machine.wall_ns < 16 * MILLISECOND else 9
+
+    assert measure(body).paces == (pytest.approx(20e-6),)
+
+
+@pytest.mark.parametrize(("threads", "seconds"), [(1, 10e-6), (2, 30e-6)])
+def test_the_pace_counts_other_programs_only_where_the_time_does(
+    measure, machine, threads, seconds
+):
+    result = measure(costing(machine, 1000), threads=threads, crowded=True)
+
+    assert result.paces == (pytest.approx(seconds),)
 
 
 def test_the_sides_alternate_in_equal_slices(measure, machine):

@@ -32,6 +32,7 @@ TIMED = CaseResult(
     iterations=1000,
     label="Nodes = 9",
     metrics={"bytes_per_second": Metric(3e9, "B/s", "higher", (2e9, 4e9)), "n": Metric(0.0)},
+    paces=(1.5e-5, 2.5e-5),
     first_call_seconds=0.0,
     cost_seconds=0.5,
     output_digest="abc",

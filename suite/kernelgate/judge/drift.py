@@ -1,0 +1,121 @@
+"""What the machine may have added to the ratio of two runs that were measured apart."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+
+from kernelgate.judge.intervals import NO_DRIFT, Drift, Estimate, across_runs
+from kernelgate.results.model import CaseResult
+
+# What a shared machine is taken to drift by, where no control workloads tell.
+FOREIGN_DRIFT = 0.10
+# What it drifts by in ways that no control feels. Threads also depend on how far apart the host
+# has put their cores, which moved one workload by a third for whole runs.
+UNSEEN_DRIFT = 0.05
+UNSEEN_DRIFT_OF_THREADS = 0.30
+# A case's time goes as a power of the pace: 0 for sleeping, about 1 for interpreter work. None
+# that was measured lay above this.
+_STEEPEST_POWER = 1.25
+# Wide, since not one case of a whole suite may be corrected wrongly by chance.
+_POWER_ERRORS = 4
+_FEWEST_PROCESSES = 3
+_ROUNDING = 1e-9
+
+
+def of_controls(
+    old: Mapping[str, Sequence[float]], new: Mapping[str, Sequence[float]]
+) -> Drift | None:
+    """How far the runs' control workloads moved, beyond their own noise; None if unknown."""
+    shifts = []
+    for name in old.keys() & new.keys():
+        if min(len(old[name]), len(new[name])) > 1:
+            moved = across_runs(
+                [[seconds] for seconds in old[name]], [[seconds] for seconds in new[name]]
+            )
+            shifts.append(math.copysign(max(0.0, abs(moved.center) - moved.error), moved.center))
+    return Drift(unseen=math.log1p(UNSEEN_DRIFT)).including(*shifts) if shifts else None
+
+
+def are_paced(old: CaseResult, new: CaseResult) -> bool:
+    return all(len(side.paces) == len(side.samples) >= _FEWEST_PROCESSES for side in (old, new))
+
+
+def of_unknown_work(old: CaseResult, new: CaseResult, drift: Drift) -> Drift:
+    """For a case's counters, which may follow the machine's pace in full or not at all."""
+    return _of_threads(new, drift).including(_STEEPEST_POWER * _pace_shift(old, new))
+
+
+def at_equal_pace(old: CaseResult, new: CaseResult, drift: Drift) -> tuple[Estimate, Drift]:
+    """The log-ratio of a case's times, had the machine kept one pace: an analysis of covariance.
+
+    How steeply the case follows the pace is fitted within each run. Where the runs' paces differ,
+    what is uncertain in that fit joins `drift`.
+    """
+    sides = [
+        ([math.log(pace) for pace in side.paces], [_log_median(group) for group in side.samples])
+        for side in (old, new)
+    ]
+    least, power, most = _fit_power(
+        [offset for paces, _ in sides for offset in _about_mean(paces)],
+        [offset for _, times in sides for offset in _about_mean(times)],
+    )
+    before, after = (
+        [time - power * pace for pace, time in zip(paces, times, strict=True)]
+        for paces, times in sides
+    )
+    estimate = Estimate(
+        statistics.fmean(after) - statistics.fmean(before),
+        math.hypot(_standard_error(before), _standard_error(after)),
+        len(before) + len(after) - 2,
+    )
+    if all(max(times) - min(times) < _ROUNDING for _, times in sides):
+        return estimate, NO_DRIFT  # a time that never varies is simulated
+    shift = _pace_shift(old, new)
+    return estimate, _of_threads(new, drift).including(
+        (least - power) * shift, (most - power) * shift
+    )
+
+
+def _fit_power(paces: Sequence[float], times: Sequence[float]) -> tuple[float, float, float]:
+    """The least, the likeliest and the most, from logarithms less their own run's mean."""
+    pace_squares, time_squares = _dot(paces, paces), _dot(times, times)
+    if pace_squares < _ROUNDING:
+        return 0.0, 0.0, _STEEPEST_POWER
+    power = _dot(paces, times) / pace_squares
+    unexplained = max(0.0, time_squares - power * power * pace_squares)
+    reach = _POWER_ERRORS * math.sqrt(unexplained / (len(paces) - 3) / pace_squares)
+    # Noise in the pace flattens the fit, but cannot hide that the time varies as much as it does.
+    most = max(power + reach, math.sqrt(time_squares / pace_squares))
+    return _possible(power - reach), _possible(power), _possible(most)
+
+
+def _possible(power: float) -> float:
+    return max(0.0, min(_STEEPEST_POWER, power))
+
+
+def _of_threads(case: CaseResult, drift: Drift) -> Drift:
+    if case.threads <= 1:
+        return drift
+    return Drift(drift.least, drift.most, math.log1p(UNSEEN_DRIFT_OF_THREADS))
+
+
+def _pace_shift(old: CaseResult, new: CaseResult) -> float:
+    return statistics.fmean(map(math.log, new.paces)) - statistics.fmean(map(math.log, old.paces))
+
+
+def _log_median(samples: Sequence[float]) -> float:
+    return math.log(statistics.median(samples))
+
+
+def _about_mean(values: Sequence[float]) -> list[float]:
+    mean = statistics.fmean(values)
+    return [value - mean for value in values]
+
+
+def _standard_error(values: Sequence[float]) -> float:
+    offsets = _about_mean(values)
+    return math.sqrt(_dot(offsets, offsets) / (len(values) * (len(values) - 1)))
+
+
+def _dot(one: Sequence[float], other: Sequence[float]) -> float:
+    return math.fsum(a * b for a, b in zip(one, other, strict=True))
