@@ -16,13 +16,13 @@ from kernelgate.results.store import read_run
 def read_history(paths: Sequence[Path], policy: Policy) -> History:
     """A file that is named must be readable. In a folder, others are passed over with a note."""
     runs, notes = [], []
-    seen: set[str] = set()
+    real_paths: set[str] = set()
     originals: dict[Hashable, Path] = {}
     for named in paths:
         for path in _runs_in(named) if named.is_dir() else [named]:
-            if (real := os.path.realpath(path)) in seen:
+            if (real := os.path.realpath(path)) in real_paths:
                 continue
-            seen.add(real)
+            real_paths.add(real)
             try:
                 run = read_run(path)
             except KernelgateError as error:
@@ -63,9 +63,9 @@ def _runs_in(folder: Path) -> Iterator[Path]:
 def _is_one_run(paths: Sequence[Path]) -> bool:
     """TensorFlow's reporters write an undated file for each case, so no name comes twice."""
     names: set[str] = set()
-    for path in paths:
-        if path.is_dir():
-            return False
+    if any(path.is_dir() for path in paths):
+        return False
+    for path in filter(Path.is_file, paths):  # reading a pipe would wait for good
         try:
             run = read_run(path)
         except KernelgateError:

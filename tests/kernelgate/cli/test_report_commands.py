@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -143,6 +144,20 @@ def test_history_says_which_files_of_a_folder_it_left_out(nights, capsys):
 
     assert main(["history", "nights"]) == 0
     assert "README.md" in capsys.readouterr().out
+
+
+def test_history_does_not_wait_for_a_pipe_in_its_folder():
+    Path("runs").mkdir()
+    os.mkfifo("runs/pipe")
+
+    assert main(["history", "runs", "old.pb"]) == 0
+
+
+def test_history_does_not_write_over_a_copy_that_it_was_given(nights):
+    Path("copy.pb").write_bytes(Path("nights/99.pb").read_bytes())
+
+    assert main(["history", "nights", "copy.pb", "--json", "copy.pb"]) == 2
+    assert read_run(Path("copy.pb")) == read_run(Path("nights/99.pb"))
 
 
 def test_undated_files_of_another_tool_are_taken_in_natural_order():

@@ -49,7 +49,8 @@ def execute(arguments: argparse.Namespace) -> int:
     ]
     changes.sort(key=lambda change: (change.index, -change.ratio))
     if arguments.json is not None:
-        refuse_to_overwrite(arguments.json, [Path(entry.file) for entry in history.entries])
+        counted = [Path(entry.file) for entry in history.entries]
+        refuse_to_overwrite(arguments.json, [*arguments.paths, *counted])
         write_atomically(arguments.json, history_to_json(history, changes))
     print_report(functools.partial(render_history, history), changes)
     return 0
