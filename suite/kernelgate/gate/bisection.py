@@ -14,7 +14,7 @@ from kernelgate.results.model import Interval
 # processes, for as long as it is asked. Raises KernelgateError if either commit does not run.
 Measure = Callable[[str, str], Generator[float, None, None]]
 
-_LOOKS = (4, 6, 8, 12, 16, 24)
+_LOOKS = (4, 6, 8, 12, 16, 24)  # after how many pairs the interval is checked
 _LEAST_PAIRS_TO_CONFIRM = 6
 _ATTEMPTS = 2  # one wrong turn sends a binary search astray for good
 
@@ -24,7 +24,7 @@ class NotSlower(KernelgateError):
 
 
 @dataclass(frozen=True)
-class Step:
+class Probe:
     """What was learnt of one commit. The interval is its time over the good commit's."""
 
     commit: str
@@ -47,14 +47,14 @@ class Finding:
 
 
 def bisect(
-    commits: Sequence[str], measure: Measure, threshold: float, report: Callable[[Step], None]
+    commits: Sequence[str], measure: Measure, threshold: float, report: Callable[[Probe], None]
 ) -> Finding:
     """Search `commits`, which run from the good one to the bad one.
 
     A commit is bad if it has more than half of the whole slowdown. Asking that, and not whether
     it is beyond the threshold, leaves equal room for noise on either side.
     """
-    whole = _ratio(measure, commits[0], commits[-1], 1 + threshold, _LEAST_PAIRS_TO_CONFIRM)
+    whole = _settle(measure, commits[0], commits[-1], 1 + threshold, _LEAST_PAIRS_TO_CONFIRM)
     if whole.low <= 1 or whole.ratio <= 1 + threshold:
         raise NotSlower(
             f"{commits[-1][:7]} takes {whole.ratio:.3f} times as long as {commits[0][:7]} "
@@ -62,10 +62,10 @@ def bisect(
             f"{threshold * 100:g}%. Choose an earlier --good or a lower --threshold. Edits that "
             "are not committed, and changes of packages, are found by `kernelgate compare`."
         )
-    report(Step(commits[-1], "bad", whole))
+    report(Probe(commits[-1], "bad", whole))
     for _ in range(_ATTEMPTS):
         good, bad = _narrow(commits, measure, math.sqrt(whole.ratio), report)
-        interval = _ratio(measure, commits[good], commits[bad], 1, _LEAST_PAIRS_TO_CONFIRM)
+        interval = _settle(measure, commits[good], commits[bad], 1, _LEAST_PAIRS_TO_CONFIRM)
         finding = Finding(tuple(commits[good + 1 : bad + 1]), commits[good], interval, whole)
         if finding.confirmed:
             break
@@ -73,7 +73,7 @@ def bisect(
 
 
 def _narrow(
-    commits: Sequence[str], measure: Measure, halfway: float, report: Callable[[Step], None]
+    commits: Sequence[str], measure: Measure, halfway: float, report: Callable[[Probe], None]
 ) -> tuple[int, int]:
     """The positions of the last good and the first bad commit that run."""
     good, bad, skipped = 0, len(commits) - 1, set()
@@ -82,14 +82,14 @@ def _narrow(
         stretch = max(_stretches(untried), key=len)
         index = stretch[len(stretch) // 2]
         try:
-            interval = _ratio(measure, commits[0], commits[index], halfway)
+            interval = _settle(measure, commits[0], commits[index], halfway)
         except KernelgateError as error:
             skipped.add(index)
-            report(Step(commits[index], "skipped", reason=str(error)))
+            report(Probe(commits[index], "skipped", reason=str(error)))
             continue
         is_bad = interval.ratio > halfway
         good, bad = (good, index) if is_bad else (index, bad)
-        report(Step(commits[index], "bad" if is_bad else "good", interval))
+        report(Probe(commits[index], "bad" if is_bad else "good", interval))
     return good, bad
 
 
@@ -100,7 +100,9 @@ def _stretches(indices: Sequence[int]) -> list[list[int]]:
     return list(by_offset.values())
 
 
-def _ratio(measure: Measure, old: str, new: str, boundary: float, least_pairs: int = 0) -> Interval:
+def _settle(
+    measure: Measure, old: str, new: str, boundary: float, least_pairs: int = 0
+) -> Interval:
     """Take pairs until the interval lies on one side of `boundary`, or patience runs out."""
     log_ratios: list[float] = []
     with contextlib.closing(measure(old, new)) as pairs:

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelgate.judge.policy import Policy
-from kernelgate.judge.steps import RUNS_TO_CONFIRM, Step, find_steps, shift
+from kernelgate.judge.steps import RUNS_TO_CONFIRM, Step, find_steps, level_shift
 from kernelgate.results.model import CaseResult, Interval, Run, Status
 
 # History is there to catch what slips under the gate, so it looks at half the threshold.
 _SHARE_OF_THRESHOLD = 0.5
-_WITNESS_RUNS = 5
+_WITNESS_RUNS = 5  # of stored times, on each side of a step that the ratios cannot confirm
 _CLOCK_SPEED_GAP = 1.05
 _RUNS_PER_SWITCH_OF_MACHINE = 8  # a clock speed that changes more often is no new machine
 
@@ -105,7 +105,8 @@ def find_changes(name: str, points: Sequence[Point], policy: Policy) -> list[Cha
         for change in found:
             # Only the newest runs can be unconfirmed; later runs settle an older jump.
             is_recent = sum(point.index >= change.index for point in points) < RUNS_TO_CONFIRM
-            if (change.confirmed or is_recent) and not any(_same(change, c) for c in changes):
+            is_known = any(_are_one_step(change, other) for other in changes)
+            if (change.confirmed or is_recent) and not is_known:
                 changes.append(change)
     return sorted(changes, key=lambda change: change.index)
 
@@ -142,7 +143,7 @@ def _measurement(case: CaseResult) -> tuple[float, str]:
     return 0.0, ""
 
 
-def _same(one: Change, other: Change) -> bool:
+def _are_one_step(one: Change, other: Change) -> bool:
     overlap = max(one.previous_index, other.previous_index) < min(one.index, other.index)
     return overlap and (one.ratio > 1) == (other.ratio > 1)
 
@@ -213,6 +214,7 @@ def _against_one_baseline(
 
 
 def _is_borne_out(era: Sequence[Point], index: int, ratio: float) -> bool:
+    """Whether the run's own interval shows the step, and the stored times half of it or more."""
     interval = era[index].paired
     if interval is None or interval.low <= interval.ratio / ratio <= interval.high:
         return False
@@ -222,4 +224,4 @@ def _is_borne_out(era: Sequence[Point], index: int, ratio: float) -> bool:
     )
     if not len(before):
         return False
-    return shift(before[-_WITNESS_RUNS:], after[:_WITNESS_RUNS]) / math.log(ratio) > 0.5
+    return level_shift(before[-_WITNESS_RUNS:], after[:_WITNESS_RUNS]) / math.log(ratio) > 0.5

@@ -44,13 +44,13 @@ def find_steps(values: Sequence[float], least_change: float = 0.025) -> list[Ste
     for place in range(1, len(edges) - 1):
         edges[place] = edges[place - 1] + _best_split(smooth[edges[place - 1] : edges[place + 1]])
     steps = [
-        Step(index, math.exp(shift(smooth[start:index], smooth[index:end])))
+        Step(index, math.exp(level_shift(smooth[start:index], smooth[index:end])))
         for start, index, end in _triples(edges)
     ]
     return steps + _newest_jump(logs, edges[-2], least)
 
 
-def shift(before: _Series, after: _Series) -> float:
+def level_shift(before: _Series, after: _Series) -> float:
     """The Hodges-Lehmann difference between the end of `before` and the start of `after`."""
     return float(np.median(np.subtract.outer(after[:_NEARBY_RUNS], before[-_NEARBY_RUNS:])))
 
@@ -88,7 +88,7 @@ def _drop_doubtful(edges: list[int], logs: _Series, smooth: _Series, least: floa
     def doubt(start: int, index: int, end: int) -> float:
         """Above 1, it is no step."""
         before, after = smooth[start:index], smooth[index:end]
-        size = abs(shift(before, after))
+        size = abs(level_shift(before, after))
         chance = max(
             _chance_from_noise(before, after),
             _chance_from_strays(logs[start:index], logs[index:end]),

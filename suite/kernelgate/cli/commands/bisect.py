@@ -7,7 +7,7 @@ import sys
 from kernelgate.cli import options
 from kernelgate.cli.settings import parse_threshold
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.bisection import Finding, NotSlower, Step, bisect
+from kernelgate.gate.bisection import Finding, NotSlower, Probe, bisect
 from kernelgate.gate.commit_pairs import log_ratios
 from kernelgate.project import Project
 from kernelgate.replay.commits import describe, line_between, merged_line
@@ -44,7 +44,7 @@ def execute(arguments: argparse.Namespace) -> int:
         first = printable(describe(project, commits[0]))
         _tell(f"Searching {len(commits) - 1} commit(s); times are against {first}")
         measure = functools.partial(log_ratios, project, name)
-        return bisect(commits, measure, threshold, _tell_step)
+        return bisect(commits, measure, threshold, _tell_probe)
 
     finding = search(line_between(project, good, arguments.bad))
     whole = finding.whole
@@ -88,19 +88,21 @@ def _print_finding(
         print(f"This commit slowed {printable(name)}:")
     for commit in finding.suspects:
         print(f"  {printable(describe(project, commit))}")
-    print(f"Time against {finding.last_good[:7]}, just before: {_ratio(finding.interval)}")
+    print(
+        f"Time against {finding.last_good[:7]}, just before: {_format_interval(finding.interval)}"
+    )
     if finding.confirmed and whole.low > finding.interval.high * (1 + threshold):
-        print(f"Other commits add to it: the whole range has {_ratio(whole)}")
+        print(f"Other commits add to it: the whole range has {_format_interval(whole)}")
 
 
-def _tell_step(step: Step) -> None:
-    outcome = _ratio(step.interval) if step.interval else printable(step.reason)
-    _tell(f"  {step.verdict:<7} {step.commit[:7]}  {outcome}")
+def _tell_probe(probe: Probe) -> None:
+    outcome = _format_interval(probe.interval) if probe.interval else printable(probe.reason)
+    _tell(f"  {probe.verdict:<7} {probe.commit[:7]}  {outcome}")
 
 
 def _tell(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def _ratio(interval: Interval) -> str:
+def _format_interval(interval: Interval) -> str:
     return f"{interval.ratio:.3f}× ({interval.low:.3f} to {interval.high:.3f})"
