@@ -64,7 +64,7 @@ def compare_with_revision(
 ) -> tuple[Comparison, Run]:
     """Replay a revision beside `new`. If history lacks it, use the numbers stored in `fallback`."""
     try:
-        old = sides.revision_side(project, revision, with_dropped=not request.own_suites)
+        old = sides.revision_side(project, revision, as_declared=not request.own_suites)
     except sides.SourceUnavailable as error:
         if not fallback.is_file():
             raise

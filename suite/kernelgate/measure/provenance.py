@@ -1,6 +1,7 @@
 """Proves which code a worker ran. A comparison of the new code with itself always passes."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,7 @@ class Provenance:
         self._side = side
         self._project_root = project_root.resolve()
         self._root = side.root.resolve()
-        # All that lies in an export is the side's own, what a build has put there included.
-        own = side.identity.trees if self._root == self._project_root else ["."]
-        self._homes = [self._root / path for path in own]
+        self._homes = [self._root / path for path in side.identity.trees]
         self._homes += [side.installed.resolve()] if side.installed else []
         self._measured_names = _top_level_names(side)
         self._checked: set[str] = set()
@@ -44,6 +43,8 @@ class Provenance:
         if any(path.is_relative_to(home) for home in self._homes):
             self._modified_ns[file] = _modified_ns(file)
             return
+        if self._root != self._project_root and path.is_relative_to(self._root):
+            return  # a build or the benchmark made it, from the export's own sources
         if package in self._measured_names and not Path(file).is_relative_to(self._side.root):
             raise KernelgateError(
                 f"{self._side.label}: {package} was imported from {file}, not from "
@@ -54,6 +55,9 @@ class Provenance:
             if path.is_relative_to(root := self._project_root):
                 if ".kernelgate" not in path.relative_to(root).parts:
                     self.unlisted.add(layout.top_level(root, path).relative_to(root).as_posix())
+                return
+            # Generated as it ran, under a new name each time, as for every `tf.function`.
+            if path.parent == Path(tempfile.gettempdir()).resolve():
                 return
             self.outside.add(layout.top_level(Path(path.anchor), path))
         self.libraries.add(package)

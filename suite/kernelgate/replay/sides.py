@@ -85,31 +85,27 @@ def recorded_side(project: Project, identity: SourceIdentity) -> Side:
     return replace(side, logged=FormerSettings(settings.read_bytes()).logged(side.root))
 
 
-def revision_side(project: Project, revision: str, *, with_dropped: bool = False) -> Side:
+def revision_side(project: Project, revision: str, *, as_declared: bool = False) -> Side:
     """The project at a commit, without the suites and sources that it did not have yet.
 
-    `with_dropped` adds the suites and logged benchmarks that only the commit's settings declare.
+    With `as_declared`, the commit's own settings choose its benchmarks, if they name any.
     """
     repository, commit = resolve_revision(project, revision)
     version = CommittedTree(repository, commit)
     former = FormerSettings(version.pyproject())
     sources = [path for path in project.sources if version.exists(path)]
     sources += [p for p in former.paths("sources", version, project.root, ()) if p not in sources]
-    suites = [path for path in project.suites if is_inside(project, path) and version.exists(path)]
-    installed = []
-    for suite in former.paths("suites", version, project.root, sources) if with_dropped else ():
-        if version.exists(suite):
-            if not any(is_within(suite, other) for other in suites):
-                suites = [*(other for other in suites if not is_within(other, suite)), suite]
-        elif suite not in project.suites:
-            installed.append(suite)
+    todays = [path for path in project.suites if is_inside(project, path)]
+    declared = list(former.paths("suites", version, project.root, sources)) if as_declared else []
+    suites = list(filter(version.exists, declared or todays))
+    installed = [name for name in declared if name not in (*suites, *project.suites)]
     trees = read_trees(project, version, suites + sources)
     identity = SourceIdentity(ids_of(trees), tuple(suites), tuple(sources), commit)
     side = _old_side(project, f"commit {commit[:7]}", identity, trees, _working_trees(project))
     return replace(
         side,
         identity=replace(side.identity, suites=(*side.identity.suites, *installed)),
-        logged=former.logged(side.root) if project.logged or with_dropped else (),
+        logged=former.logged(side.root) if project.logged or as_declared else (),
     )
 
 

@@ -139,3 +139,12 @@ def test_a_python_target_may_import_what_its_build_made_but_not_the_working_tree
     output = project.gate("compare", "--against=HEAD", "--benchmarks=py", status=2)
 
     assert "import lib/unlisted.py, which" in " ".join(output.split())
+
+
+def test_a_suite_is_new_if_the_revision_had_it_but_did_not_list_it(project):
+    project.write("more/bench_more.py", "raise RuntimeError('not ready')")
+    project.commit()
+    project.write("more/bench_more.py", MORE)
+    project.write("pyproject.toml", SUITES.replace('"benches"', '"benches", "more"'))
+
+    assert against_head(project, status=0) == {"BM_Library": "unchanged", "BM_More": "new"}

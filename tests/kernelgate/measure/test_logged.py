@@ -233,3 +233,19 @@ def test_the_packages_that_a_python_target_imports_are_recorded(side):
 
     assert "packaging" in provenance.libraries
     assert "library" not in provenance.libraries
+
+
+def test_a_module_generated_in_the_temporary_folder_is_not_outside_code(side):
+    script = """
+import importlib, pathlib, sys, tempfile
+with tempfile.NamedTemporaryFile(suffix=".py") as file:
+    sys.path.append(tempfile.gettempdir())
+    importlib.import_module(pathlib.Path(file.name).stem)
+"""
+    write(side.root / "bench.py", script + REPORTER)
+    provenance = provenance_of(side)
+
+    results = run_logged(python(), side, LIMIT_SECONDS, provenance)
+
+    assert {result.status for result in results} == {Status.TIMED}
+    assert provenance.outside == set()
