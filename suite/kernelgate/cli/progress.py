@@ -91,8 +91,8 @@ class ConsoleMonitor(Monitor):
         if now - self._shown_at < (_REDRAW_SECONDS if self._bar else _PLAIN_LINE_SECONDS):
             return
         self._shown_at = now
-        pace = (now - self._times[0]) / (len(self._times) - 1)
-        minutes, seconds = divmod(round(pace * (self._steps - self._done)), 60)
+        step_seconds = (now - self._times[0]) / (len(self._times) - 1)
+        minutes, seconds = divmod(round(step_seconds * (self._steps - self._done)), 60)
         left = f"{minutes}:{seconds:02} left"
         if self._bar:
             [task] = self._bar.task_ids

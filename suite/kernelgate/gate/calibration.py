@@ -17,11 +17,11 @@ from kernelgate.gate.paired import compare_sides
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.judge.calibration import Trial
 from kernelgate.judge.model import Outcome
-from kernelgate.measure import scheduling
 from kernelgate.measure.machine import describe_machine, describe_python
 from kernelgate.measure.processes import ProcessTree
 from kernelgate.measure.side import Side
 from kernelgate.project import Project
+from kernelgate.worker import scheduling
 
 
 class Journal:

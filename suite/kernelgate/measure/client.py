@@ -13,13 +13,13 @@ from typing import Any
 
 from kernelgate.cases.registry import Threads
 from kernelgate.errors import KernelgateError
-from kernelgate.measure import processes, scheduling
-from kernelgate.measure.protocol import Channel, Message
+from kernelgate.measure import processes
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.side import Side
 from kernelgate.project import LoggedBenchmark, Project
+from kernelgate.worker import scheduling
+from kernelgate.worker.protocol import Channel, Message
 
-_LAUNCHER = Path(__file__).with_name("launch.py")
 # A short `--timeout` is meant for the cases; importing libraries may take longer.
 _LEAST_IMPORT_SECONDS = 15.0
 # Tracing every allocation makes Python code some fifteen times slower.
@@ -54,7 +54,7 @@ class Worker:
         self._provenance = provenance
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._tree = processes.ProcessTree(
-            [side.python, "-P", _LAUNCHER, "kernelgate.measure.worker"],
+            processes.launch_command(side, "serving"),
             folder=folder,
             # Both sides of a pair share a hash seed, which takes its luck out of their ratio.
             environment={"PYTHONHASHSEED": str(seed), **processes.environment_for(side)},
@@ -74,13 +74,7 @@ class Worker:
         self._watchdog = threading.Thread(target=self._watch, daemon=True)
         self._watchdog.start()
         self._listings: dict[str, Listing] | None = None
-        self.send(
-            "load",
-            root=str(side.root),
-            import_path=[str(folder) for folder in processes.import_path_for(side)],
-            suites=side.identity.suites,
-            bytecode=str(side.cache_folder / "bytecode"),
-        )
+        self.send("load", **processes.loading_request(side))
 
     @property
     def alive(self) -> bool:

@@ -22,7 +22,6 @@ from kernelgate.project import LoggedBenchmark
 from kernelgate.results.model import CaseResult, Status
 from kernelgate.results.store import read_run
 
-_LAUNCHER = Path(__file__).with_name("launch.py")
 _LOG_TAIL_BYTES = 1200
 _FILTER_FLAG = re.compile(r"--?(benchmarks|benchmark_filter)(=|$)")
 # What absl and Google Benchmark say of the flag that TensorFlow's older runners took.
@@ -154,15 +153,9 @@ def _target(benchmark: LoggedBenchmark, side: Side) -> Path:
 
 def _python_command(target: Path, side: Side, imports_file: Path) -> list[str]:
     # Python puts a script's folder on the path, and Bazel the workspace's.
-    folders = [*processes.import_path_for(side), target.parent, side.root]
-    request = {
-        "root": str(side.root),
-        "import_path": [str(folder) for folder in dict.fromkeys(folders)],
-        "bytecode": str(side.cache_folder / "bytecode"),
-        "imports_file": str(imports_file),
-    }
-    launch = [str(side.python), "-P", str(_LAUNCHER), "kernelgate.measure.script"]
-    return [*launch, json.dumps(request), str(target)]
+    request = processes.loading_request(side, target.parent, side.root)
+    request |= {"suites": (), "imports_file": str(imports_file)}
+    return [*processes.launch_command(side, "script"), json.dumps(request), str(target)]
 
 
 def _printed_results(stdout_file: Path) -> list[CaseResult]:

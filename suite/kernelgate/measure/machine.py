@@ -6,8 +6,8 @@ import platform
 import re
 from pathlib import Path
 
-from kernelgate.measure import scheduling
 from kernelgate.results.model import Machine
+from kernelgate.worker import scheduling
 
 _FIRST_CPU = Path("/sys/devices/system/cpu/cpu0")
 

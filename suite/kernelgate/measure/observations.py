@@ -5,7 +5,6 @@ import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
-from kernelgate.measure.protocol import Message
 from kernelgate.measure.sampling import Sampler
 from kernelgate.results.model import (
     BYTES_PER_SECOND,
@@ -15,6 +14,7 @@ from kernelgate.results.model import (
     Metric,
     Status,
 )
+from kernelgate.worker.protocol import Message
 
 
 def results_of(sampler: Sampler) -> list[CaseResult]:

@@ -9,7 +9,7 @@ import statistics
 import time
 from collections.abc import Sequence
 
-from kernelgate.measure import scheduling
+from kernelgate.worker import scheduling
 
 _MOST_CORES = 4
 # The first piece of work finds the caches cold, and any may be interrupted.

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO, Self
 
 from kernelgate.errors import KernelgateError
-from kernelgate.measure import layout, scheduling
 from kernelgate.measure.side import Side
+from kernelgate.worker import launch, layout, scheduling
 
 # Idle pool threads spin for milliseconds by default, into the other side's slice.
 _PASSIVE_WAITING = {
@@ -31,14 +31,30 @@ def environment_for(side: Side) -> dict[str, str]:
     return environment
 
 
-def import_path_for(side: Side) -> list[Path]:
+def launch_command(side: Side, module: str) -> list[str]:
+    """Runs the `main` of a module of `kernelgate.worker` on `side`'s Python."""
+    return [str(side.python), "-P", launch.__file__, f"kernelgate.worker.{module}"]
+
+
+def loading_request(side: Side, *further_folders: Path) -> dict[str, object]:
+    """What `worker.loading.load_suites` needs to import `side`'s code."""
+    folders = dict.fromkeys([*_import_path_for(side), *further_folders])
+    return {
+        "root": str(side.root),
+        "import_path": list(map(str, folders)),
+        "suites": side.identity.suites,
+        "bytecode": str(side.cache_folder / "bytecode"),
+    }
+
+
+def _import_path_for(side: Side) -> list[Path]:
     """The folders that must lead `sys.path` for Python to import `side`'s code."""
     suites = [suite for suite in side.identity.suites if (side.root / suite).exists()]
     paths = suites if side.installed else [*side.identity.sources, *suites]
     folders = [side.installed] if side.installed else []
     for path in paths:
         folders += layout.import_folders(side.root, side.root / path)
-    return list(dict.fromkeys(folders))
+    return folders
 
 
 def describe_exit(status: int) -> str:

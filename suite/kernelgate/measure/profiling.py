@@ -13,8 +13,6 @@ from kernelgate.measure import processes
 from kernelgate.measure.side import Side
 from kernelgate.project import Project
 
-_LAUNCHER = Path(__file__).with_name("launch.py")
-
 
 def flame_graph(project: Project, side: Side, name: str, seconds: int, *, native: bool) -> bytes:
     """An SVG file's content. With `native`, frames of C, C++ and Rust are shown as well."""
@@ -23,10 +21,7 @@ def flame_graph(project: Project, side: Side, name: str, seconds: int, *, native
         # Waiting is sampled too, since wall time is what the gate judges.
         options = [f"--duration={seconds}", f"--output={graph}", "--idle"]
         request = {
-            "root": str(side.root),
-            "import_path": [str(folder) for folder in processes.import_path_for(side)],
-            "suites": side.identity.suites,
-            "bytecode": str(side.cache_folder / "bytecode"),
+            **processes.loading_request(side),
             "name": name,
             "profiler": [_py_spy(), "record", *options, *(["--native"] if native else [])],
             "failure": str(failure),
@@ -46,17 +41,10 @@ def flame_graph(project: Project, side: Side, name: str, seconds: int, *, native
 
 
 def _run(project: Project, side: Side, request: str, log: Path, limit_seconds: float) -> int:
-    command: list[str | Path] = [
-        side.python,
-        "-P",
-        _LAUNCHER,
-        "kernelgate.measure.profiled",
-        request,
-    ]
     with (
         log.open("wb") as output,
         processes.ProcessTree(
-            command,
+            [*processes.launch_command(side, "profiled"), request],
             folder=project.root,
             environment=processes.environment_for(side),
             stdout=output,

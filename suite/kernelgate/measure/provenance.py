@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelgate.errors import KernelgateError
-from kernelgate.measure import layout
 from kernelgate.measure.side import Side
+from kernelgate.worker import layout
 
 
 class Provenance:

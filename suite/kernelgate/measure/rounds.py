@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Self
 
 from kernelgate.errors import KernelgateError
-from kernelgate.measure import logged, observations, sampling, scheduling
+from kernelgate.measure import logged, observations, sampling
 from kernelgate.measure.client import Listing, Worker
-from kernelgate.measure.controls import CONTROLS
 from kernelgate.measure.overlay import working_folder
 from kernelgate.measure.pace import Pace
 from kernelgate.measure.provenance import Provenance
@@ -22,6 +21,8 @@ from kernelgate.measure.sampling import Conditions, Sampler
 from kernelgate.measure.side import Side
 from kernelgate.project import Project
 from kernelgate.results.model import CaseResult, Status
+from kernelgate.worker import scheduling
+from kernelgate.worker.controls import CONTROLS
 
 ROUNDS = 6
 _WEIGHED_ROUNDS = 3

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from kernelgate.measure.pace import Pace
-from kernelgate.measure.protocol import Message
+from kernelgate.worker.protocol import Message
 
 # Short enough for most slices to fit between two preemptions, and for both sides to meet the
 # same state of the machine.

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelgate.measure.layout import top_level
 from kernelgate.replay.git import Repository
 from kernelgate.replay.trees import (
     EXECUTABLE,
@@ -20,6 +19,7 @@ from kernelgate.replay.trees import (
     entries_under,
     object_id,
 )
+from kernelgate.worker.layout import top_level
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

@@ -10,8 +10,9 @@ from kernelgate import Counter
 from kernelgate.cases.meters import Stopwatch
 from kernelgate.cases.registry import LoopCase
 from kernelgate.cases.state import Skipped
-from kernelgate.measure import observations, pace, sampling, scheduling, worker
+from kernelgate.measure import observations, pace, sampling
 from kernelgate.results.model import Status
+from kernelgate.worker import scheduling, serving
 
 MILLISECOND = 1_000_000
 
@@ -58,13 +59,13 @@ class ThreadWorker:
     def serve(self, case, machine):
         verifying = self.own.receive()["verifying"]
         try:
-            reply = worker.run_case(
+            reply = serving.run_case(
                 case, self.own, verifying=verifying, stopwatch=machine.stopwatch
             )
         except Skipped as skip:
             reply = {"kind": "skipped", "message": str(skip)}
         except BaseException as error:
-            reply = {"kind": "failed", "message": worker.describe_error(error)}
+            reply = {"kind": "failed", "message": serving.describe_error(error)}
         self.own.send(**reply)
 
     def pin(self, cores):
@@ -85,7 +86,7 @@ class ThreadWorker:
 def machine(monkeypatch):
     machine = Machine()
     monkeypatch.setattr(scheduling, "queued_ns", lambda: machine.queued_ns)
-    monkeypatch.setattr(worker, "_keep_busy", machine.work)
+    monkeypatch.setattr(serving, "_keep_busy", machine.work)
     monkeypatch.setattr(pace, "_work_ns", lambda core: machine.pace_ns)
     monkeypatch.setattr(pace, "_contention", lambda core: 3.0)
     return machine

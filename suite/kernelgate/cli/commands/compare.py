@@ -14,7 +14,7 @@ from kernelgate.cli.reporting import (
     no_stale_outcome,
     record_error,
     refuse_to_overwrite,
-    requested_reports,
+    spare_results,
 )
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
@@ -134,7 +134,7 @@ def _judge_files(arguments: argparse.Namespace, project: Project, request: Reque
     try:
         path, old = _read_baseline(arguments, project)
         new = read_run(current)
-        _spare(arguments, path, current)
+        spare_results(arguments, path, current)
         if new.selection.shard != old.selection.shard:
             raise KernelgateError(
                 "the files hold different shards; join each run's with `kernelgate merge` first"
@@ -157,12 +157,12 @@ def _measure(arguments: argparse.Namespace, project: Project, request: Request) 
 
     output = saving.checked_output(arguments, project)
     fallback = project.root / options.DEFAULT_BASELINE
-    _spare(arguments, output, fallback)
+    spare_results(arguments, output, fallback)
     if arguments.against:
         refuse_to_overwrite(output, [fallback])
     else:
         path, baseline = _read_baseline(arguments, project)
-        _spare(arguments, path)
+        spare_results(arguments, path)
         if not baseline.complete:
             raise KernelgateError(f"{options.shown(path)} is incomplete: its run was interrupted")
         if output.exists() and output.samefile(path):
@@ -195,8 +195,3 @@ def _beside_the_baseline(arguments: argparse.Namespace, output: Path) -> Path:
     if arguments.output:
         raise KernelgateError(f"-o {output} is the baseline; `kernelgate baseline` replaces that")
     return output.with_stem(f"{output.stem}-new")
-
-
-def _spare(arguments: argparse.Namespace, *results: Path) -> None:
-    for report in requested_reports(arguments).values():
-        refuse_to_overwrite(report, results)

@@ -1,4 +1,4 @@
-"""The process that runs one case while a profiler samples it. Standard library only.
+"""The process that runs one case while a profiler samples it.
 
 It starts the profiler itself, from inside the case's loop, so that imports, set-up, compilation
 and checks are never sampled.
@@ -15,9 +15,9 @@ from pathlib import Path
 
 from kernelgate.cases.registry import Case, LoopCase, SelfTimedCase
 from kernelgate.cases.state import Slice, State, Summary
-from kernelgate.measure import scheduling
-from kernelgate.measure.loading import load_suites
-from kernelgate.measure.worker import describe_error
+from kernelgate.worker import scheduling
+from kernelgate.worker.loading import load_suites
+from kernelgate.worker.serving import describe_error
 
 # Long enough that hardly a sample falls between two slices.
 _SLICE_SECONDS = 0.1
@@ -34,13 +34,7 @@ class _NoMeter:
 def main() -> None:
     request = json.loads(sys.argv[1])
     try:
-        cases = load_suites(
-            Path(request["root"]),
-            request["import_path"],
-            request["suites"],
-            Path(request["bytecode"]),
-        )
-        _run(cases[request["name"]], request["profiler"])
+        _run(load_suites(request)[request["name"]], request["profiler"])
     except BaseException as error:
         Path(request["failure"]).write_text(describe_error(error), "utf-8", "backslashreplace")
 

@@ -1,4 +1,4 @@
-"""How the paths in `suites` and `sources` map to importable names. Standard library only."""
+"""How the paths in `suites` and `sources` map to importable names."""
 
 from pathlib import Path
 

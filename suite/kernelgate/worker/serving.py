@@ -1,4 +1,4 @@
-"""The process that runs cases, a slice at a time, as the driver asks. Standard library only."""
+"""The process that runs cases, a slice at a time, as the driver asks."""
 
 import functools
 import gc
@@ -14,10 +14,10 @@ from typing import Any
 from kernelgate.cases.meters import MemoryGauge, Stopwatch
 from kernelgate.cases.registry import Case, LoopCase, RegistrationError, SelfTimedCase
 from kernelgate.cases.state import CheckFailed, Counter, Skipped, Slice, State, Summary
-from kernelgate.measure import scheduling
-from kernelgate.measure.controls import CONTROLS
-from kernelgate.measure.loading import ImportLog, load_suites
-from kernelgate.measure.protocol import Channel, Message
+from kernelgate.worker import scheduling
+from kernelgate.worker.controls import CONTROLS
+from kernelgate.worker.loading import ImportLog, load_suites
+from kernelgate.worker.protocol import Channel, Message
 
 _HARNESS = os.path.join(Path(__file__).parent.parent, "")
 
@@ -72,14 +72,7 @@ def _take_over_standard_streams() -> Channel:
 
 
 def _load(request: Message, cases: dict[str, Case]) -> Message:
-    cases.update(
-        load_suites(
-            Path(request["root"]),
-            request["import_path"],
-            request["suites"],
-            Path(request["bytecode"]),
-        )
-    )
+    cases.update(load_suites(request))
     listing = [
         {
             "name": case.name,

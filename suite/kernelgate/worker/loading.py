@@ -1,4 +1,4 @@
-"""Imports a side's suites into a worker. Standard library only."""
+"""Imports a side's suites into a worker."""
 
 import importlib
 import importlib.machinery as machinery
@@ -8,26 +8,26 @@ import pkgutil
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
 
 from kernelgate.cases.registry import REGISTRY, Case
-from kernelgate.measure import layout
+from kernelgate.worker import layout
+from kernelgate.worker.protocol import Message
 
 _HARNESS = Path(__file__).parent.parent
 
 
-def load_suites(
-    root: Path, import_path: Sequence[str], suites: Iterable[str], bytecode: Path
-) -> dict[str, Case]:
-    """Import each suite (a path below `root`, or a module's name) and return all cases."""
-    _keep_bytecode_out_of(root, bytecode)
+def load_suites(request: Message) -> dict[str, Case]:
+    """Import each of its suites (a path below its root, or a module's name); return all cases."""
+    root, import_path = Path(request["root"]), request["import_path"]
+    _keep_bytecode_out_of(root, Path(request["bytecode"]))
     sys.path[:0] = import_path
     # A Python that a benchmark starts must import this side's code too.
     inherited = filter(None, [os.environ.get("PYTHONPATH")])
     os.environ["PYTHONPATH"] = os.pathsep.join([*import_path, *inherited])
-    for suite in suites:
+    for suite in request["suites"]:
         if (root / suite).exists():
             _import_path(root, root / suite)
         else:

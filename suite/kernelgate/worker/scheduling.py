@@ -1,4 +1,4 @@
-"""Every Linux-only call, each with a plain fallback. Standard library only."""
+"""Every Linux-only call, each with a plain fallback."""
 
 import contextlib
 import functools

@@ -1,11 +1,11 @@
-"""The process that runs a logged Python benchmark as `__main__`. Standard library only."""
+"""The process that runs a logged Python benchmark as `__main__`."""
 
 import json
 import runpy
 import sys
 from pathlib import Path
 
-from kernelgate.measure.loading import ImportLog, load_suites
+from kernelgate.worker.loading import ImportLog, load_suites
 
 
 def main() -> None:
@@ -13,7 +13,7 @@ def main() -> None:
     request = json.loads(sys.argv[1])
     del sys.argv[:2]
     imports = ImportLog()
-    load_suites(Path(request["root"]), request["import_path"], (), Path(request["bytecode"]))
+    load_suites(request)
     try:
         runpy.run_path(sys.argv[0], run_name="__main__")
     finally:

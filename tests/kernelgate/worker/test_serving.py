@@ -8,7 +8,7 @@ import kernelgate
 
 def test_a_worker_needs_only_the_standard_library(tmp_path):
     (tmp_path / "cases.py").write_text("import kernelgate\nkernelgate.benchmark(name='A')(print)")
-    launcher = Path(kernelgate.__file__).parent / "measure/launch.py"
+    launcher = Path(kernelgate.__file__).parent / "worker/launch.py"
     request = {
         "kind": "load",
         "root": str(tmp_path),
@@ -18,7 +18,7 @@ def test_a_worker_needs_only_the_standard_library(tmp_path):
     }
 
     replies = subprocess.check_output(
-        [sys.executable, "-I", "-S", launcher, "kernelgate.measure.worker"],
+        [sys.executable, "-I", "-S", launcher, "kernelgate.worker.serving"],
         input=json.dumps(request) + "\n",
         text=True,
     )
