@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.paired import compare_sides
+from kernelgate.gate.comparing.paired import compare_sides
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.judge.calibration import Trial
 from kernelgate.judge.model import Outcome

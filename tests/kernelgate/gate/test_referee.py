@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from kernelgate.gate.causes import cause_of
-from kernelgate.gate.referee import Referee
+from kernelgate.gate.comparing.causes import cause_of
+from kernelgate.gate.comparing.referee import Referee
 from kernelgate.judge.cases import Rules
 from kernelgate.judge.model import CaseComparison, Cause, Evidence, Verdict
 from kernelgate.judge.policy import Policy

@@ -18,9 +18,9 @@ from kernelgate.cli.reporting import (
 )
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
+from kernelgate.gate.comparing.stored import compare_runs
 from kernelgate.gate.request import Request
 from kernelgate.gate.selection import recorded_costs
-from kernelgate.gate.stored import compare_runs
 from kernelgate.judge.model import Comparison
 from kernelgate.project import Project
 from kernelgate.results.model import Run
@@ -152,7 +152,7 @@ def _judge_files(arguments: argparse.Namespace, project: Project, request: Reque
 def _measure(arguments: argparse.Namespace, project: Project, request: Request) -> Comparison:
     # Imported here, so that judging two files starts quickly.
     from kernelgate.cli.progress import monitored
-    from kernelgate.gate import baselines
+    from kernelgate.gate.comparing import baselines
     from kernelgate.replay.sides import keep_snapshot, working_side
 
     output = saving.checked_output(arguments, project)

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from kernelgate.gate.comparing.referee import Referee
 from kernelgate.gate.recording import Recorder
-from kernelgate.gate.referee import Referee
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.selection import listed_name, select, take_shard
 from kernelgate.judge import stopping

@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.paired import compare_sides
+from kernelgate.gate.comparing.paired import compare_sides
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.selection import listed_name
 from kernelgate.judge.model import CaseComparison, Cause, Comparison, Verdict

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.gate import selection
-from kernelgate.gate.causes import attribute_causes
-from kernelgate.gate.paired import compare_sides
+from kernelgate.gate.comparing.causes import attribute_causes
+from kernelgate.gate.comparing.paired import compare_sides
+from kernelgate.gate.comparing.stored import compare_runs
 from kernelgate.gate.recording import list_cases, record
 from kernelgate.gate.request import Monitor, Request
-from kernelgate.gate.stored import compare_runs
 from kernelgate.judge.cases import match_names
 from kernelgate.judge.model import Comparison, Difference, Outcome
 from kernelgate.measure.machine import describe_python
