@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.ci.claimed import CLAIMED_PYTHONS
+
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent.parent
@@ -51,16 +53,25 @@ def origins(tmp_path_factory):
     return {"wheel": wheel.as_uri(), "git": f"git+{copy.as_uri()}"}
 
 
-@pytest.mark.parametrize(("origin", "version"), [("wheel", "3.13"), ("git", "3.11")])
-def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, version, tmp_path):
+@pytest.fixture(scope="module", params=[CLAIMED_PYTHONS[0], CLAIMED_PYTHONS[-1]])
+def venv(request, tmp_path_factory):
+    """Both origins share it, and so the dependencies' bytecode, which is slow to make."""
+    version = request.param
     find = [*UV, "python", "find", "--no-python-downloads", "--no-project", version]
     environment = {**os.environ, "PYENV_VERSION": version}  # or pyenv's shims hide it
     python = subprocess.run(find, env=environment, capture_output=True, text=True).stdout.strip()
     if not python:
         pytest.skip(f"uv finds no Python {version}")
-    run(*UV, "venv", "--python", python, tmp_path / "venv")
-    run(*UV, "pip", "install", "--python", tmp_path / "venv", f"kernelgate @ {origins[origin]}")
-    kernelgate = tmp_path / "venv/bin/kernelgate"
+    folder = tmp_path_factory.mktemp("venv")
+    run(*UV, "venv", "--python", python, folder)
+    return folder
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, venv, tmp_path):
+    requirement = f"kernelgate @ {origins[origin]}"
+    run(*UV, "pip", "install", "--python", venv, "--reinstall-package=kernelgate", requirement)
+    kernelgate = venv / "bin/kernelgate"
     project = tmp_path / "project"
     project.mkdir()
 
@@ -69,7 +80,7 @@ def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, vers
 
     (project / "library.py").write_text("SECONDS = 1.0")
     run(kernelgate, "init", cwd=project)
-    assert f'"kernelgate @ {origins[origin]}' in (project / "noxfile.py").read_text()
+    assert f'"{requirement}' in (project / "noxfile.py").read_text()
     (project / "benches/bench_example.py").write_text(SUITE)
     commit_all(project)
     run(kernelgate, "baseline", cwd=project)
@@ -83,3 +94,11 @@ def test_the_generated_noxfile_installs_kernelgate_and_runs_the_example(tmp_path
     run(sys.executable, "-m", "kernelgate", "init", cwd=tmp_path)
 
     assert "BM_Sort/4096" in run(sys.executable, "-m", "nox", cwd=tmp_path)
+
+
+def test_a_session_that_may_push_installs_nothing_of_the_projects(tmp_path):
+    run(sys.executable, "-m", "kernelgate", "init", cwd=tmp_path)
+    (tmp_path / "requirements.txt").write_text("./absent")
+
+    run(sys.executable, "-m", "nox", "-s", "sync", "--install-only", cwd=tmp_path)
+    run(sys.executable, "-m", "nox", "-s", "compare", "--install-only", cwd=tmp_path, status=1)
