@@ -18,7 +18,8 @@ def compare_runs(old: Run, new: Run, policy: Policy, request: Request) -> Compar
     old = gomaxprocs.named_as(old, new)
     notes = policy.expired(today)
     if policy != Policy():
-        notes += policy.unused({*old.cases, *new.cases})
+        results = [*old.cases.values(), *new.cases.values()]
+        notes += policy.unused({*old.cases, *new.cases, *map(selection.listed_name, results)})
     if request.pattern or request.tags or new.selection.pattern or new.selection.tags:
         old_count = len(old.cases)
         old, new = _narrow(old, new, policy, request)
