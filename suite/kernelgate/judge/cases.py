@@ -25,6 +25,7 @@ class Rules:
     false_alarm_rate: float  # one case's share
     drift: intervals.Drift = intervals.NO_DRIFT
     comparable: bool = True
+    already_paired: bool = False  # the new results hold their ratios against these very old ones
 
 
 def match_names(old: Collection[str], new: Collection[str], policy: Policy) -> dict[str, str]:
@@ -129,23 +130,24 @@ def _judge_time(
     assert old.wall_seconds is not None
     assert new.wall_seconds is not None
     evidence, threshold = rules.evidence, tolerance.threshold
-    if len(log_ratios) > 1:
+    pairs = len(log_ratios)
+    if pairs > 1:
         estimate = intervals.across_pairs(log_ratios)
         interval = intervals.interval_of(estimate, threshold, rules.false_alarm_rate)
+    elif rules.already_paired and new.paired:
+        evidence, interval, pairs = Evidence.PAIRED, new.paired, len(new.samples)
     elif min(sum(map(len, side.samples)) for side in (old, new)) < 2:
         evidence, threshold = Evidence.SINGLE, max(threshold, metrics.SINGLE_NUMBER_THRESHOLD)
         interval = Interval(*[new.wall_seconds / old.wall_seconds] * 3)
     elif old.samples == new.samples:  # one measurement, given twice: nothing can have drifted
         interval = Interval(1.0, 1.0, 1.0)
+    elif drift.are_paced(old, new):
+        estimate, drifted = drift.at_equal_pace(old, new, rules.drift)
+        interval = intervals.interval_of(estimate, threshold, rules.false_alarm_rate, drifted)
     else:
-        if evidence is Evidence.STORED and drift.are_paced(old, new):
-            estimate, drifted = drift.at_equal_pace(old, new, rules.drift)
-            tolerance = dataclasses.replace(
-                tolerance, drift=drift.of_unknown_work(old, new, rules.drift)
-            )
-        else:
-            center = math.log(new.wall_seconds) - math.log(old.wall_seconds)
-            estimate, drifted = intervals.across_runs(old.samples, new.samples, center), rules.drift
+        center = math.log(new.wall_seconds) - math.log(old.wall_seconds)
+        estimate = intervals.across_runs(old.samples, new.samples, center)
+        drifted = drift.unmeasured(rules.drift)
         interval = intervals.interval_of(estimate, threshold, rules.false_alarm_rate, drifted)
         if interval.low <= 1 + threshold and _few_but_far_apart(old, new, threshold):
             evidence, threshold = Evidence.SINGLE, max(threshold, metrics.SINGLE_NUMBER_THRESHOLD)
@@ -155,12 +157,15 @@ def _judge_time(
     judged: tuple[MetricComparison, ...] = ()
     if old.metrics and new.metrics:
         tolerance = dataclasses.replace(tolerance, time=interval)
+        if rules.evidence is Evidence.STORED:
+            drifted = drift.of_unknown_work(old, new, rules.drift)
+            tolerance = dataclasses.replace(tolerance, drift=drifted)
         judged = metrics.judge_metrics(old.metrics, new.metrics, tolerance)
     if verdict is not Verdict.REGRESSED and (worse := _describe(judged, Verdict.REGRESSED)):
         verdict, reason = Verdict.REGRESSED, worse
-    # More pairs can settle a noisy counter, as they can a time.
-    unsettled = _describe(judged, Verdict.INCONCLUSIVE) if evidence is Evidence.PAIRED else ""
-    if unsettled and verdict in (Verdict.UNCHANGED, Verdict.IMPROVED):
+    # Other tools' gated metrics are mostly rates, which only repeat the time.
+    unsettled = _describe(judged, Verdict.INCONCLUSIVE)
+    if unsettled and verdict is not Verdict.REGRESSED and rules.evidence is not Evidence.FOREIGN:
         verdict, reason = Verdict.INCONCLUSIVE, unsettled
     return CaseComparison(
         name,
@@ -168,7 +173,7 @@ def _judge_time(
         interval,
         threshold,
         evidence,
-        len(log_ratios),
+        pairs,
         reason,
         metrics=judged,
         old=old,

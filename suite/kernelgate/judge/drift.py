@@ -20,6 +20,14 @@ _STEEPEST_POWER = 1.25
 _POWER_ERRORS = 4
 _FEWEST_PROCESSES = 3
 _ROUNDING = 1e-9
+# One process this far from its run's others, beyond what its pace explains, is left out.
+_STRAY_DISTANCE = math.log(1.3)
+_FEWEST_TO_SPARE_ONE = 5
+
+
+def unmeasured(drift: Drift = NO_DRIFT) -> Drift:
+    """The allowance for times whose machine's pace is unknown."""
+    return drift.including(-math.log1p(FOREIGN_DRIFT), math.log1p(FOREIGN_DRIFT))
 
 
 def of_controls(
@@ -42,7 +50,10 @@ def are_paced(old: CaseResult, new: CaseResult) -> bool:
 
 def of_unknown_work(old: CaseResult, new: CaseResult, drift: Drift) -> Drift:
     """For a case's counters, which may follow the machine's pace in full or not at all."""
-    return _of_threads(new, drift).including(_STEEPEST_POWER * _pace_shift(old, new))
+    if not are_paced(old, new):
+        return unmeasured(drift)
+    before, after = (statistics.fmean(map(math.log, side.paces)) for side in (old, new))
+    return _of_threads(new, drift).including(_STEEPEST_POWER * (after - before))
 
 
 def at_equal_pace(old: CaseResult, new: CaseResult, drift: Drift) -> tuple[Estimate, Drift]:
@@ -51,10 +62,7 @@ def at_equal_pace(old: CaseResult, new: CaseResult, drift: Drift) -> tuple[Estim
     How steeply the case follows the pace is fitted within each run. Where the runs' paces differ,
     what is uncertain in that fit joins `drift`.
     """
-    sides = [
-        ([math.log(pace) for pace in side.paces], [_log_median(group) for group in side.samples])
-        for side in (old, new)
-    ]
+    sides = [_paces_and_times(old), _paces_and_times(new)]
     least, power, most = _fit_power(
         [offset for paces, _ in sides for offset in _about_mean(paces)],
         [offset for _, times in sides for offset in _about_mean(times)],
@@ -70,10 +78,30 @@ def at_equal_pace(old: CaseResult, new: CaseResult, drift: Drift) -> tuple[Estim
     )
     if all(max(times) - min(times) < _ROUNDING for _, times in sides):
         return estimate, NO_DRIFT  # a time that never varies is simulated
-    shift = _pace_shift(old, new)
+    shift = statistics.fmean(sides[1][0]) - statistics.fmean(sides[0][0])
     return estimate, _of_threads(new, drift).including(
         (least - power) * shift, (most - power) * shift
     )
+
+
+def _paces_and_times(case: CaseResult) -> tuple[list[float], list[float]]:
+    """The logarithms of each process's, less one stray process."""
+    paces = [math.log(pace) for pace in case.paces]
+    times = [math.log(statistics.median(group)) for group in case.samples]
+
+    def distance(index: int) -> float:
+        beyond = []
+        for other in set(range(len(times))) - {index}:
+            gap = times[index] - times[other]
+            least, most = sorted((0.0, _STEEPEST_POWER * (paces[index] - paces[other])))
+            beyond.append(gap - max(least, min(most, gap)))
+        return abs(statistics.median(beyond))
+
+    if len(times) >= _FEWEST_TO_SPARE_ONE and max(times) - min(times) > _STRAY_DISTANCE:
+        stray = max(range(len(times)), key=distance)
+        if distance(stray) > _STRAY_DISTANCE:
+            del paces[stray], times[stray]
+    return paces, times
 
 
 def _fit_power(paces: Sequence[float], times: Sequence[float]) -> tuple[float, float, float]:
@@ -97,14 +125,6 @@ def _of_threads(case: CaseResult, drift: Drift) -> Drift:
     if case.threads <= 1:
         return drift
     return Drift(drift.least, drift.most, math.log1p(UNSEEN_DRIFT_OF_THREADS))
-
-
-def _pace_shift(old: CaseResult, new: CaseResult) -> float:
-    return statistics.fmean(map(math.log, new.paces)) - statistics.fmean(map(math.log, old.paces))
-
-
-def _log_median(samples: Sequence[float]) -> float:
-    return math.log(statistics.median(samples))
 
 
 def _about_mean(values: Sequence[float]) -> list[float]:

@@ -154,12 +154,15 @@ def _change(name: str, points: Sequence[Point], step: Step, paired: bool) -> Cha
 
 
 def _in_times(name: str, points: Sequence[Point], least: float) -> list[Change]:
-    """Each machine has a series of its own, even if the runs alternate between machines."""
+    """Each machine has a series of its own, even if the runs alternate between machines.
+
+    So do times taken in pairs, which are longer than those taken alone.
+    """
     if all(point.paired for point in points):
         return []
     by_machine = defaultdict(list)
     for point in points:
-        by_machine[point.machine].append(point)
+        by_machine[point.machine, bool(point.paired_with)].append(point)
     changes = [
         _change(name, own, step, paired=False)
         for alike in by_machine.values()

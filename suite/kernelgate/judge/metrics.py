@@ -34,7 +34,7 @@ def judge_metrics(
             metric.value,
             metric.unit,
             metric.better,
-            _verdict(name, old[name], metric, tolerance),
+            *_verdict(name, old[name], metric, tolerance),
         )
         for name, metric in new.items()
         if name in old
@@ -75,25 +75,28 @@ def has_samples(old: Metric, new: Metric) -> bool:
     return min(len(old.samples), len(new.samples)) > 1
 
 
-def _verdict(name: str, old: Metric, new: Metric, tolerance: Tolerance) -> Verdict | None:
-    if new.better is None or old.unit != new.unit:
-        return None
-    if not (math.isfinite(old.value) and math.isfinite(new.value)):
-        return None
+def _verdict(
+    name: str, old: Metric, new: Metric, tolerance: Tolerance
+) -> tuple[Verdict | None, float | None]:
+    """And, if it is inconclusive, how many times worse the metric may be."""
+    is_finite = math.isfinite(old.value) and math.isfinite(new.value)
+    if new.better is None or old.unit != new.unit or not is_finite:
+        return None, None
     if name == PEAK_MEMORY:
-        return _by_separation(old, new, tolerance.threshold, _MEMORY_SLACK_BYTES)
+        return _by_separation(old, new, tolerance.threshold, _MEMORY_SLACK_BYTES), None
     threshold = tolerance.threshold
     if not has_samples(old, new):
         threshold = max(threshold, SINGLE_NUMBER_THRESHOLD)
     interval = interval_of_metric(old, new, tolerance)
     if interval is None:
-        return _by_separation(old, new, threshold, 0)
+        return _by_separation(old, new, threshold, 0), None
     if new.better == "higher":
         interval = Interval(1 / interval.ratio, 1 / interval.high, 1 / interval.low)
     if (time := tolerance.time) and not has_samples(old, new):
         scale = interval.ratio / time.ratio
         interval = Interval(interval.ratio, time.low * scale, time.high * scale)
-    return intervals.verdict_of(interval, threshold)
+    verdict = intervals.verdict_of(interval, threshold)
+    return verdict, interval.high if verdict is Verdict.INCONCLUSIVE else None
 
 
 def _by_separation(old: Metric, new: Metric, threshold: float, slack: float) -> Verdict:

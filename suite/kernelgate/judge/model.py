@@ -55,6 +55,7 @@ class MetricComparison:
     unit: str = ""
     better: Direction | None = None
     verdict: Verdict | None = None
+    worst_ratio: float | None = None  # how many times worse it may be, if that is inconclusive
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,10 +80,11 @@ def _hidden_slowdown(case: CaseComparison) -> float:
         return case.threshold
     if case.interval is None:
         return 0.0
+    gated = case.metrics if case.evidence is not Evidence.FOREIGN else ()
     is_rate = any(metric.better == "higher" for metric in case.metrics[:1])
     if case.new is not None and case.new.status is Status.NOT_TIME and is_rate:
         return 1 / case.interval.low - 1
-    return case.interval.high - 1
+    return max([case.interval.high, *(metric.worst_ratio or 0 for metric in gated)]) - 1
 
 
 def _having(verdict: Verdict, cases: Sequence[CaseComparison]) -> list[CaseComparison]:

@@ -1,13 +1,15 @@
 """Judges two runs that were measured apart, so that the machine may have changed in between."""
 
 import datetime
+import hashlib
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from kernelgate.judge import drift
 from kernelgate.judge.cases import Rules, judge_case, match_names
-from kernelgate.judge.drift import FOREIGN_DRIFT, of_controls
 from kernelgate.judge.intervals import Drift
-from kernelgate.judge.model import Comparison, Difference, Evidence, Outcome
+from kernelgate.judge.model import CaseComparison, Comparison, Difference, Evidence, Outcome
 from kernelgate.judge.outcome import conclude
 from kernelgate.judge.policy import Policy
 from kernelgate.results.model import OWN_FORMAT, CaseResult, Run
@@ -30,19 +32,22 @@ def judge_stored(
     names = list({**new.cases, **old_names})
     old_cases = {name: old.cases[old_name] for name, old_name in old_names.items()}
     decisive = _machine_differences(old, new) + _thread_differences(old_cases, new.cases)
+    already_paired = _holds_ratios_against(old, new)
+    if not already_paired:
+        decisive += _method_differences(old, new)
     comparable = ignore_machine or not decisive
     both_ours = old.format == new.format == OWN_FORMAT
-    drift, drift_note = _drift(old, new)
+    controls = drift.of_controls(old.controls, new.controls)
     rules = Rules(
         policy,
         today,
         Evidence.STORED if both_ours else Evidence.FOREIGN,
         _RED_RUN_RATE / max(1, len(names)),
-        drift,
+        controls or drift.unmeasured(),
         comparable,
+        already_paired,
     )
     cases = [judge_case(name, old_cases.get(name), new.cases.get(name), rules) for name in names]
-    sampled = any(case.evidence in (Evidence.STORED, Evidence.FOREIGN) for case in cases)
     subjects = ", ".join(difference.subject for difference in decisive[:3])
     refusal = f"The runs differ in {subjects}; --ignore-machine compares them anyway."
     comparison = Comparison(
@@ -50,7 +55,7 @@ def judge_stored(
         "",
         tuple(cases),
         differences=(*decisive, *package_differences(old.packages, new.packages)),
-        notes=(*[drift_note] * sampled, *dict.fromkeys(old.notes + new.notes)),
+        notes=(*_drift_notes(cases, controls), *dict.fromkeys(old.notes + new.notes)),
         machine=new.machine,
         selection=new.selection,
         strict=strict,
@@ -72,18 +77,46 @@ def package_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[
     ]
 
 
-def _drift(old: Run, new: Run) -> tuple[Drift, str]:
-    """What holds for all cases alike, and a note that says so."""
-    measured = of_controls(old.controls, new.controls)
-    if measured is None:
-        allowance = math.log1p(FOREIGN_DRIFT)
-        note = f"Intervals allow {FOREIGN_DRIFT:.0%} for drift of the machine between the runs."
-        return Drift(-allowance, allowance), note
-    note = "Ratios are corrected for the machine's pace beside each case."
-    shift = math.expm1(max(measured.least, measured.most, key=abs))
-    if abs(shift) >= 0.01:
-        note += f" A control workload's time moved by {shift:+.0%}, which the intervals allow for."
-    return measured, note
+def pairing_key(trees: Mapping[str, str], packages: Mapping[str, str]) -> str:
+    """Identifies what ratios are against: its source, and its packages if they were its own."""
+    described = json.dumps([trees, packages], sort_keys=True)
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+def _holds_ratios_against(old: Run, new: Run) -> bool:
+    """Whether `compare` saved `new` after replaying all that `old` stands for."""
+    own_packages = old.packages if package_differences(old.packages, new.packages) else {}
+    same_outside = old.source.outside == new.source.outside
+    is_key = new.paired_with == pairing_key(old.source.trees, own_packages)
+    return is_key and same_outside and old.python == new.python and not old.paired_with
+
+
+def _drift_notes(cases: Sequence[CaseComparison], controls: Drift | None) -> list[str]:
+    paced = {
+        drift.are_paced(case.old, case.new)
+        for case in cases
+        if case.evidence in (Evidence.STORED, Evidence.FOREIGN) and case.old and case.new
+    }
+    notes = []
+    if True in paced:
+        notes.append(
+            "Ratios are corrected for how fast the machine was beside each case; times are not."
+        )
+    if False in paced:
+        notes.append(
+            f"Intervals allow {drift.FOREIGN_DRIFT:.0%} for drift of the machine between the runs"
+            + (", where its speed was not recorded." if True in paced else ".")
+        )
+    shift = math.expm1(max(controls.least, controls.most, key=abs)) if controls else 0.0
+    if paced and abs(shift) >= 0.01:
+        notes.append(f"A control workload's time moved by {shift:+.0%}, which intervals allow for.")
+    return notes
+
+
+def _method_differences(old: Run, new: Run) -> list[Difference]:
+    """The sides of a pair evict each other's caches, which made one case four times slower."""
+    before, after = ("in pairs" if run.paired_with else "alone" for run in (old, new))
+    return [Difference("how they were timed", before, after)] if before != after else []
 
 
 def _machine_differences(old: Run, new: Run) -> list[Difference]:

@@ -16,6 +16,8 @@ from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, PEAK_ME
 # Terminals obey control characters, and XML and UTF-8 cannot hold some of these at all.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
+_NOTABLE_CORRECTION = 1.1
+
 _UNCONFIRMED_BECAUSE = {
     Evidence.STORED: "two stored runs",
     Evidence.FOREIGN: "another tool's samples",
@@ -95,6 +97,11 @@ def remarks(case: CaseComparison) -> list[str]:
     reason = "; ".join(part for part in case.reason.split("; ") if not part.startswith(repeats))
     said = [reason] if reason else []
     said += [f"{metric_title(item.name)} {item.verdict}: {_old_to_new(item)}" for item in moved]
+    old, new = old_seconds(case), new_seconds(case)
+    if case.evidence is Evidence.STORED and case.interval and old and new:
+        correction = new / old / case.interval.ratio
+        if max(correction, 1 / correction) > _NOTABLE_CORRECTION:
+            said.append(f"{new / old:.2f} before correcting for the machine's speed")
     if case.cause:
         said.append(f"cause: {case.cause}")
     if case.excuse:

@@ -9,8 +9,9 @@ import pytest
 
 from kernelgate.judge.model import Outcome, Verdict
 from kernelgate.judge.policy import Policy
-from kernelgate.judge.stored import judge_stored
-from kernelgate.results.model import CaseResult, Metric, Run
+from kernelgate.judge.stored import judge_stored, pairing_key
+from kernelgate.report.phrases import remarks
+from kernelgate.results.model import CaseResult, Interval, Metric, Run, SourceIdentity
 
 CALM = (1.0, 1.01, 0.99, 1.02, 0.98, 1.0)
 SLOW = tuple(1.9 * pace for pace in CALM)
@@ -74,7 +75,7 @@ def test_slow_memory_is_inconclusive_at_any_pace():
     comparison = judge(old, new)
 
     assert comparison.outcome is Outcome.INCONCLUSIVE
-    assert "moved by +50%" in comparison.notes[0]
+    assert "moved by +50%" in comparison.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,66 @@ def test_a_gated_rate_may_fall_with_the_pace():
 def test_a_run_without_a_pace_for_each_process_is_still_judged(paces):
     new = replace(case_at(CALM, work=2), paces=paces)
 
-    assert verdict(case_at(CALM), new) is Verdict.REGRESSED
+    comparison = judge(case_at(CALM), new)
+
+    assert comparison.outcome is Outcome.REGRESSION
+    assert comparison.cases[0].interval.low < 2 / 1.1
+    assert comparison.notes == ("Intervals allow 10% for drift of the machine between the runs.",)
+
+
+@pytest.mark.parametrize("paces", [CALM, MIXED])
+@pytest.mark.parametrize("stray", [0.2, 3, 10])
+@pytest.mark.parametrize("work", [1, 2])
+def test_one_stray_process_moves_no_ratio(paces, stray, work):
+    old = case_at(paces, wobble=(stray, *WOBBLE[1:]))
+
+    [case] = judge(old, case_at(CALM, work=work)).cases
+
+    assert case.interval.ratio == pytest.approx(work, rel=0.01)
+    assert case.verdict is (Verdict.REGRESSED if work == 2 else Verdict.UNCHANGED)
+
+
+def test_a_few_processes_are_corrected_like_many():
+    old, new = (case_at(paces[:4], wobble=WOBBLE[:4]) for paces in (CALM, SLOW))
+
+    assert verdict(old, new) is not Verdict.REGRESSED
+
+
+def test_a_ratio_that_contradicts_its_times_says_why():
+    [case] = judge(case_at(CALM), case_at(MIXED)).cases
+
+    assert remarks(case) == ["1.89 before correcting for the machine's speed"]
+
+
+def test_a_counter_that_may_be_much_worse_is_no_pass():
+    def counting(value, wobble):
+        metric = Metric(value, "", "lower", tuple(value * luck for luck in wobble))
+        return case_at(CALM, wobble=wobble, threads=2, metrics={"calls": metric})
+
+    comparison = judge(counting(100, WOBBLE), counting(128, WOBBLE[::-1]))
+
+    assert comparison.outcome is Outcome.INCONCLUSIVE
+    assert comparison.cases[0].reason == "calls went from 100 to 128"
+
+
+@pytest.mark.parametrize(
+    ("against", "packages", "ratio", "outcome"),
+    [
+        ("old", {"p": "1"}, 1.0, Outcome.PASS),
+        ("old", {"p": "1"}, 1.2, Outcome.REGRESSION),
+        ("old", {"p": "2"}, 1.0, Outcome.INCONCLUSIVE),  # both sides had the new package
+        ("other", {"p": "1"}, 1.0, Outcome.INCONCLUSIVE),
+    ],
+)
+def test_times_taken_in_pairs_are_not_set_against_times_taken_alone(
+    against, packages, ratio, outcome
+):
+    source = SourceIdentity({"src": "old"})
+    old = replace(run_of(case_at(CALM)), source=source, packages={"p": "1"})
+    evicted = case_at(CALM, work=4, paired=Interval(ratio, ratio - 0.01, ratio + 0.01))
+    new = replace(run_of(evicted), packages=packages, paired_with=pairing_key({"src": against}, {}))
+
+    assert judge(old, new).outcome is outcome
 
 
 def test_few_unchanged_pairs_go_red_and_doublings_are_named():

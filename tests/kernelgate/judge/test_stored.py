@@ -19,7 +19,8 @@ WOBBLE = (0.999, 1.0, 1.001, 0.998, 1.002, 1.0)
 
 def timed(name, seconds, wobble=WOBBLE, **fields):
     samples = tuple((seconds * factor,) for factor in wobble)
-    return CaseResult(name, wall_seconds=seconds, samples=samples, **fields)
+    paces = (1.0,) * len(samples)
+    return CaseResult(name, wall_seconds=seconds, samples=samples, paces=paces, **fields)
 
 
 def run_of(*cases, speed=1.0, **fields):

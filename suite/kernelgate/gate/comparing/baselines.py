@@ -46,7 +46,7 @@ def compare_with_baseline(
     ]
     if edited and comparison.outcome in (Outcome.PASS, Outcome.INCONCLUSIVE):
         why = f"{', '.join(edited)} changed outside the project, where nothing can be replayed"
-        return _judge_numbers(project, new, baseline, paired.run, request, why), paired.run
+        return _compare_with_numbers(project, new, baseline, request, monitor, why)
     if rebuilt:
         comparison = attribute_causes(comparison, project, old, new, request, monitor)
     elif old.identity.trees == new.identity.trees and not edited:
@@ -96,12 +96,6 @@ def _compare_with_numbers(
     """Measure `new` alone. `why` tells the reader what stood in the way of replay."""
     monitor.announce(f"Cannot replay: {why}")
     run = record(project, new, request, monitor)
-    return _judge_numbers(project, new, baseline, run, request, why), run
-
-
-def _judge_numbers(
-    project: Project, new: Side, baseline: Run, run: Run, request: Request, why: str
-) -> Comparison:
     if request.shard:
         # Each baseline case is answered for by the shard that runs it, or else by the first.
         everywhere = set(list_cases(project, new, dataclasses.replace(request, shard=None)))
@@ -117,7 +111,7 @@ def _judge_numbers(
         )
     comparison = compare_runs(baseline, run, project.policy, request)
     notes = (f"Stored numbers were compared, because {why.rstrip('.')}.", *comparison.notes)
-    return dataclasses.replace(comparison, current=new.label, notes=notes)
+    return dataclasses.replace(comparison, current=new.label, notes=notes), run
 
 
 def _in_recorded_environment(

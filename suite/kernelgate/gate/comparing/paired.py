@@ -17,6 +17,7 @@ from kernelgate.judge import stopping
 from kernelgate.judge.cases import Rules, match_names
 from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome
 from kernelgate.judge.outcome import conclude
+from kernelgate.judge.stored import pairing_key
 from kernelgate.measure.client import Listing
 from kernelgate.measure.rounds import Rounds, Task
 from kernelgate.measure.side import Side
@@ -111,7 +112,7 @@ def compare_sides(
     )
     # In today's environment, the baseline's recorded packages are no part of what it stands for.
     old_packages = recorded.packages if recorded and old.python != new.python else {}
-    run = dataclasses.replace(run, paired_with=_fingerprint(old.identity.trees, old_packages))
+    run = dataclasses.replace(run, paired_with=pairing_key(old.identity.trees, old_packages))
     return PairedRun(conclude(comparison), _with_ratios(run, cases), referee.log_ratios)
 
 
