@@ -41,6 +41,7 @@ class Tool:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.inconclusive: set[tuple[str, str]] = set()  # pairs on which it said it cannot tell
         folder.mkdir()
         shutil.copy(Path(__file__).with_name("workloads.py"), folder)
         for name, text in (("repeated.py", REPEATED), *self.files):
@@ -181,8 +182,10 @@ class StoredKernelgate(Tool):
     def slower(self, old: str, new: str) -> int:
         files = (f"{old}.pb", f"{new}.pb", "--json=verdicts.json")
         self.python("-m", "kernelgate", "compare", *files, allowed=(0, 1, 3))
-        cases = json.loads((self.folder / "verdicts.json").read_text())["cases"]
-        return sum(case["verdict"] == "regressed" for case in cases)
+        comparison = json.loads((self.folder / "verdicts.json").read_text())
+        if comparison["outcome"] == "inconclusive":
+            self.inconclusive.add((old, new))
+        return sum(case["verdict"] == "regressed" for case in comparison["cases"])
 
 
 def main() -> None:
@@ -213,12 +216,14 @@ def main() -> None:
         for (run, repeats), tool in itertools.product(plan, tools):
             print(f"{tool.name}: {run}", file=sys.stderr)
             tool.record(run, repeats)
-        print("| Tool | Unchanged comparisons that go red | Slowed cases named |\n|---|---|---|")
+        print("| Tool | Unchanged pairs that go red | that exit 3 | Slowed cases named |")
+        print("|---|---|---|---|")
         for tool in tools:
             red = sum(tool.slower(*pair) > 0 for pair in unchanged_pairs)
             named = sum(tool.slower(*pair) for pair in slowed_pairs)
-            cases = len(slowed_pairs) * len(WORKLOADS)
-            print(f"| {tool.name} | {red}/{len(unchanged_pairs)} | {named}/{cases} |")
+            unsure = len(tool.inconclusive.intersection(unchanged_pairs))
+            pairs, cases = len(unchanged_pairs), len(slowed_pairs) * len(WORKLOADS)
+            print(f"| {tool.name} | {red}/{pairs} | {unsure}/{pairs} | {named}/{cases} |")
 
 
 if __name__ == "__main__":
