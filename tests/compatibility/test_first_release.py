@@ -31,6 +31,16 @@ def test_a_stored_result_opens_whole(name):
     assert (named.version, named.metrics["gated"].better) == ("3", "lower")
 
 
+def test_stored_paces_open_whole_and_can_be_judged(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paces = read_run(FROZEN / "with_paces.pb").cases["BM_Range/4"].paces
+
+    assert len(paces) == 6
+    assert all(1e-6 < seconds < 1e-3 for seconds in paces)
+    files = [str(FROZEN / name) for name in ("results.pb", "with_paces.pb")]
+    assert main(["compare", *files, "--benchmarks=BM_Range"]) == 0
+
+
 def test_a_frozen_suite_still_gives_its_stored_names_and_answers(tmp_path, monkeypatch):
     shutil.copy(FROZEN / "suite.py", tmp_path)
     monkeypatch.chdir(tmp_path)
