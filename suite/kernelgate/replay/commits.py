@@ -1,9 +1,34 @@
-"""The line of commits between two revisions."""
+"""The commits that a search goes through: where it starts, and the line from there."""
+
+import contextlib
+from collections.abc import Mapping
 
 from kernelgate.errors import KernelgateError
 from kernelgate.project import Project
 from kernelgate.replay.git import Repository
 from kernelgate.replay.sides import resolve_revision
+from kernelgate.results.model import SourceIdentity
+
+_COMMITS_PER_QUERY = 1000
+
+
+def recorded_commit(project: Project, source: SourceIdentity, file: str, tip: str) -> str | None:
+    """The commit in `tip`'s history that best stands for the `source` of the result `file`.
+
+    The file's own label will not do: it names the commit before any edits that were measured, and
+    one that a rebase or a squash merge has since replaced.
+    """
+    repository, last = resolve_revision(project, tip)
+    # A side branch can hold the same source long after the main line has moved on.
+    for scope in ("--first-parent", "--topo-order"):
+        commits = repository.run("rev-list", scope, last).split()
+        if found := _first_holding(repository, commits, source.trees):
+            return found
+    if source.commit in commits and not source.dirty:  # its ids may lie behind links or submodules
+        return source.commit
+    if repository.run("status", "--porcelain", "--", file):
+        return None  # the file that git knows is another
+    return repository.run("rev-list", "-1", last, "--", file).strip() or None
 
 
 def line_between(project: Project, good: str, bad: str) -> list[str]:
@@ -22,18 +47,40 @@ def line_between(project: Project, good: str, bad: str) -> list[str]:
     return [first, *(commit for commit in line if commit in descendants)]
 
 
-def merged_line(project: Project, commit: str) -> list[str]:
-    """The branch that `commit` merges, from where it forked; empty unless it merges just one."""
+def merged_lines(project: Project, commit: str, good: str) -> list[list[str]]:
+    """The lines of commits that the merge `commit` adds to `good`; none unless it joins two."""
     repository = Repository.at(project.root)
     parents = repository.run("rev-parse", f"{commit}^@").split()
     if len(parents) != 2:
         return []
-    try:
-        return line_between(project, repository.run("merge-base", *parents).strip(), parents[1])
-    except KernelgateError:  # unrelated histories, or a branch with no commits of its own
-        return []
+    lines = []
+    for parent, other in (parents[::-1], parents):
+        # It fails for unrelated histories, and for a side with no commits of its own.
+        with contextlib.suppress(KernelgateError):
+            start = repository.run("merge-base", parent, other).strip()
+            if not repository.run("rev-list", "-1", f"{parent}..{good}"):
+                start = good  # it lies on this side, and what came before it is accepted
+            lines.append(line_between(project, start, parent))
+    return lines
 
 
 def describe(project: Project, commit: str) -> str:
     """A short id and the subject."""
     return Repository.at(project.root).run("rev-list", "-1", "--oneline", commit, "--").strip()
+
+
+def _first_holding(
+    repository: Repository, commits: list[str], ids: Mapping[str, str]
+) -> str | None:
+    """The first of `commits` in which every path has its id."""
+    if not ids or any("\n" in path for path in ids):  # git reads one name a line
+        return None
+    wanted = list(ids.values())
+    for start in range(0, len(commits), _COMMITS_PER_QUERY):
+        batch = commits[start : start + _COMMITS_PER_QUERY]
+        names = "".join(f"{commit}:{repository.prefix}{path}\n" for commit in batch for path in ids)
+        found = repository.run("cat-file", "--batch-check=%(objectname)", feed=names).split("\n")
+        for index, commit in enumerate(batch):
+            if found[index * len(ids) : (index + 1) * len(ids)] == wanted:
+                return commit
+    return None

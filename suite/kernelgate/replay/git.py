@@ -43,8 +43,8 @@ class Repository:
         except SourceUnavailable:
             return None
 
-    def run(self, *words: str) -> str:
-        return _git(self.folder, *words)
+    def run(self, *words: str, feed: str = "") -> str:
+        return _git(self.folder, *words, feed=feed)
 
     def commit(self, revision: str) -> str | None:
         """The full id of the commit that `revision` names, if there is one."""

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import sys
+from collections.abc import Callable
 
 from kernelgate.cli import options
 from kernelgate.cli.settings import parse_threshold
@@ -10,7 +11,8 @@ from kernelgate.errors import KernelgateError
 from kernelgate.gate.bisection import Finding, NotSlower, Probe, bisect
 from kernelgate.gate.commit_pairs import log_ratios
 from kernelgate.project import Project
-from kernelgate.replay.commits import describe, line_between, merged_line
+from kernelgate.replay.commits import describe, line_between, merged_lines, recorded_commit
+from kernelgate.replay.sides import resolve_revision
 from kernelgate.report.phrases import printable
 from kernelgate.results.model import Interval
 from kernelgate.results.store import read_run
@@ -21,7 +23,7 @@ _EXIT_INCONCLUSIVE = 3
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("case", metavar="CASE", help="its whole name, as `compare` prints it")
     parser.add_argument(
-        "--good", metavar="REV", help="where it was fast (default: the baseline's commit)"
+        "--good", metavar="REV", help="where it was fast (default: where the baseline was)"
     )
     parser.add_argument(
         "--bad", default="HEAD", metavar="REV", help="where it is slow (default %(default)s)"
@@ -38,7 +40,7 @@ def execute(arguments: argparse.Namespace) -> int:
     threshold = project.policy.threshold_for(name)
     if arguments.threshold is not None:
         threshold = parse_threshold(arguments.threshold, "--threshold")
-    good = _baseline_commit(project) if arguments.good is None else arguments.good
+    good = _baseline_commit(project, arguments.bad) if arguments.good is None else arguments.good
 
     def search(commits: list[str]) -> Finding:
         first = printable(describe(project, commits[0]))
@@ -48,29 +50,46 @@ def execute(arguments: argparse.Namespace) -> int:
 
     finding = search(line_between(project, good, arguments.bad))
     whole = finding.whole
-    while _is_conclusive(finding) and (branch := merged_line(project, finding.suspects[0])):
-        try:
-            inner = search(branch)
-        except NotSlower:
-            _tell("The branch is not slower by itself, so the merge is to blame.")
-            break
-        except KernelgateError as error:
-            _tell(f"The merged branch cannot be searched: {error}")
-            break
-        if not inner.confirmed:
-            break
+    while _is_conclusive(finding) and (inner := _search_merged(project, finding, search)):
         finding = inner
     _print_finding(project, name, finding, whole, threshold)
     return 0 if _is_conclusive(finding) else _EXIT_INCONCLUSIVE
 
 
-def _baseline_commit(project: Project) -> str:
+def _baseline_commit(project: Project, bad: str) -> str:
     path = project.root / options.DEFAULT_BASELINE
-    if not path.is_file() or not (commit := read_run(path).source.commit):
+    advice, baseline = "say where the case was fast with --good REV", options.shown(path)
+    if not path.is_file():
+        raise KernelgateError(f"there is no {baseline}; {advice}")
+    source = read_run(path).source
+    commit = recorded_commit(project, source, options.DEFAULT_BASELINE.as_posix(), bad)
+    if commit is None:
+        raise KernelgateError(f"no commit up to {bad} holds {baseline} or its source; {advice}")
+    if commit == resolve_revision(project, bad)[1]:
         raise KernelgateError(
-            f"say where the case was fast with --good REV: {options.shown(path)} names no commit"
+            f"{baseline} stands for {bad} itself, so there is no commit to search; {advice}. Edits "
+            "that are not committed, and changes of packages, are found by `kernelgate compare`"
         )
     return commit
+
+
+def _search_merged(
+    project: Project, finding: Finding, search: Callable[[list[str]], Finding]
+) -> Finding | None:
+    """If the suspect is a merge, the commit to blame among those that it brought."""
+    lines = merged_lines(project, finding.suspects[0], finding.last_good)
+    for line in lines:
+        try:
+            inner = search(line)
+        except NotSlower:
+            continue
+        except KernelgateError as error:
+            _tell(f"The merged branch cannot be searched: {error}")
+            return None
+        return inner if inner.confirmed else None
+    if lines:
+        _tell("The branch is not slower by itself, so the merge is to blame.")
+    return None
 
 
 def _is_conclusive(finding: Finding) -> bool:
