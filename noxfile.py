@@ -47,7 +47,10 @@ def kernelgate(session: nox.Session, *arguments: str) -> None:
     install(session)
     # nox moves to this folder, but file names mean what they do where the user stands.
     here = Path(session.invoked_from).resolve()
-    environment = {"KERNELGATE_COMPARE_COMMAND": "nox -s compare --"}
+    command = "nox -s compare --"  # reports print it, to reproduce a regression
+    if os.environ.get("KERNELGATE_DEPENDENCIES") == "newest":
+        command = f"KERNELGATE_DEPENDENCIES=newest {command}"
+    environment = {"KERNELGATE_COMPARE_COMMAND": command}
     with session.chdir(here if here.is_relative_to(ROOT) else ROOT):
         session.run("python", "-m", "kernelgate", *arguments, env=environment)
 

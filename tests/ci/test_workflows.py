@@ -93,6 +93,7 @@ def test_our_nightly_gate_goes_red_and_still_reports_and_keeps_its_history(proje
     assert runner.run(WORKFLOWS / "nightly.yml") == ["Merge the shards, and judge the whole"]
     assert verdicts(runner) == ["unchanged", "unchanged", "regressed", "unchanged"]
     assert "benchmark_2" in runner.summary.read_text().replace("\\", "")
+    assert "\nKERNELGATE_DEPENDENCIES=newest nox -s compare -- " in runner.summary.read_text()
     reports = {path.name for path in runner.artifact("reports").iterdir()}
     assert reports == {"compare.json", "junit.xml", "report.html", "results.pb", "steps.json"}
     assert len(git("ls-tree", "--name-only", BRANCH).split()) == 2

@@ -1,14 +1,17 @@
 """The `kernelgate` command: finds the subcommand, and turns errors into exit status 2."""
 
 import argparse
+import contextlib
 import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
+from kernelgate.cli.messages import describe_error
 from kernelgate.errors import KernelgateError
 
 EXIT_ERROR = 2
@@ -40,13 +43,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous_handler = signal.signal(signal.SIGTERM, _interrupt)
     try:
         arguments = _parser(words).parse_args(words)
-        status: int = arguments.execute(arguments)
+        try:
+            status: int = arguments.execute(arguments)
+        finally:
+            _hide_state_from_git(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as in `kernelgate list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (KernelgateError, OSError) as error:
-        print(f"kernelgate: error: {error}", file=sys.stderr)
+        print(f"kernelgate: error: {describe_error(error)}", file=sys.stderr)
     except KeyboardInterrupt:
         print("kernelgate: interrupted", file=sys.stderr)
     except Exception:
@@ -59,7 +65,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     chosen = words[0] if words else ""
-    parser = argparse.ArgumentParser(
+    module = None
+    if chosen in _COMMANDS:
+        module = importlib.import_module(f"kernelgate.cli.commands.{chosen}")
+
+    class Parser(argparse.ArgumentParser):
+        def error(self, message: str) -> NoReturn:
+            if module and hasattr(module, "refuse"):
+                module.refuse(message, words[1:])
+            super().error(message)
+
+    parser = Parser(
         prog="kernelgate",
         description="A benchmark regression gate for noisy machines.",
         epilog="Exit status: 0 pass, 1 regression, 2 error, 3 inconclusive.",
@@ -72,13 +88,23 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name == chosen:
-            module = importlib.import_module(f"kernelgate.cli.commands.{name}")
+        if module and name == chosen:
             if hasattr(module, "prepare") and not {"-h", "--help"} & set(words):
                 module.prepare()
             module.add_arguments(command)
             command.set_defaults(execute=module.execute)
     return parser
+
+
+def _hide_state_from_git(arguments: argparse.Namespace) -> None:
+    """A path that the user named, such as .kernelgate/history, may have made that folder."""
+    from kernelgate.project import Project
+
+    for path in vars(arguments).values():
+        for folder in (path, *path.parents) if isinstance(path, Path) else ():
+            if folder.name == ".kernelgate" and os.path.isdir(folder):
+                with contextlib.suppress(KernelgateError):
+                    Project(folder.parent.absolute()).state_folder()
 
 
 def _interrupt(number: int, frame: FrameType | None) -> NoReturn:

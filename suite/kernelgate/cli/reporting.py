@@ -1,7 +1,6 @@
 """Prints and writes reports, for every command that has one."""
 
 import argparse
-import contextlib
 import datetime
 import hashlib
 import os
@@ -9,7 +8,7 @@ import re
 import secrets
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -17,7 +16,6 @@ from rich.console import Console
 from rich.segment import Segments
 
 from kernelgate.cli import options
-from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.gate.request import Request
@@ -37,9 +35,7 @@ _Subject = TypeVar("_Subject")
 
 _EXIT_STATUS = {Outcome.PASS: 0, Outcome.REGRESSION: 1, Outcome.ERROR: 2, Outcome.INCONCLUSIVE: 3}
 
-_LATEST_COMPARISON = "compare.json"
-
-_REPORTS = {
+REPORTS = {
     "json": "write the comparison as JSON",
     "markdown": "write Markdown that fits a pull request comment",
     "junit": "write JUnit XML",
@@ -49,7 +45,7 @@ _REPORTS = {
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reports")
-    for name, summary in _REPORTS.items():
+    for name, summary in REPORTS.items():
         group.add_argument(f"--{name}", type=options.file_name, metavar="FILE", help=summary)
     group.add_argument(
         "--history",
@@ -61,7 +57,7 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
 
 def requested_reports(arguments: argparse.Namespace) -> dict[str, Path]:
     """The files asked for, by the name of their flag."""
-    return {name: path for name in _REPORTS if (path := getattr(arguments, name)) is not None}
+    return {name: path for name in REPORTS if (path := getattr(arguments, name)) is not None}
 
 
 def check_report_paths(arguments: argparse.Namespace) -> None:
@@ -105,36 +101,25 @@ def print_report(render: Callable[[_Subject, int], Segments], subject: _Subject)
     sys.stdout.flush()
 
 
-@contextlib.contextmanager
-def no_stale_outcome(inputs: Iterable[Path] = ()) -> Iterator[None]:
-    """nox turns every failure into status 1, so scripts read the outcome from compare.json."""
-    try:
-        yield
-    except BaseException as error:
-        record_error(str(error) or "The comparison was interrupted.", inputs)
-        raise
-
-
-def record_error(reason: str, inputs: Iterable[Path] = ()) -> None:
-    """Make this the latest outcome, unless compare.json is one of the command's `inputs`."""
-    with contextlib.suppress(KernelgateError):
-        path = load_project(required=False).state_folder() / _LATEST_COMPARISON
-        refuse_to_overwrite(path, inputs)
-        failure = Comparison(Outcome.ERROR, reason, (), errors=(reason,))
-        write_atomically(path, comparison_to_json(failure))
+def latest_comparison(project: Project) -> Path:
+    """nox turns every failure into status 1, so scripts read the outcome from this file."""
+    return project.state_folder() / "compare.json"
 
 
 def emit(comparison: Comparison, arguments: argparse.Namespace, project: Project) -> int:
     """Write and print every report of `comparison`, and return the exit status."""
     as_json = comparison_to_json(comparison)
     try:
-        write_atomically(project.state_folder() / _LATEST_COMPARISON, as_json)
+        write_atomically(latest_comparison(project), as_json)
     except KernelgateError as error:
         print(f"kernelgate: warning: {error}", file=sys.stderr)
     failures = []
     for name, path in requested_reports(arguments).items():
         try:
-            text = as_json if name == "json" else _render(name, comparison, arguments, project)
+            trends = None
+            if name == "html" and arguments.history is not None:
+                trends = _trends(comparison, arguments.history, project.policy)
+            text = as_json if name == "json" else render_report(name, comparison, trends)
             write_atomically(path, text)
         except KernelgateError as error:  # the other reports are still worth having
             failures.append(str(error))
@@ -156,9 +141,10 @@ def record_in_history(run: Run, folder: Path) -> Path:
     return path
 
 
-def _render(
-    name: str, comparison: Comparison, arguments: argparse.Namespace, project: Project
-) -> str:
+def render_report(name: str, comparison: Comparison, trends: "Trends | None" = None) -> str:
+    """The text of one of REPORTS."""
+    if name == "json":
+        return comparison_to_json(comparison)
     # Each is imported on demand: the libraries of the page take longer than most comparisons.
     if name == "markdown":
         from kernelgate.report.markdown import render_markdown
@@ -170,9 +156,7 @@ def _render(
         return render_junit(comparison)
     from kernelgate.report.page import render_page
 
-    if arguments.history is None:
-        return render_page(comparison)
-    return render_page(comparison, _trends(comparison, arguments.history, project.policy))
+    return render_page(comparison, trends)
 
 
 def _trends(comparison: Comparison, path: Path, policy: Policy) -> "Trends | None":

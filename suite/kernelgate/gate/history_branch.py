@@ -35,6 +35,8 @@ class _Tip:
 
 def fetch_runs(root: Path, folder: Path) -> int:
     """Copy the runs that `folder` lacks from the branch, and return how many there were."""
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise KernelgateError(f"cannot keep the history in {folder}: it is a file; name a folder")
     entries = _fetch(root).entries
     missing = [n for n in entries if _RUN_NAME.fullmatch(n) and not (folder / n).exists()]
     folder.mkdir(parents=True, exist_ok=True)

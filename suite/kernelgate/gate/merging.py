@@ -11,6 +11,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.judge.model import Comparison
 from kernelgate.judge.outcome import conclude
 from kernelgate.report.json_report import COMPARISON_FORMAT, comparison_from_json
+from kernelgate.report.phrases import printable
 from kernelgate.results.model import Machine, Run, Selection
 from kernelgate.results.store import read_run
 
@@ -30,6 +31,10 @@ def read_shard(path: Path) -> Run | Comparison:
             return read_run(path)
         return comparison_from_json(document)
     except OSError as error:
+        if isinstance(error, FileNotFoundError) and "*" in str(path):  # as the shell leaves it
+            raise KernelgateError(
+                f"no file matches {path}, so no shard left a result; their logs say why"
+            ) from error
         raise KernelgateError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, OverflowError, RecursionError) as error:
         raise KernelgateError(f"cannot read the comparison in {path}: {error}") from error
@@ -96,15 +101,33 @@ def merge_comparisons(shards: Sequence[tuple[Path, Comparison]]) -> Comparison:
 
 def require_one_division(shards: Sequence[tuple[Path, Run | Comparison]]) -> None:
     """Results and comparisons that are merged together must come from the same shards."""
+    _require_none_failed(shards)
     for path, shard in shards:
         if shard.selection is None or shard.selection.shard is None:
-            if isinstance(shard, Comparison) and shard.errors and not shard.cases:
-                raise KernelgateError(f"{path} compared nothing: {shard.reason}")
             raise KernelgateError(f"{path} is not a shard; merge takes what `--shard I/N` wrote")
     selections = [(path, shard.selection) for path, shard in shards if shard.selection]
     _require_same(selections, "number of shards", lambda chosen: chosen.shard and chosen.shard[1])
     _require_same(selections, "selection", lambda chosen: (chosen.pattern, sorted(chosen.tags)))
-    _require_same(selections, "shard plan", lambda chosen: chosen.shard_plan)
+    for path, chosen in selections:
+        if chosen.shard_plan != selections[0][1].shard_plan:  # a hash, which tells a reader nothing
+            raise KernelgateError(
+                f"mismatched shards: {selections[0][0]} and {path} differ in their source, "
+                "baseline or selection of cases; run every shard at the same commit"
+            )
+
+
+def _require_none_failed(shards: Sequence[tuple[Path, Run | Comparison]]) -> None:
+    """Pass on the reason of each shard that ended in an error before it compared anything."""
+    failed = defaultdict(list)
+    for path, shard in shards:
+        if isinstance(shard, Comparison) and shard.errors and not (shard.cases or shard.selection):
+            failed[shard.reason].append(str(path))
+    if failed:
+        raise KernelgateError(
+            "\n".join(
+                f"{', '.join(files)} compared nothing: {why}" for why, files in failed.items()
+            )
+        )
 
 
 def _whole_set(shards: Sequence[tuple[Path, _Shard]], kind: str) -> list[tuple[Path, _Shard]]:
@@ -146,7 +169,7 @@ def _require_disjoint(cases: Iterable[tuple[Path, str]]) -> None:
     for path, name in cases:
         if homes.setdefault(name, path) != path:
             raise KernelgateError(
-                f"mismatched shards: {name} is in both {homes[name]} and {path}; "
+                f"mismatched shards: {printable(name)} is in both {homes[name]} and {path}; "
                 "merge the shards of one run"
             )
 

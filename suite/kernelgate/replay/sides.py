@@ -54,6 +54,8 @@ def working_side(project: Project) -> Side:
             committed = {}
         identity = replace(identity, commit=commit, dirty=ids_of(committed) != identity.trees)
     label = "working tree"
+    if identity.commit:
+        label += f" at {identity.commit[:7]}" + " with edits" * identity.dirty
     side = _side(project, label, identity, _lay_out(project, label, trees, today=trees))
     return replace(side, logged=tuple(_with_prebuilt(project, side, it) for it in project.logged))
 

@@ -15,6 +15,7 @@ _OUTCOME_ELEMENTS = {
 
 
 def render_junit(comparison: Comparison) -> str:
+    comparison = phrases.with_printable_names(comparison)
     suite = ElementTree.Element("testsuite", name="kernelgate")
     for case in comparison.cases:
         _add_case(suite, case, comparison.strict)

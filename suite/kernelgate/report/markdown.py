@@ -29,6 +29,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$!#@]|^[-+=]|(?<=\d)[.)](?= )|:(?=\S)|(?<=
 
 def render_markdown(comparison: Comparison) -> str:
     """What does not fit is counted, and the least interesting cases go first."""
+    comparison = phrases.with_printable_names(comparison)
     sides = [("Baseline", comparison.baseline), ("Current", comparison.current)]
     differences = [
         f"| {_cell(item.subject)} | {_cell(item.old)} | {_cell(item.new)} |"

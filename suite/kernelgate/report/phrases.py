@@ -1,5 +1,6 @@
 """What every report says in the same words."""
 
+import dataclasses
 import re
 from collections import Counter
 
@@ -34,6 +35,29 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> list[str]:
     return [printable(line.expandtabs()) for line in text.splitlines()]
+
+
+def with_printable_names(comparison: Comparison) -> Comparison:
+    """Its sentences may have several lines, but a line break in a name must not start one."""
+    names = [case.name for case in comparison.cases if not case.name.isprintable()]
+    if not names:
+        return comparison
+    pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+
+    def spelled(sentence: str) -> str:
+        return pattern.sub(lambda name: printable(name[0]), sentence)
+
+    return dataclasses.replace(
+        comparison,
+        reason=spelled(comparison.reason),
+        notes=tuple(map(spelled, comparison.notes)),
+        errors=tuple(map(spelled, comparison.errors)),
+        incomparable=tuple(map(spelled, comparison.incomparable)),
+        differences=tuple(
+            dataclasses.replace(item, subject=spelled(item.subject))
+            for item in comparison.differences
+        ),
+    )
 
 
 def is_unconfirmed(case: CaseComparison) -> bool:

@@ -43,6 +43,7 @@ _STATUS_STYLES = {Status.ERROR: "bold magenta", Status.SKIPPED: "dim"}
 
 def render_comparison(comparison: Comparison, width: int) -> Segments:
     """Worst cases first, and the outcome last, where it stays in view."""
+    comparison = phrases.with_printable_names(comparison)
     sheet = Sheet(width)
     sheet.facts([("Baseline", comparison.baseline), ("Current", comparison.current)])
     if comparison.cases:
@@ -61,7 +62,8 @@ def render_comparison(comparison: Comparison, width: int) -> Segments:
     sheet.gap()
     sheet.paragraph(phrases.tally(comparison))
     headline = f"{comparison.outcome.upper()}: {comparison.reason}"
-    named = [case.name for case in comparison.cases if case.name in headline]
+    names = (phrases.printable(case.name) for case in comparison.cases)
+    named = [name for name in names if name in headline]
     sheet.paragraph(headline, _OUTCOME_STYLES[comparison.outcome], keep=named)
     return sheet.finish()
 

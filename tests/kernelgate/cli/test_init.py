@@ -236,3 +236,24 @@ def test_logged_sessions_run_or_visibly_skip(root, monkeypatch):
     assert "BM_Op" in done.stdout
     assert "requires a GPU" in done.stdout
     assert sorted(os.listdir(root / ".kernelgate/logged")) == ["gpu.pb", "ops__a+b.pb"]
+
+
+def test_what_nox_leaves_behind_is_not_committed(root, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.delenv("PYTHONPYCACHEPREFIX", raising=False)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    subprocess.run(["git", "init"], check=True)
+    main(["init"])
+    nox("--list")
+
+    assert (root / "__pycache__").is_dir()
+    assert b"__pycache__" not in subprocess.check_output(["git", "status", "--short"])
+
+
+def test_a_repositorys_own_ignore_file_serves_its_subfolders(root, monkeypatch):
+    make(root, {".gitignore": "mine", "lib/lib.py": ""})
+    monkeypatch.chdir(root / "lib")
+
+    main(["init"])
+
+    assert not (root / "lib/.gitignore").exists()

@@ -99,7 +99,11 @@ def test_a_shard_that_went_wrong_is_kept_and_fails_the_merge(fields):
         (results, {"selection": Selection()}, "not a shard"),
         (results, {"selection": Selection(shard=(1, 2), shard_plan="plan")}, "1/2 is repeated"),
         (results, {"selection": Selection(shard=(2, 3), shard_plan="plan")}, "number of shards"),
-        (results, {"selection": Selection(shard=(2, 2), shard_plan="other")}, "shard plan"),
+        (
+            results,
+            {"selection": Selection(shard=(2, 2), shard_plan="other")},
+            "source, baseline or",
+        ),
         (results, {"selection": Selection("x", shard=(2, 2), shard_plan="plan")}, "selection"),
         (results, {"source": SourceIdentity({"src": "b" * 40})}, "source"),
         (results, {"paired_with": "other"}, "baseline"),
@@ -171,3 +175,23 @@ def test_a_report_replaces_no_input_or_output(taken, capsys):
 
     assert main(["merge", *files, "-o", "all.pb", "--junit", taken]) == 2
     assert "would be lost" in capsys.readouterr().err
+
+
+def test_the_reason_of_every_failed_shard_is_passed_on():
+    died = {"selection": None, "cases": (), "errors": ("x",)}
+    files = [results(1), report(1, reason="No disk.", **died), report(2, reason="No lib.", **died)]
+
+    assert main(["merge", *files, "--junit=r.xml"]) == 2
+    assert "1.json compared nothing: No disk.\n2.json compared nothing: No lib." in (
+        Path("r.xml").read_text()
+    )
+
+
+def test_a_pattern_that_matched_no_shard_is_explained():
+    assert main(["merge", "shards/*", "--markdown=r.md"]) == 2
+    assert "no shard left a result" in Path("r.md").read_text()
+
+
+def test_a_shard_that_is_taken_for_the_report_is_kept():
+    assert main(["merge", "--json", report(1), report(2)]) == 2
+    assert main(["merge", "1.json", "2.json"]) == 0

@@ -283,3 +283,51 @@ def test_a_folder_of_reporter_files_is_one_run_unless_its_names_repeat(layout, n
     main(["history", "runs", "--json", "steps.json"])
 
     assert [change["index"] for change in read_json("steps.json")["changes"]] == [7] * len(names)
+
+
+def status_of(words):
+    try:
+        return main(words)
+    except SystemExit as refusal:
+        return refusal.code
+
+
+@pytest.mark.parametrize("report", ["json", "markdown", "junit", "html"])
+@pytest.mark.parametrize(
+    ("words", "settings", "cause"),
+    [
+        (["compare", "old.pb", "absent.pb"], "", "cannot read absent.pb"),
+        (COMPARE, "[tool.kernelgate]\nnonsense = 1", "nonsense"),
+        ([*COMPARE, "--shard=3/2"], "", "is not I/N"),
+        (["merge", "old.pb"], "", "is not a shard"),
+        (["merge", "old.pb", "--frobnicate"], "", "unrecognized arguments"),
+    ],
+)
+def test_an_error_replaces_the_earlier_report(words, settings, cause, report):
+    assert main([*COMPARE, f"--{report}=report"]) == 1
+    Path("pyproject.toml").write_text(settings)
+
+    assert status_of([*words, f"--{report}", "report"]) == 2
+    assert cause in Path("report").read_text()
+
+
+@pytest.mark.parametrize("mistake", ["--history=x", "--frobnicate"])
+@pytest.mark.parametrize("taken", ["old.pb", "damaged.pb", "baselines/baseline.pb"])
+def test_an_error_replaces_no_results_even_if_damaged_or_not_in_use(taken, mistake):
+    Path("baselines").mkdir()
+    Path("baselines/baseline.pb").write_text("damaged")
+    Path("damaged.pb").write_text("damaged")
+    before = Path(taken).read_bytes()
+
+    assert status_of(["compare", "damaged.pb", "new.pb", "--junit", taken, mistake]) == 2
+    assert Path(taken).read_bytes() == before
+
+
+@pytest.mark.parametrize("report", ["terminal", "markdown", "junit", "html"])
+def test_a_line_break_in_a_name_is_spelled_in_the_outcome(report, capsys):
+    for file, seconds in [("old.pb", 1), ("new.pb", 2)]:
+        write_run(Run({"a\nb": CaseResult("a\nb", wall_seconds=seconds)}), Path(file))
+    main([*COMPARE, "--markdown=markdown", "--junit=junit", "--html=html"])
+    text = capsys.readouterr().out if report == "terminal" else Path(report).read_text()
+
+    assert r"1 case regressed: a\nb." in text.replace("\\\\", "\\")

@@ -123,3 +123,26 @@ def test_an_unreachable_origin_is_not_an_empty_history(writer, tmp_path):
 
     with pytest.raises(KernelgateError, match="ls-remote"):
         fetch(history)
+
+
+def test_git_ignores_a_history_in_the_state_folder(writer, monkeypatch):
+    push(writer(1))
+    monkeypatch.chdir(writer(2).parent)
+    before = git(".", "status", "--short")
+
+    assert main(["sync", ".kernelgate/history"]) == 0
+    assert os.listdir(".kernelgate/history") == [name_of(1)]
+    assert git(".", "status", "--short") == before
+
+
+@pytest.mark.parametrize(
+    ("folder", "complaint"),
+    [("file", "file: it is a file; name a folder"), ("file/in", "file/in: Not a directory")],
+)
+def test_a_file_is_refused_as_the_folder(writer, monkeypatch, capsys, folder, complaint):
+    clone = writer(1).parent
+    (clone / "file").touch()
+    monkeypatch.chdir(clone)
+
+    assert main(["sync", folder]) == 2
+    assert complaint in capsys.readouterr().err

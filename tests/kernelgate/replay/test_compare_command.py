@@ -200,3 +200,24 @@ def test_an_upgraded_package_is_blamed(gated, kernelgate, compare, edits, ratio,
     assert (status, verdicts(report)) == (1, [("regressed", ratio, True)])
     assert report["cases"][0]["cause"] == cause
     assert [difference["subject"] for difference in report["differences"]] == ["protobuf"]
+
+
+@pytest.mark.parametrize(("edits", "suffix"), [({}, ""), ({"src/lib/new.py": ""}, " with edits")])
+def test_a_report_names_both_commits_by_their_ids(gated, compare, edits, suffix):
+    old, new = gated.git("rev-parse", "HEAD"), gated.commit(TWICE_AS_SLOW)
+    gated.write(edits)
+
+    _, report = compare(gated, "--against=HEAD^1", "--timeout=90")
+
+    assert report["current"] == f"working tree at {new[:7]}{suffix}"
+    assert report["cases"][0]["reproduce"] == (
+        f"kernelgate compare --against={old} --timeout=90 --benchmarks '^BM_Work$'"
+    )
+
+
+def test_the_merge_of_shards_that_cannot_import_says_why(gated, kernelgate):
+    gated.write({"src/lib/core.py": "import nowhere\n"})
+    kernelgate(gated, "compare", "--against=HEAD", "--shard=1/1", "--json=shards/1.json")
+
+    assert kernelgate(gated, "merge", "shards/1.json", "--markdown=summary.md")[0] == 2
+    assert "No module named 'nowhere'" in (gated.root / "summary.md").read_text()

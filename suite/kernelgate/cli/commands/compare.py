@@ -4,22 +4,21 @@ import argparse
 import dataclasses
 import gc
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
-from kernelgate.cli import options, saving
+from kernelgate.cli import failures, options, saving
 from kernelgate.cli.reporting import (
     add_report_arguments,
     check_report_paths,
     emit,
-    no_stale_outcome,
-    record_error,
     refuse_to_overwrite,
     spare_results,
 )
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.comparing.stored import compare_runs
-from kernelgate.gate.request import Request
+from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
 from kernelgate.gate.selection import recorded_costs
 from kernelgate.judge.model import Comparison
 from kernelgate.project import Project
@@ -64,12 +63,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare() -> None:
-    """Runs before the arguments are parsed, as a wrong flag or a kill would skip all else."""
-    record_error("The comparison was refused, or did not finish.")
+    """Runs before the arguments are parsed, as a kill would skip all else."""
+    failures.report_error("The comparison did not finish.", {})
+
+
+def refuse(reason: str, words: Sequence[str]) -> None:
+    failures.report_refusal(reason, words)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    with no_stale_outcome():
+    with failures.reported(arguments, [arguments.baseline, arguments.current, arguments.output]):
         project, comparison = _compare(arguments)
     return emit(comparison, arguments, project)
 
@@ -78,6 +81,7 @@ def _compare(arguments: argparse.Namespace) -> tuple[Project, Comparison]:
     stored = arguments.current is not None or arguments.last
     _check_combination(arguments, stored=stored)
     check_report_paths(arguments)
+    project = load_project(required=False) if stored else options.project_from(arguments)
     request = dataclasses.replace(
         options.request_from(arguments),
         own_suites=bool(arguments.suite),
@@ -85,13 +89,9 @@ def _compare(arguments: argparse.Namespace) -> tuple[Project, Comparison]:
         budget_seconds=arguments.budget,
         ignore_machine=arguments.ignore_machine,
         replay_python=arguments.replay_python,
-        command=_command(arguments),
+        command=_command(arguments, project),
     )
-    if stored:
-        project = load_project(required=False)
-        return project, _judge_files(arguments, project, request)
-    project = options.project_from(arguments)
-    return project, _measure(arguments, project, request)
+    return project, (_judge_files if stored else _measure)(arguments, project, request)
 
 
 def _check_combination(arguments: argparse.Namespace, *, stored: bool) -> None:
@@ -107,13 +107,24 @@ def _check_combination(arguments: argparse.Namespace, *, stored: bool) -> None:
             raise KernelgateError(f"--{name} is for measuring, and two files are only judged")
 
 
-def _command(arguments: argparse.Namespace) -> tuple[str, ...]:
+def _command(arguments: argparse.Namespace, project: Project) -> tuple[str, ...]:
+    """What repeats this comparison, in another checkout too."""
     words = os.environ.get(_COMMAND_VARIABLE, "kernelgate compare").split()
     words += [str(path) for path in (arguments.baseline, arguments.current) if path]
-    words += [f"--against={arguments.against}"] if arguments.against else []
+    words += [f"--against={_pinned(arguments.against, project)}"] if arguments.against else []
     words += [f"--suite={suite}" for suite in arguments.suite]
+    words += [f"--timeout={arguments.timeout:g}"] if arguments.timeout else []
+    words += [f"--budget={arguments.budget:g}"] if arguments.budget > DEFAULT_BUDGET_SECONDS else []
     flags = ("last", "strict", "ignore_machine", "replay_python")
     return (*words, *("--" + flag.replace("_", "-") for flag in flags if getattr(arguments, flag)))
+
+
+def _pinned(revision: str, project: Project) -> str:
+    """A name such as HEAD^1 means another commit on another branch, and an id does not."""
+    from kernelgate.replay.git import Repository
+
+    repository = Repository.find(project.root)
+    return (repository and repository.commit(revision)) or revision
 
 
 def _read_baseline(arguments: argparse.Namespace, project: Project) -> tuple[Path, Run]:

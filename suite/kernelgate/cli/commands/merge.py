@@ -2,14 +2,17 @@
 
 import argparse
 import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
 
-from kernelgate.cli import options, reporting, saving
+from kernelgate.cli import failures, options, reporting, saving
 from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.merging import merge_comparisons, merge_runs, read_shard, require_one_division
 from kernelgate.judge.model import Comparison
 from kernelgate.judge.outcome import conclude
 from kernelgate.project import Project
+from kernelgate.report.phrases import printable
 from kernelgate.results.model import Run, Status
 
 
@@ -25,11 +28,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reporting.add_report_arguments(parser)
 
 
+def refuse(reason: str, words: Sequence[str]) -> None:
+    failures.report_refusal(reason, words, _holds_a_shard)
+
+
 def execute(arguments: argparse.Namespace) -> int:
-    with reporting.no_stale_outcome(arguments.files):
+    with failures.reported(arguments, [*arguments.files, arguments.output], _holds_a_shard):
         project = load_project(required=False)
         comparison = _merge(arguments, project)
     return 0 if comparison is None else reporting.emit(comparison, arguments, project)
+
+
+def _holds_a_shard(path: Path) -> bool:
+    """Or any results. In `merge --json shards/*`, the first shard is taken for the report."""
+    try:
+        shard = read_shard(path)
+    except KernelgateError:
+        return False
+    return isinstance(shard, Run) or bool(shard.selection and shard.selection.shard)
 
 
 def _merge(arguments: argparse.Namespace, project: Project) -> Comparison | None:
@@ -51,7 +67,7 @@ def _merge(arguments: argparse.Namespace, project: Project) -> Comparison | None
         return conclude(dataclasses.replace(comparison, errors=(*comparison.errors, *errors)))
     reporting.print_run(run)
     if failed := [name for name, case in run.cases.items() if case.status is Status.ERROR]:
-        errors.append(f"{len(failed)} of the cases failed, first {failed[0]}.")
+        errors.append(f"{len(failed)} of the cases failed, first {printable(failed[0])}.")
     if errors:
         raise KernelgateError(" ".join(errors))
     return None

@@ -5,13 +5,14 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelgate.cli.scaffold.workflows import workflow_files
+from kernelgate.cli.scaffold.workflows import repository_top, workflow_files
 from kernelgate.errors import KernelgateError
 from kernelgate.results.text import decode_text, detect_encoding
 
 _TEMPLATES = Path(__file__).parent
 _SUITE = "benches"
 _EXAMPLE = f"{_SUITE}/bench_example.py"
+_LEFT_BY_NOX = "__pycache__/\n*.egg-info/\n.nox/\n"
 _NOT_SOURCES = {
     *(_SUITE, "benchmarks", "build", "conftest", "doc", "docs", "examples", "noxfile"),
     *("noxfile_kernelgate", "scripts", "setup", "test", "tests"),
@@ -39,6 +40,8 @@ def plan_files(root: Path, requirement: str, *, with_example: bool) -> Plan:
     files[noxfile] = template("noxfile.py.template").replace(
         'KERNELGATE = ""', f"KERNELGATE = {_quoted(requirement)}"
     )
+    if not _has_ignore_file(root):
+        files[root / ".gitignore"] = _LEFT_BY_NOX
     return Plan(files | workflow_files(root, nox_command), nox_command, noxfile)
 
 
@@ -94,6 +97,12 @@ def setuptools_advice(root: Path) -> str:
     if packages := [f"{name}*" for name in sources if not name.endswith(".py")]:
         return f"packages.find.include = {_quoted(packages)}"
     return f"py-modules = {_quoted([name.removesuffix('.py') for name in sources])}"
+
+
+def _has_ignore_file(root: Path) -> bool:
+    top = repository_top(root)
+    folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(top)]
+    return any((folder / ".gitignore").exists() for folder in folders)
 
 
 def _quoted(value: str | list[str]) -> str:

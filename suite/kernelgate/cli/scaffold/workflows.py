@@ -11,9 +11,13 @@ _NAMES = ("nightly", "pull-request")
 _PLAIN_FOLDER = re.compile(r"[a-z0-9_-]+(/[a-z0-9_-]+)*")
 
 
+def repository_top(root: Path) -> Path:
+    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+
+
 def workflow_files(root: Path, nox_command: str) -> dict[Path, str]:
     # GitHub reads workflows only at the top of the repository.
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    top = repository_top(root)
     folder = root.relative_to(top).as_posix()
     suffix = "" if top == root else f"-{_label(folder)}"
     python = ".".join(platform.python_version_tuple()[:2])

@@ -20,6 +20,7 @@ _ARGUMENTS = re.compile(r"(?<=.)[/\[(<].*|(?<=.)(_\d+)+$", re.DOTALL)
 
 
 def render_page(comparison: Comparison, trends: Trends | None = None) -> str:
+    comparison = phrases.with_printable_names(comparison)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
