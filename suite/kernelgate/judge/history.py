@@ -186,13 +186,27 @@ def _in_ratios(name: str, points: Sequence[Point], least: float) -> Iterator[Cha
 
 def _machine_eras(points: Sequence[Point]) -> Iterator[Sequence[Point]]:
     """Cut where the machines change for good. A pool that takes turns shares one series."""
-    last_seen = {point.machine: place for place, point in enumerate(points)}
-    start = end = 0
-    for place, point in enumerate(points):
-        end = max(end, last_seen[point.machine])
-        if place == end:
-            yield points[start : end + 1]
-            start = end + 1
+    machines = [point.machine for point in points]
+    last_seen = {machine: place for place, machine in enumerate(machines, start=1)}
+    start = in_use_until = 0
+    for end, machine in enumerate(machines, start=1):
+        in_use_until = max(in_use_until, last_seen[machine])
+        if end == in_use_until and not _are_one_pool(machines[start:end], machines[end:]):
+            yield points[start:end]
+            start = end
+
+
+def _are_one_pool(before: Sequence[str], after: Sequence[str]) -> bool:
+    """Shards drawn from a pool seldom repeat an arrangement, but they do repeat its members."""
+    if any(len(side) >= RUNS_TO_CONFIRM and len(set(side)) == 1 for side in (before, after)):
+        return False  # each shard has a machine of its own
+    return not _members(before).isdisjoint(_members(after))
+
+
+def _members(machines: Sequence[str]) -> set[tuple[str, str]]:
+    """A merged run names the processor of each shard, as in `Xeon + EPYC`."""
+    parts = (machine.partition("|") for machine in set(machines))
+    return {(one, rest) for processors, _, rest in parts for one in processors.split(" + ")}
 
 
 def _against_one_baseline(
@@ -203,17 +217,27 @@ def _against_one_baseline(
     A baseline is often refreshed right after a step, which leaves too few ratios on one side to
     confirm it. There, and only there, the stored times are asked to bear it out.
     """
+    intervals = [point.paired for point in era[start:end] if point.paired]
     # A new baseline is presumably the code of the runs before it, whose ratio would be 1.
-    lead_in = RUNS_TO_CONFIRM if start else 0
-    ratios = [1.0] * lead_in + [point.paired.ratio for point in era[start:end] if point.paired]
+    lead_in = RUNS_TO_CONFIRM if start or _soon_leaves_baseline(intervals) else 0
+    ratios = [1.0] * lead_in + [interval.ratio for interval in intervals]
     for step in find_steps(ratios, least):
-        index = start + step.index - lead_in
-        is_early = bool(lead_in) and index < start + RUNS_TO_CONFIRM
+        if (index := start + step.index - lead_in) < max(start, 1):
+            continue
+        is_early = bool(start) and index < start + RUNS_TO_CONFIRM
         is_late = not step.confirmed and end < len(era)
         if not (is_early or is_late):
             yield dataclasses.replace(step, index=index)
         elif _is_borne_out(era, index, step.ratio):
             yield Step(index, step.ratio, confirmed=len(era) - index >= RUNS_TO_CONFIRM)
+
+
+def _soon_leaves_baseline(intervals: Sequence[Interval]) -> bool:
+    """Whether a series starts level with its baseline, which then vouches for those few runs."""
+    first, *others = intervals[:RUNS_TO_CONFIRM]
+    return first.low <= 1 <= first.high and any(
+        other.low > first.high or other.high < first.low for other in others
+    )
 
 
 def _is_borne_out(era: Sequence[Point], index: int, ratio: float) -> bool:

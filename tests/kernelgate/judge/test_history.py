@@ -55,6 +55,50 @@ def test_a_step_on_machines_that_take_turns_is_reported_once():
     ]
 
 
+def on_a_pool(count, seconds, ratio, seed, cpus="AAAABBC"):
+    """Merged runs of four shards, each on any machine of a pool."""
+    draw = random.Random(f"{seed} {ratio} {cpus}")
+    return [
+        replace(run, machine=Machine(" + ".join(draw.choices(cpus, k=4))))
+        for run in runs(count, seconds, ratio)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("before", [14, 60])
+def test_shards_on_a_pool_of_machines_share_one_series_of_ratios(before, seed):
+    sequence = on_a_pool(before, 1, 1, seed) + on_a_pool(3, 1.2, 1.2, seed)
+
+    assert steps(sequence) == [(before, 1.2, True)]
+
+
+def test_a_move_to_another_pool_is_no_step():
+    assert steps(on_a_pool(14, 1, 1.1, 0) + on_a_pool(14, 2, 1.3, 0, cpus="DE")) == []
+
+
+@pytest.mark.parametrize("ratio", [None, 1])
+@pytest.mark.parametrize("count", [1, 10])
+@pytest.mark.parametrize("moved", ["A + C", "B + A", "A"])
+def test_a_lasting_move_of_one_shard_is_no_step(moved, count, ratio):
+    after = runs(count, 2, ratio and 1.3, cpu=moved)
+
+    assert steps(runs(10, 1, ratio, cpu="A + B") + after) == []
+
+
+@pytest.mark.parametrize("after", [1, 3, 10])
+@pytest.mark.parametrize("before", [1, 2])
+def test_a_step_in_the_first_runs_is_measured_against_the_baseline(before, after):
+    assert steps(runs(before, 1, 1) + runs(after, 1.3, 1.3)) == [(before, 1.3, after > 2)]
+
+
+@pytest.mark.parametrize("ratios", [[1.3], [1.04], [1.5, 1.3], [1.3, 1], [1, 1.3, 1]])
+def test_neither_a_first_baselines_offset_nor_an_early_outlier_is_a_step(ratios):
+    *first, usual = ratios
+    sequence = [run for ratio in first for run in runs(1, 1, ratio)] + runs(10, 1, usual)
+
+    assert steps(sequence) == []
+
+
 def test_a_raised_version_is_no_step():
     assert steps(runs(10, 1, version="1") + runs(10, 2, version="2")) == []
 
