@@ -7,21 +7,21 @@ long for that habit. All values are logarithms, and all costs are negative log-l
 
 import itertools
 import math
-import sys
 from dataclasses import dataclass
 
 import numpy as np
 import ruptures
 from numpy.typing import NDArray
-from scipy import special
 
 _Series = NDArray[np.float64]
 
 LEAST_NOISE = 1e-3
 _DISTINCT_DEVIATIONS = 4.5  # between closer speeds, noise alone would look like flips
 _WANDER = 0.1  # of the gap: each speed may drift this far by itself, however low the noise
-_LEAST_MOVES = 3  # two are a slowdown and its fix
+LEAST_MOVES = 3  # two are a slowdown and its fix
 _LEAST_LASTING_RUNS = 12
+_LASTING_TIMES = 4  # as long as any earlier stay at that speed
+_SPARE_RUNS = 7  # stays are alike if none is longer than twice the shortest and this
 _USUAL_SHARE = 0.8  # a case that spends more of its runs at one speed only strays from it
 
 # For putting each run at a speed. Two stray runs are cheaper than a new base, and three are not.
@@ -29,16 +29,12 @@ _FLIP_COST = 3.0
 _STRAY_COST = 9.0
 _NEW_BASE_COST = 20.0
 
-# For explaining the stays. With these, three moves in 60 runs are flips, and in 90 are steps.
+# For explaining stays of unlike lengths. A habit is a chance for each speed that a stay ends.
+_MEAN_RUNS = np.array(list(itertools.product((0.3, 1, 2, 4, 8, 16), repeat=2)))
 _STEP_COST = 5.0
 _HABIT_COST = 4.3
 _UNEQUAL_COST = 1.5  # more for a habit that favours one speed
-_REGULAR_COST = 1.0  # and for one whose stays are all of about one length
 _LASTING_COST = 1.6  # of each flip to or from a stay that is too long for the habit
-
-# A habit is a gamma distribution of the runs in a stay after its first, with a mean for each speed.
-_MEAN_RUNS = (0.3, 1, 2, 4, 8, 16)
-_MEMORYLESS_SHAPE, _REGULAR_SHAPE = 1, 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,29 +139,26 @@ def _are_habit(stays: list[_Stay]) -> NDArray[np.bool_]:
     is_whole = flips == 2  # of any other stay, only the least length is known
     # A lone run may be an outlier: there and back count as one move.
     moves = flips.sum() / 2 - np.bincount(speeds, weights=is_whole & (runs == 1)).max()
-    if moves < _LEAST_MOVES:
+    if moves < LEAST_MOVES:
         return np.zeros(len(stays), dtype=bool)
-    # The fewest stays could look regular by chance.
-    means, shapes, habit_costs = _habits(may_be_regular=moves > _LEAST_MOVES)
-    as_long, longer = (
-        special.gammaincc(shapes, shapes * length / means[:, speeds]) for length in (runs - 1, runs)
+    are_alike = bool(
+        runs[flips > 0].max() <= 2 * runs[is_whole].min(initial=runs.max()) + _SPARE_RUNS
     )
-    as_habit = -np.log(np.maximum(as_long - longer * is_whole, sys.float_info.min))
+    # Three moves at unlike intervals are a slowdown, its fix and its return.
+    if are_alike or flips.sum() == 2 * LEAST_MOVES:
+        return np.asarray((flips > 0) & are_alike)
+    rates = 1 / _MEAN_RUNS[:, speeds]  # by habit and stay
+    as_habit = rates * (runs - 1) - is_whole * np.log1p(-np.exp(-rates))
     # Among more stays, a long one is likelier to be chance.
     as_lasting = flips * (_LASTING_COST + math.log(len(stays))) + is_whole * np.log(runs)
     is_habit = (flips > 0) & ((as_habit < as_lasting) | (runs < _LEAST_LASTING_RUNS))
+    # A stay that goes on and on must not pass for a habit by stretching the habit to fit it.
+    earlier = runs[:-1][(speeds == speeds[-1])[:-1]]
+    is_habit[:, -1] &= runs[-1] < max(_LEAST_LASTING_RUNS, _LASTING_TIMES * earlier.max())
+    habit_costs = _HABIT_COST + _UNEQUAL_COST * (_MEAN_RUNS[:, 0] != _MEAN_RUNS[:, 1])
     totals = habit_costs + np.where(is_habit, as_habit, as_lasting).sum(axis=1)
     is_likelier = totals.min() < _STEP_COST * moves
     return np.asarray(is_habit[totals.argmin()] & is_likelier, dtype=bool)
-
-
-def _habits(*, may_be_regular: bool) -> tuple[_Series, _Series, _Series]:
-    """A row for each habit: its two means, its shape, and the cost of supposing it."""
-    shapes = (_MEMORYLESS_SHAPE, _REGULAR_SHAPE) if may_be_regular else (_MEMORYLESS_SHAPE,)
-    rows = np.array(list(itertools.product(_MEAN_RUNS, _MEAN_RUNS, shapes)))
-    fast, slow, shape = rows.T
-    costs = _HABIT_COST + _UNEQUAL_COST * (fast != slow) + _REGULAR_COST * (shape == _REGULAR_SHAPE)
-    return rows[:, :2], rows[:, 2:], costs
 
 
 def _keeps_slow(bases: _Series, slow: NDArray[np.bool_], gap: float, start: int, end: int) -> bool:

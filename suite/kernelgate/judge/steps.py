@@ -7,14 +7,14 @@ convincing proposal is dropped and its two sides joined, until all that remain a
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import ruptures
 from numpy.typing import NDArray
 from scipy import special
 
-from kernelgate.judge.flips import LEAST_NOISE, without_flips
+from kernelgate.judge.flips import LEAST_MOVES, LEAST_NOISE, without_flips
 
 _Series = NDArray[np.float64]
 
@@ -22,6 +22,7 @@ RUNS_TO_CONFIRM = 3
 _FALSE_STEP_RATE = 0.002  # for a series; a suite has hundreds
 _NEARBY_RUNS = 30  # a step's size comes from these, so that slow drift is not counted in
 _OUTLIER_DEVIATIONS = 4
+_RARE_RATE = 0.05  # outliers that are commoner explain a jump in the newest runs
 _MAD_TO_DEVIATION = 1.4826
 
 
@@ -37,7 +38,8 @@ def find_steps(values: Sequence[float], least_change: float = 0.025) -> list[Ste
     if len(values) <= RUNS_TO_CONFIRM:
         return []
     least = math.log1p(least_change)
-    logs = without_flips(np.log(np.asarray(values, dtype=np.float64)), least)
+    measured = np.log(np.asarray(values, dtype=np.float64))
+    logs = without_flips(measured, least)
     noise = max(_deviation(np.diff(logs)) / math.sqrt(2), LEAST_NOISE)
     smooth = _without_outliers(logs, noise)
     edges = _drop_doubtful(_propose(smooth, noise), logs, smooth, least)
@@ -47,12 +49,33 @@ def find_steps(values: Sequence[float], least_change: float = 0.025) -> list[Ste
         Step(index, math.exp(level_shift(smooth[start:index], smooth[index:end])))
         for start, index, end in _triples(edges)
     ]
-    return steps + _newest_jump(logs, edges[-2], least)
+    steps += _newest_jump(logs, edges[-2], least)
+    steps = _as_measured(steps, measured, measured - logs, noise)
+    return [step for step in steps if abs(math.log(step.ratio)) >= least]
 
 
 def level_shift(before: _Series, after: _Series) -> float:
     """The Hodges-Lehmann difference between the end of `before` and the start of `after`."""
     return float(np.median(np.subtract.outer(after[:_NEARBY_RUNS], before[-_NEARBY_RUNS:])))
+
+
+def _as_measured(steps: list[Step], measured: _Series, flips: _Series, noise: float) -> list[Step]:
+    """The runs next to a step overrule a size that they contradict, such as the rest of a flip.
+
+    Only where the case keeps flipping on both sides is each speed compared with itself.
+    """
+    edges = [0, *(step.index for step in steps), len(measured)]
+    checked = []
+    for step, (start, index, end) in zip(steps, _triples(edges), strict=True):
+        before, after = measured[start:index], measured[index:end]
+        seen = float(np.median(after[:RUNS_TO_CONFIRM]) - np.median(before[-RUNS_TO_CONFIRM:]))
+        error = abs(math.log(step.ratio) - seen)
+        stands = error <= max(abs(seen) / 4, _OUTLIER_DEVIATIONS * noise) or all(
+            np.sum(np.abs(np.diff(side)) > LEAST_NOISE) >= LEAST_MOVES
+            for side in (flips[start:index], flips[index:end])
+        )
+        checked.append(step if stands else replace(step, ratio=math.exp(seen)))
+    return checked
 
 
 def _deviation(values: _Series) -> float:
@@ -118,8 +141,15 @@ def _chance_from_strays(before: _Series, after: _Series) -> float:
     short, long = sorted((before, after), key=len)
     own, other = np.median(short), np.median(long)
     at_own_level = [np.abs(side - own) < np.abs(side - other) for side in (short, long)]
-    count, rate = int(at_own_level[0].sum()), float(at_own_level[1].mean())
+    count, rate = int(at_own_level[0].sum()), _stray_rate(at_own_level[1])
     return float(special.bdtrc(count - 1, len(short), rate))
+
+
+def _stray_rate(is_stray: NDArray[np.bool_]) -> float:
+    """One brief visit to a level is no habit, and must not hide a later move to it."""
+    places = np.flatnonzero(is_stray)
+    is_habit = len(places) > 0 and places[-1] - places[0] + 1 >= RUNS_TO_CONFIRM
+    return float(is_stray.mean()) if is_habit else 0.0
 
 
 def _best_split(values: _Series) -> int:
@@ -138,12 +168,9 @@ def _newest_jump(logs: _Series, settled: int, least: float) -> list[Step]:
         level = float(np.median(before[-_NEARBY_RUNS:]))
         size = float(after.mean()) - level
         nearest = float(np.min((after - level) * np.sign(size)))
-        # One earlier outlier must not hide a jump; a habit of them explains it.
         alike = np.abs(before - level - size) < abs(size) / 2
         noise = max(_deviation(before[-_NEARBY_RUNS:]), LEAST_NOISE)
         deviations = -float(special.stdtrit(min(len(before), _NEARBY_RUNS) - 1, 1e-4))
-        if nearest >= max(least, min(deviations, 10) * noise) and alike.sum() <= max(
-            1, len(before) / 20
-        ):
+        if nearest >= max(least, min(deviations, 10) * noise) and _stray_rate(alike) <= _RARE_RATE:
             return [Step(index, math.exp(size), confirmed=False)]
     return []

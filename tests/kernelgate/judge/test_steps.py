@@ -71,14 +71,14 @@ def test_flips_of_uneven_length_are_no_step(stays):
     assert found(series(*[(1.3 if at % 2 else 1, runs) for at, runs in enumerate(stays)])) == []
 
 
-@pytest.mark.parametrize("stays", [(7, 8, 6, 9), (12, 20, 10, 18), (20,) * 6])
+@pytest.mark.parametrize("stays", [(7, 8, 6, 9), (12, 20, 10, 18), (20,) * 6, (40,) * 4])
 def test_a_few_long_flips_are_no_step(stays):
     assert found(series(*[(1.3 if at % 2 else 1, runs) for at, runs in enumerate(stays)])) == []
 
 
-# Short series sometimes have only one or two moves, which nothing can tell from steps.
+# Short series sometimes have only two or three moves, which nothing can tell from steps.
 @pytest.mark.parametrize(
-    ("runs", "mean_stay", "most"), [(30, 2, 0), (30, 5, 5), (60, 5, 1), (60, 10, 8), (200, 10, 1)]
+    ("runs", "mean_stay", "most"), [(30, 2, 0), (30, 5, 7), (60, 5, 1), (60, 10, 8), (200, 10, 1)]
 )
 def test_flips_that_last_rarely_give_a_step(runs, mean_stay, most):
     cases = [series(*flipping(runs, mean_stay, seed), seed=seed) for seed in range(50)]
@@ -142,6 +142,48 @@ def test_a_slowdown_that_comes_back_months_later_is_no_flip(stays):
     values = series(*[(1.2 if at % 2 else 1, runs) for at, runs in enumerate(stays)])
 
     assert found(values) == [(index, True) for index in np.cumsum(stays[:-1])]
+
+
+@pytest.mark.parametrize("runs", [1, 2, 3, 7, 30])
+@pytest.mark.parametrize("between", [8, 25])
+@pytest.mark.parametrize(
+    ("first", "visit", "again"), [(1.2, 2, 1.2), (1.2, 5, 1.2), (1.2, 3, 1.15), (1.3, 5, 1.2)]
+)
+def test_a_slowdown_that_was_reverted_is_found_when_it_returns(first, visit, again, between, runs):
+    last = find_steps(series((1, 20), (first, visit), (1, between), (again, runs)))[-1]
+
+    assert (last.index, last.confirmed) == (20 + visit + between, runs > 2)
+    assert last.ratio == pytest.approx(again, rel=0.03)
+
+
+def test_two_brief_visits_do_not_hide_a_slowdown_for_long():
+    assert found(series((1, 20), (1.2, 2), (1, 25), (1.2, 3), (1, 20), (1.2, 12))) == [(70, True)]
+
+
+def test_a_level_near_one_of_two_speeds_is_not_measured_against_that_speed():
+    [step] = find_steps(series(*[(1, 5), (1.2, 5)] * 4, (1, 5), (1.15, 7)))
+
+    assert (step.index, step.ratio) == (45, pytest.approx(1.15, rel=0.02))
+
+
+@given(
+    st.sampled_from([1.1, 1.2, 2]),
+    # Too few stays to flip on both sides of a step, where like is compared with like.
+    st.lists(
+        st.tuples(st.none() | st.floats(0.8, 1.5), st.sampled_from([1, 2, 3, 5, 12, 25])),
+        min_size=2,
+        max_size=7,
+    ),
+)
+def test_no_step_contradicts_the_runs_next_to_it(slow, stays):
+    values = series(*[(own or (1, slow)[at % 2], runs) for at, (own, runs) in enumerate(stays)])
+
+    for step in find_steps(values):
+        after, before = values[step.index :][:3], values[: step.index][-3:]
+        moves = np.log(np.divide.outer(after, before))
+        margin = 0.06 + np.abs(moves).max() / 4
+        assert moves.min() - margin < np.log(step.ratio) < moves.max() + margin
+        assert (moves * np.log(step.ratio)).max() > 0
 
 
 def test_an_outlier_at_its_level_does_not_hide_a_slowdown_and_its_fix():
