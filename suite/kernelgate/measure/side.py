@@ -11,7 +11,7 @@ from kernelgate.results.model import SourceIdentity
 class Side:
     """Workers import the measured code from `root`."""
 
-    label: str  # for a reader: "working tree", "commit 1a2b3c4"
+    label: str  # for a reader: "working tree at 1a2b3c4", "commit 1a2b3c4"
     python: Path
     root: Path  # the project's folder, or an export with the same layout
     identity: SourceIdentity  # its `suites` and `sources` say what to import
