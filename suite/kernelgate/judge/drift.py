@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 
-from kernelgate.judge.intervals import NO_DRIFT, Drift, Estimate, across_runs
+from kernelgate.judge.intervals import NO_DRIFT, Drift, Estimate, across_runs, between_means
 from kernelgate.results.model import CaseResult
 
 # What a shared machine is taken to drift by, where no control workloads tell.
@@ -71,11 +71,7 @@ def at_equal_pace(old: CaseResult, new: CaseResult, drift: Drift) -> tuple[Estim
         [time - power * pace for pace, time in zip(paces, times, strict=True)]
         for paces, times in sides
     )
-    estimate = Estimate(
-        statistics.fmean(after) - statistics.fmean(before),
-        math.hypot(_standard_error(before), _standard_error(after)),
-        len(before) + len(after) - 2,
-    )
+    estimate = between_means(before, after)
     if all(max(times) - min(times) < _ROUNDING for _, times in sides):
         return estimate, NO_DRIFT  # a time that never varies is simulated
     shift = statistics.fmean(sides[1][0]) - statistics.fmean(sides[0][0])
@@ -130,11 +126,6 @@ def _of_threads(case: CaseResult, drift: Drift) -> Drift:
 def _about_mean(values: Sequence[float]) -> list[float]:
     mean = statistics.fmean(values)
     return [value - mean for value in values]
-
-
-def _standard_error(values: Sequence[float]) -> float:
-    offsets = _about_mean(values)
-    return math.sqrt(_dot(offsets, offsets) / (len(values) * (len(values) - 1)))
 
 
 def _dot(one: Sequence[float], other: Sequence[float]) -> float:

@@ -5,7 +5,7 @@ import itertools
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelgate.judge.model import Verdict
 from kernelgate.results.model import Interval
@@ -89,12 +89,13 @@ def across_runs(
     center: float | None = None,
 ) -> Estimate:
     """For sides measured apart, each with two or more samples, grouped by process."""
-    old, new = _of_one_side(old_groups), _of_one_side(new_groups)
-    return Estimate(
-        new.center - old.center if center is None else center,
-        math.hypot(old.error, new.error),
-        old.degrees_of_freedom + new.degrees_of_freedom,
-    )
+    estimate = _difference(_of_one_side(old_groups), _of_one_side(new_groups))
+    return estimate if center is None else replace(estimate, center=center)
+
+
+def between_means(old_logs: Sequence[float], new_logs: Sequence[float]) -> Estimate:
+    """For sides measured apart, with one logarithm for each process and none dropped."""
+    return _difference(_trimmed(old_logs, 0), _trimmed(new_logs, 0))
 
 
 def interval_of(
@@ -132,6 +133,11 @@ def verdict_of(interval: Interval, threshold: float) -> Verdict:
 
 def ratio_of(log_ratio: float) -> float:
     return math.exp(max(-_LARGEST_LOG, min(_LARGEST_LOG, log_ratio)))
+
+
+def _difference(old: Estimate, new: Estimate) -> Estimate:
+    degrees_of_freedom = old.degrees_of_freedom + new.degrees_of_freedom
+    return Estimate(new.center - old.center, math.hypot(old.error, new.error), degrees_of_freedom)
 
 
 def _of_one_side(groups: Sequence[Sequence[float]]) -> Estimate:

@@ -77,10 +77,13 @@ def package_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[
     ]
 
 
+def fingerprint(*parts: str | Mapping[str, str]) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
 def pairing_key(trees: Mapping[str, str], packages: Mapping[str, str]) -> str:
     """Identifies what ratios are against: its source, and its packages if they were its own."""
-    described = json.dumps([trees, packages], sort_keys=True)
-    return hashlib.sha256(described.encode()).hexdigest()[:16]
+    return fingerprint(trees, packages)
 
 
 def _holds_ratios_against(old: Run, new: Run) -> bool:

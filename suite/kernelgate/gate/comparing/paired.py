@@ -2,8 +2,6 @@
 
 import dataclasses
 import datetime
-import hashlib
-import json
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +15,7 @@ from kernelgate.judge import stopping
 from kernelgate.judge.cases import Rules, match_names
 from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome
 from kernelgate.judge.outcome import conclude
-from kernelgate.judge.stored import pairing_key
+from kernelgate.judge.stored import fingerprint, pairing_key
 from kernelgate.measure.client import Listing
 from kernelgate.measure.rounds import Rounds, Task
 from kernelgate.measure.side import Side
@@ -52,7 +50,7 @@ def compare_sides(
         selected = select(tags, request)
         names, selection = take_shard(selected, request)
         if selection.shard:  # `merge` refuses unequal plans, and so shards of different code
-            plan = _fingerprint(selection.shard_plan, old.identity.trees, new.identity.trees)
+            plan = fingerprint(selection.shard_plan, old.identity.trees, new.identity.trees)
             selection = dataclasses.replace(selection, shard_plan=plan)
         chosen = [tasks[name] for name in names]
         # Counting every shard's cases keeps the false-alarm rate for the merged whole.
@@ -164,7 +162,3 @@ def _with_ratios(run: Run, cases: Sequence[CaseComparison]) -> Run:
         if case.evidence is Evidence.PAIRED and case.pairs:
             results[case.name] = dataclasses.replace(results[case.name], paired=case.interval)
     return dataclasses.replace(run, cases=results)
-
-
-def _fingerprint(*parts: str | Mapping[str, str]) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
