@@ -1,15 +1,17 @@
 """How every kernel is compiled and cached. Compile through this module only."""
 
-import functools
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import NullCache
 from numba.core.ccallback import CFunc
+from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
+
+from flowkernels._sources import digest_of_reachable, files_named_in
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -47,7 +49,7 @@ def callback(signature: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def compile_now(function: Callable[..., Any]) -> Any:
         compiled = CFunc(function, normalize_signature(signature), {}, {"error_model": "numpy"})
-        _keep_on_disk(compiled)
+        _keep_on_disk(compiled, function)
         compiled.compile()
         return compiled
 
@@ -56,46 +58,48 @@ def callback(signature: Any) -> Callable[[Callable[..., Any]], Any]:
 
 def _dispatcher(function: _Function, nogil: bool) -> _Function:
     dispatcher = numba.njit(nogil=nogil, error_model="numpy")(function)
-    _keep_on_disk(dispatcher)
+    _keep_on_disk(dispatcher, function)
     return cast(_Function, dispatcher)
 
 
-def _keep_on_disk(compiled: Any) -> None:
+def _keep_on_disk(compiled: Any, function: Any) -> None:
     try:
         compiled.enable_caching()
-    except RuntimeError:  # no folder is writable, or the function has no file: compile every time
-        return
-    compiled._cache._cache_file = _StampedFiles(compiled._cache._cache_file)
+        compiled._cache._cache_file = _StampedFiles(compiled._cache._cache_file, function)
+    except (RuntimeError, OSError):
+        # No folder is writable, or the function has no file, so it compiles every time.
+        compiled._cache = NullCache()
 
 
 class _StampedFiles:
-    """One function's index and code files, valid only for this very source of the package.
+    """One function's index and code files, valid only for the sources that it can reach.
 
     numba checks only the function's own file, and its cache outlives an upgrade. Code inlined from
     a file that has changed since would then misread the pool's and the tables' memory.
+
+    Code also arrives without an import, through a closure or with the type of an argument, so the
+    modules that those name count as well.
 
     The code carries the stamp too. numba writes the index first and reuses file names, so after
     Ctrl-C, or beside another process, a new index can point to old code or to another signature's.
     """
 
-    def __init__(self, files: Any) -> None:
-        self._files = files
-        self._stamp = files._source_stamp = (files._source_stamp, _package_digest())
+    def __init__(self, files: Any, function: Any) -> None:
+        self._files, self._function = files, function
+        reachable = digest_of_reachable([Path(function.__code__.co_filename)])
+        files._source_stamp = (files._source_stamp, reachable)
+
+    def _stamp(self, key: Any) -> Any:
+        captured = [cell.cell_contents for cell in self._function.__closure__ or ()]
+        named = files_named_in(dumps((key, captured)), self._function.__module__.partition(".")[0])
+        return self._files._source_stamp, digest_of_reachable(named), key
 
     def save(self, key: Any, code: Any) -> None:
-        self._files.save(key, ((self._stamp, key), code))
+        self._files.save(key, (self._stamp(key), code))
 
     def load(self, key: Any) -> Any:
         entry = self._files.load(key)
-        return entry[1] if entry and entry[0] == (self._stamp, key) else None
+        return entry[1] if entry and entry[0] == self._stamp(key) else None
 
     def flush(self) -> None:
         self._files.flush()
-
-
-@functools.cache
-def _package_digest() -> bytes:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("[!.]*.py")):  # editors' lock files dangle
-        digest.update(path.read_bytes())
-    return digest.digest()

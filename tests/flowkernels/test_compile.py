@@ -1,60 +1,144 @@
-import runpy
+import importlib
+import sys
+from pathlib import Path
 
 import numba
 import pytest
 
-from flowkernels import _compile
+from flowkernels import _sources
 
-PROGRAM = """
+FILES = {
+    "__init__": "",
+    "factor": "FACTOR = 2",
+    "middle": "from sample.factor import FACTOR",
+    "unrelated": "",
+    "factory": """
+from flowkernels._compile import kernel
+
+def compile_with(function):
+    return kernel(lambda value: function(value))
+""",
+    "offset": """
+from flowkernels._compile import inlined
+from sample.factory import compile_with
+
+@inlined
+def shifted(value):
+    return value + 1
+
+compiled = compile_with(shifted)
+""",
+    "kernels": """
 from flowkernels._compile import callback, kernel
+from sample import middle
 
 @kernel
-def doubled(value):
-    return 2 * value
+def scaled(value):
+    return middle.FACTOR * value
 
 @callback("int64(int64)")
-def tripled(value):
-    return 3 * value
-"""
+def scaled_callback(value):
+    return middle.FACTOR * value
+""",
+}
+
+
+def forget_sample():
+    for name in [name for name in sys.modules if name.partition(".")[0] == "sample"]:
+        del sys.modules[name]
+    _sources._scan.cache_clear()
+
+
+def load(name):
+    forget_sample()
+    return importlib.import_module(f"sample.{name}")
+
+
+def run_kernels():
+    """Load the kernels afresh, and give their answer and whether they came from the disk."""
+    module = load("kernels")
+    answer = module.scaled(5)
+    assert module.scaled_callback.ctypes(5) == answer
+    assert bool(module.scaled.stats.cache_hits) == bool(module.scaled_callback.cache_hits)
+    return answer, bool(module.scaled_callback.cache_hits)
 
 
 @pytest.fixture
-def cache_hits(tmp_path, monkeypatch):
-    """Load a module of kernels afresh, run them, and say which came from the disk."""
+def package(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    (tmp_path / "module.py").write_text(PROGRAM)
-
-    def load_and_run():
-        module = runpy.run_path(str(tmp_path / "module.py"), run_name=__name__)
-        assert (module["doubled"](5), module["tripled"].ctypes(5)) == (10, 15)
-        return bool(module["doubled"].stats.cache_hits), bool(module["tripled"].cache_hits)
-
-    return load_and_run
-
-
-def test_cached_code_is_reused_until_any_file_of_the_package_changes(cache_hits, monkeypatch):
-    assert [cache_hits(), cache_hits()] == [(False, False), (True, True)]
-
-    monkeypatch.setattr(_compile, "_package_digest", lambda: b"the next release")
-
-    assert [cache_hits(), cache_hits()] == [(False, False), (True, True)]
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "sample").mkdir()
+    for name, source in FILES.items():
+        (tmp_path / "sample" / f"{name}.py").write_text(source)
+    yield tmp_path / "sample"
+    forget_sample()
 
 
-def test_old_code_behind_a_new_index_never_runs(cache_hits, tmp_path, monkeypatch):
-    cache_hits()
-    old_code = {path: path.read_bytes() for path in tmp_path.rglob("*.nbc")}
-    monkeypatch.setattr(_compile, "_package_digest", lambda: b"the next release")
-    cache_hits()
+def test_cached_code_is_reused_until_a_file_that_it_can_reach_changes(package):
+    assert [run_kernels(), run_kernels()] == [(10, False), (10, True)]
+
+    (package / "unrelated.py").write_text("EDITED = True")
+    assert run_kernels() == (10, True)
+
+    (package / "factor.py").write_text("FACTOR = 3")
+    assert [run_kernels(), run_kernels()] == [(15, False), (15, True)]
+
+
+def test_an_edit_to_code_that_arrives_through_a_closure_is_seen(package):
+    assert load("offset").compiled(5) == 6
+
+    (package / "offset.py").write_text(FILES["offset"].replace("+ 1", "+ 2"))
+
+    assert load("offset").compiled(5) == 7
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import sample.factor",
+        "import os, sample.factor as other",
+        "from sample import unrelated, factor",
+        "from sample import (  # (two)\n    unrelated,\n    factor,\n)",
+        "from sample import unrelated, \\\n    factor",
+        "from sample.factor import *",
+        "from . import factor",
+        "from .middle import FACTOR",
+        "from ..sample.factor import FACTOR",
+        "def later():\n    from sample.factor import FACTOR",
+        "if True: import os; import sample.factor",
+    ],
+)
+def test_every_form_of_import_is_followed(package, statement):
+    (package / "importer.py").write_text(statement)
+    before = _sources.digest_of_reachable([package / "importer.py"])
+    (package / "factor.py").write_text("FACTOR = 3")
+    forget_sample()
+
+    assert _sources.digest_of_reachable([package / "importer.py"]) != before
+
+
+def test_a_module_outside_the_package_reaches_the_kernels_that_it_imports(package):
+    imported = _sources._scan(package / "factory.py")[1]
+
+    assert imported == {Path(_sources.__file__).with_name("_compile.py")}
+
+
+def test_old_code_behind_a_new_index_never_runs(package):
+    run_kernels()
+    old_code = {path: path.read_bytes() for path in package.rglob("*.nbc")}
+    (package / "factor.py").write_text("FACTOR = 3")
+    run_kernels()
     for path, code in old_code.items():  # as if it had been interrupted after writing the index
         path.write_bytes(code)
 
-    assert [cache_hits(), cache_hits()] == [(False, False), (True, True)]
+    assert [run_kernels(), run_kernels()] == [(15, False), (15, True)]
 
 
-def test_kernels_run_where_no_cache_folder_can_be_written(cache_hits, tmp_path, monkeypatch):
+def test_kernels_run_where_no_cache_folder_can_be_written(package, monkeypatch):
     # A file in each folder's place stops even root.
-    (tmp_path / "__pycache__").touch()
-    monkeypatch.setenv("HOME", str(tmp_path / "__pycache__"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "__pycache__"))
+    (package / "__pycache__").touch()
+    monkeypatch.setenv("HOME", str(package / "__pycache__"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(package / "__pycache__"))
 
-    assert [cache_hits(), cache_hits()] == [(False, False)] * 2
+    assert [run_kernels(), run_kernels()] == [(10, False)] * 2
