@@ -1,6 +1,7 @@
 import pytest
 
-from tests.ci.sample_project import git, set_up_gate
+from tests.checkouts import git
+from tests.ci.sample_project import set_up_gate
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 """A gated project in the current folder, whose four cases take the times that a test commits."""
 
-import subprocess
 from pathlib import Path
 
 from kernelgate.cli.main import main
+from tests.checkouts import Checkout
 
 # It reports given times, which keeps the verdicts independent of the machine.
 SUITE = """
@@ -18,15 +18,8 @@ class Work(testing.Benchmark):
 """
 
 
-def git(*words):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    return subprocess.check_output(["git", *identity, *words], text=True)
-
-
 def commit_times(*seconds):
-    Path("library.py").write_text(f"SECONDS = {seconds}")
-    git("add", "--all")
-    git("commit", "--message=Change")
+    Checkout(".").commit({"library.py": f"SECONDS = {seconds}"})
 
 
 def set_up_gate():

@@ -12,8 +12,9 @@ import yaml
 
 from kernelgate.cli.main import main
 from kernelgate.gate.history_branch import BRANCH
+from tests.checkouts import git
 from tests.ci.local_runner import shell_environment
-from tests.ci.sample_project import commit_times, git
+from tests.ci.sample_project import commit_times
 
 pytestmark = pytest.mark.slow
 

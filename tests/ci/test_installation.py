@@ -11,11 +11,12 @@ import pytest
 
 from tests.ci.claimed import CLAIMED_PYTHONS
 
+from tests.checkouts import Checkout
+
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent.parent
 UV = [sys.executable, "-m", "uv"]
-GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
 # It reports a given time, which keeps the verdict independent of the machine.
 SUITE = """
 from kernelgate import testing
@@ -34,11 +35,6 @@ def run(*command, cwd=None, status=0):
     return done.stdout
 
 
-def commit_all(folder):
-    for words in (["init"], ["add", "--all"], ["commit", "--message=Start"]):
-        run(*GIT, *words, cwd=folder)
-
-
 @pytest.fixture(scope="module")
 def origins(tmp_path_factory):
     """Both hold the working tree, so that uncommitted work is tested too."""
@@ -47,7 +43,7 @@ def origins(tmp_path_factory):
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", "NOTICE", ".gitignore"):
         shutil.copy(ROOT / name, copy)
-    commit_all(copy)
+    Checkout(copy).init().commit()
     run(*UV, "build", "--wheel", cwd=copy)
     (wheel,) = (copy / "dist").glob("*.whl")
     return {"wheel": wheel.as_uri(), "git": f"git+{copy.as_uri()}"}
@@ -82,7 +78,7 @@ def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, venv
     run(kernelgate, "init", cwd=project)
     assert f'"{requirement}' in (project / "noxfile.py").read_text()
     (project / "benches/bench_example.py").write_text(SUITE)
-    commit_all(project)
+    Checkout(project).init().commit()
     run(kernelgate, "baseline", cwd=project)
     (project / "library.py").write_text("SECONDS = 2.0")
     run(kernelgate, "compare", "--json=out.json", "--html=out.html", cwd=project, status=1)

@@ -9,9 +9,10 @@ import yaml
 
 from kernelgate.cli.main import main
 from kernelgate.gate.history_branch import BRANCH
+from tests.checkouts import git
 from tests.ci.claimed import CLAIMED_PYTHONS
 from tests.ci.local_runner import Runner
-from tests.ci.sample_project import SUITE, commit_times, git, set_up_gate
+from tests.ci.sample_project import SUITE, commit_times, set_up_gate
 
 ROOT = Path(__file__).parent.parent.parent
 WORKFLOWS = ROOT / ".github/workflows"

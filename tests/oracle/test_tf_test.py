@@ -10,6 +10,7 @@ import pytest
 
 from kernelgate import testing
 from kernelgate.results.protos import BenchmarkEntries
+from tests.checkouts import Checkout
 from tests.kernelgate.testing.tf_test_samples import ASSERTIONS, PROGRAM
 
 tf = pytest.importorskip("tensorflow")
@@ -100,9 +101,7 @@ def test_the_gate_catches_a_slowdown_in_a_file_that_tensorflow_runs(tmp_path):
     (tmp_path / "ops_benchmark.py").write_text(LOGGED)
     (tmp_path / "pyproject.toml").write_text(SETTINGS)
     (tmp_path / "library.py").write_text("SECONDS = 1.0")
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for words in (["init"], ["add", "."], ["commit", "-m", "Start"]):
-        subprocess.run([*git, *words], cwd=tmp_path, check=True)
+    Checkout(tmp_path).init().commit()
     (tmp_path / "library.py").write_text("SECONDS = 2.0")
 
     compare = [sys.executable, "-m", "kernelgate", "compare", "--against=HEAD", "--json=out.json"]

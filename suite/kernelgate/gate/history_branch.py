@@ -7,20 +7,20 @@ Only git's plumbing is used: the checkout, the index and the local branches stay
 
 import os
 import re
-import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.files import write_atomically
+from kernelgate.git import GitFailed, run_git
 
 BRANCH = "kernelgate-history"
 
 _REF = f"refs/heads/{BRANCH}"
 # What `--record` writes. Nothing else is ever published from a folder, or written to one.
 _RUN_NAME = re.compile(r"\d{8}T\d{6}Z[\w-]*\.pb", re.ASCII)
-_AUTHOR = ("-c", "user.name=kernelgate", "-c", "user.email=kernelgate@localhost")
+_AUTHOR = ("user.name=kernelgate", "user.email=kernelgate@localhost")
 _MOST_REFUSALS = 4
 _LOCK_WAIT_SECONDS = 0.25
 
@@ -112,10 +112,6 @@ def _text(root: Path, *words: str, feed: bytes = b"") -> str:
 
 def _git(root: Path, *words: str, feed: bytes = b"") -> bytes:
     try:
-        done = subprocess.run(["git", *_AUTHOR, *words], cwd=root, input=feed, capture_output=True)
-    except FileNotFoundError as error:
-        raise KernelgateError("git is not installed, and the history is kept with it") from error
-    if done.returncode != 0:
-        reason = " ".join(done.stderr.decode(errors="replace").split())
-        raise KernelgateError(f"cannot sync with {BRANCH} on origin: git {words[0]}: {reason}")
-    return done.stdout
+        return run_git(root, *words, feed=feed, settings=_AUTHOR)
+    except GitFailed as error:
+        raise KernelgateError(f"cannot sync with {BRANCH} on origin: {error}") from error

@@ -2,7 +2,8 @@
 
 import functools
 import os
-import subprocess
+
+from kernelgate.children import ChildFailed, run_child
 
 _QUERY_SECONDS = 30
 
@@ -19,9 +20,7 @@ def _is_visible(variable: str) -> bool:
 @functools.cache
 def _nvidia_lists_one() -> bool:
     try:
-        listing = subprocess.run(
-            ["nvidia-smi", "--list-gpus"], capture_output=True, check=True, timeout=_QUERY_SECONDS
-        )
-    except (OSError, subprocess.SubprocessError):
+        listing = run_child(["nvidia-smi", "--list-gpus"], timeout_seconds=_QUERY_SECONDS)
+    except ChildFailed:
         return False
-    return listing.stdout.startswith(b"GPU ")
+    return listing.startswith(b"GPU ")

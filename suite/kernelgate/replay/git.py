@@ -1,25 +1,15 @@
 """Reads a git repository. Nothing here writes to its checkout, index, refs or objects."""
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from kernelgate.git import GitFailed, run_git
 from kernelgate.replay.errors import SourceUnavailable
 from kernelgate.replay.trees import LINK, REGULAR, SUBMODULE, Entry, Tree
-
-_SETTINGS = (
-    f"core.hooksPath={os.devnull}",
-    "core.fsmonitor=false",
-    "core.safecrlf=false",
-    "core.sparseCheckout=false",
-    "core.splitIndex=false",  # else a scratch index leaves its other half in .git
-)
-# A hook inherits these, and they would point every command at the hook's own repository.
-_LOCATIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 
 
 @dataclass(frozen=True)
@@ -128,27 +118,11 @@ class Repository:
 
 
 def _git(folder: Path, *words: str, index: Path | None = None, feed: str = "") -> str:
-    environment = {name: value for name, value in os.environ.items() if name not in _LOCATIONS}
-    environment |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
-    if index is not None:
-        environment["GIT_INDEX_FILE"] = str(index)
-    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    variables = {"GIT_INDEX_FILE": str(index)} if index else {}
+    sparse = ("core.sparseCheckout=false",)
     try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), *settings, *words],
-            input=os.fsencode(feed),
-            capture_output=True,
-            env=environment,
+        return os.fsdecode(
+            run_git(folder, *words, feed=os.fsencode(feed), settings=sparse, variables=variables)
         )
-    except FileNotFoundError as error:
-        raise SourceUnavailable(
-            "git is not installed; install it, and work in a `git clone` of the project"
-        ) from error
-    if done.returncode != 0:
-        reason = " ".join(done.stderr.decode(errors="replace").split())
-        if "not a git repository" in reason:
-            raise SourceUnavailable(
-                f"{folder} is not in a git repository; work in a `git clone` of the project"
-            )
-        raise SourceUnavailable(f"`git {words[0]}` failed: {reason}")
-    return os.fsdecode(done.stdout)
+    except GitFailed as error:
+        raise SourceUnavailable(str(error)) from error

@@ -1,10 +1,10 @@
 """Runs the uv that is installed with kernelgate."""
 
 import os
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from kernelgate.children import ChildFailed, run_child
 from kernelgate.errors import KernelgateError
 
 _SHOWN_LINES = 100  # a compiler's first error, which is the one that matters, may be far up
@@ -23,14 +23,8 @@ def run_uv(*words: str | Path, folder: Path, defaults: Mapping[str, str] | None 
     environment = {"UV_NO_WRAP": "1", **(defaults or {}), **os.environ}
     for name in _OVERRULING_VARIABLES:
         environment.pop(name, None)
-    done = subprocess.run(
-        [find_uv_bin(), "--quiet", "--color=never", *words],
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    )
-    if done.returncode != 0:
-        lines = done.stdout.decode(errors="replace").strip().splitlines()
-        raise UvFailed("\n".join(lines[-_SHOWN_LINES:]))
+    command = [find_uv_bin(), "--quiet", "--color=never", *words]
+    try:
+        run_child(command, folder=folder, environment=environment)
+    except ChildFailed as error:
+        raise UvFailed("\n".join(str(error).splitlines()[-_SHOWN_LINES:])) from error

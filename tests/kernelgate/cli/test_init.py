@@ -13,6 +13,7 @@ from kernelgate.cli.commands import init
 from kernelgate.cli.main import main
 from kernelgate.cli.scaffold.origin import requirement_from
 from kernelgate.cli.settings import load_project
+from tests.checkouts import git
 
 LOGGED = """
 [[tool.kernelgate.logged]]
@@ -242,12 +243,12 @@ def test_what_nox_leaves_behind_is_not_committed(root, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.delenv("PYTHONPYCACHEPREFIX", raising=False)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    subprocess.run(["git", "init"], check=True)
+    git("init")
     main(["init"])
     nox("--list")
 
     assert (root / "__pycache__").is_dir()
-    assert b"__pycache__" not in subprocess.check_output(["git", "status", "--short"])
+    assert "__pycache__" not in git("status", "--short")
 
 
 def test_a_repositorys_own_ignore_file_serves_its_subfolders(root, monkeypatch):

@@ -8,6 +8,8 @@ import textwrap
 
 import pytest
 
+from tests.checkouts import Checkout
+
 SUITE = """
 import os, signal, subprocess, sys, time
 from kernelgate import Counter, benchmark
@@ -28,6 +30,8 @@ def BM_Library(state):
 class Sandbox:
     def __init__(self, root):
         self.root = root
+        self._checkout = Checkout(root).init()
+        self.git, self.commit = self._checkout.git, self._checkout.commit
         self.environment = dict(os.environ)
         self.write(
             "pyproject.toml", '[tool.kernelgate]\nsuites = ["benches"]\nsources = ["src/mylib"]\n'
@@ -35,12 +39,10 @@ class Sandbox:
         self.write("src/mylib/__init__.py", "from mylib.inner import ANSWER, SECONDS\n")
         self.library()
         self.suite()
-        self.git("init", "--quiet")
         self.commit()
 
     def write(self, name, text):
-        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / name).write_text(textwrap.dedent(text))
+        self._checkout.write({name: text})
 
     def configure(self, text):
         with (self.root / "pyproject.toml").open("a") as file:
@@ -51,15 +53,6 @@ class Sandbox:
 
     def suite(self, more=""):
         self.write("benches/bench_it.py", SUITE + textwrap.dedent(more))
-
-    def git(self, *words):
-        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-        command = ["git", *identity, "-c", "commit.gpgsign=false", *words]
-        return subprocess.check_output(command, cwd=self.root, text=True)
-
-    def commit(self):
-        self.git("add", "--all")
-        self.git("commit", "--quiet", "--message=Change")
 
     def start(self, *words):
         return subprocess.Popen(

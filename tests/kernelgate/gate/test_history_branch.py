@@ -1,5 +1,4 @@
 import os
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,20 +7,17 @@ from kernelgate.cli.main import main
 from kernelgate.errors import KernelgateError
 from kernelgate.gate import history_branch
 from kernelgate.gate.history_branch import BRANCH, fetch_runs, push_runs
-
-
-def git(folder, *words):
-    return subprocess.check_output(["git", *words], cwd=folder, text=True)
+from tests.checkouts import git
 
 
 @pytest.fixture
 def writer(tmp_path, monkeypatch):
     """Makes a clone that has recorded one run, with no user name set, as on a fresh runner."""
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    git(tmp_path, "init", "--bare", "origin.git")
+    git("init", "--bare", "origin.git", folder=tmp_path)
 
     def make(number):
-        git(tmp_path, "clone", "origin.git", f"clone {number}")
+        git("clone", "origin.git", f"clone {number}", folder=tmp_path)
         history = tmp_path / f"clone {number}" / "history"
         history.mkdir()
         (history / name_of(number)).write_bytes(bytes([number, 13, 10, 0, 255]))
@@ -43,7 +39,7 @@ def name_of(number):
 
 
 def published(tmp_path):
-    return git(tmp_path / "origin.git", "ls-tree", "--name-only", BRANCH).split()
+    return git("ls-tree", "--name-only", BRANCH, folder=tmp_path / "origin.git").split()
 
 
 def test_runs_come_back_exactly_and_the_clone_is_left_alone(writer):
@@ -52,8 +48,8 @@ def test_runs_come_back_exactly_and_the_clone_is_left_alone(writer):
     assert (fetch(first), push(first), push(first)) == (0, 1, 0)
     assert fetch(second) == 1
     assert (second / name_of(1)).read_bytes() == (first / name_of(1)).read_bytes()
-    assert git(second, "status", "--short", "--branch").splitlines()[1:] == ["?? ./"]
-    assert git(second, "branch", "--all") == ""
+    assert git("status", "--short", "--branch", folder=second).splitlines()[1:] == ["?? ./"]
+    assert git("branch", "--all", folder=second) == ""
 
 
 def test_only_recorded_runs_are_published(writer, tmp_path):
@@ -128,11 +124,11 @@ def test_an_unreachable_origin_is_not_an_empty_history(writer, tmp_path):
 def test_git_ignores_a_history_in_the_state_folder(writer, monkeypatch):
     push(writer(1))
     monkeypatch.chdir(writer(2).parent)
-    before = git(".", "status", "--short")
+    before = git("status", "--short")
 
     assert main(["sync", ".kernelgate/history"]) == 0
     assert os.listdir(".kernelgate/history") == [name_of(1)]
-    assert git(".", "status", "--short") == before
+    assert git("status", "--short") == before
 
 
 @pytest.mark.parametrize(

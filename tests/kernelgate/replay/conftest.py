@@ -1,60 +1,25 @@
 """A small project in a git repository, kept apart from the developer's own git settings."""
 
 import json
-import os
-import subprocess
-import textwrap
 
 import pytest
 
 from kernelgate.cli.main import main
 from kernelgate.project import Project
+from tests.checkouts import ISOLATION, Checkout
 
 
-class Checkout:
-    def __init__(self, root):
-        self.root = root
-        root.mkdir(parents=True, exist_ok=True)
-
-    def git(self, *words):
-        done = subprocess.run(
-            ["git", "-C", self.root, *words], check=True, capture_output=True, text=True
-        )
-        return done.stdout.strip()
-
-    def write(self, files):
-        for name, text in files.items():
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).write_bytes(textwrap.dedent(text).encode())
-
-    def commit(self, files=None, message="Change"):
-        self.write(files or {})
-        self.git("add", "--all")
-        self.git("commit", "--quiet", "--allow-empty", "--message", message)
-        return self.git("rev-parse", "HEAD")
-
-    def at(self, root):
-        return Checkout(root)
-
-    def clone(self, root, *options):
-        self.git("clone", "--quiet", *options, self.root.as_uri(), root)
-        return Checkout(root)
-
+class LibraryCheckout(Checkout):
     def project(self, **settings):
         return Project(self.root, **{"suites": ("benches",), "sources": ("src/lib",), **settings})
 
 
 @pytest.fixture
 def empty_checkout(tmp_path, monkeypatch):
-    for role in ("AUTHOR", "COMMITTER"):
-        monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
-        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    for name, value in ISOLATION.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path))
-    checkout = Checkout(tmp_path / "my projéct")
-    checkout.git("init", "--quiet", "--initial-branch=main")
-    return checkout
+    return LibraryCheckout(tmp_path / "my projéct").init()
 
 
 @pytest.fixture
