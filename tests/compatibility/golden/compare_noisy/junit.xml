@@ -1,0 +1,27 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<testsuites tests="3" failures="1" errors="0" skipped="2" name="kernelgate">
+  <testsuite name="kernelgate" tests="3" failures="1" errors="0" skipped="2">
+    <testcase classname="BM_NoisyCounter" name="BM_NoisyCounter" time="0.001001150">
+      <skipped message="inconclusive: new/old 1.003 (0.975–1.012)" type="inconclusive">inconclusive: new/old 1.003 (0.975–1.012)
+997 µs → 1.00 ms, threshold 5%, unconfirmed (two stored runs)
+misses went from 10 to 11</skipped>
+    </testcase>
+    <testcase classname="BM_Noisy" name="BM_Noisy" time="0.000826700">
+      <skipped message="inconclusive: new/old 0.903 (0.595–1.346)" type="inconclusive">inconclusive: new/old 0.903 (0.595–1.346)
+953 µs → 827 µs, threshold 5%, unconfirmed (two stored runs)</skipped>
+    </testcase>
+    <testcase classname="kernelgate" name="outcome">
+      <failure message="Noise could hide a slowdown of 25% or more in BM_NoisyCounter, BM_Noisy." type="inconclusive">Noise could hide a slowdown of 25% or more in BM_NoisyCounter, BM_Noisy.</failure>
+    </testcase>
+    <system-out>inconclusive: Noise could hide a slowdown of 25% or more in BM_NoisyCounter, BM_Noisy.
+numpy: 2.3.0 → 2.4.0
+Ratios are corrected for how fast the machine was beside each case; times are not.
+A control workload's time moved by +2%, which intervals allow for.
+A note that reading left.
+The waiver for '^BM_Slower' expired on 2020-01-31: until the rewrite
+The threshold for '^BM_Nothing' matches no case.
+The rename for 'BM_Unknown' matches no case.
+The removal for 'BM_NeverThere' matches no case.
+The selection leaves out 29 baseline case(s).</system-out>
+  </testsuite>
+</testsuites>

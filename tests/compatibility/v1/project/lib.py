@@ -1,0 +1,2 @@
+EDITED = False
+SECONDS = 0.001
