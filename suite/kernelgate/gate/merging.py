@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import msgspec
+
 from kernelgate.errors import KernelgateError
 from kernelgate.judge.model import Comparison
 from kernelgate.judge.outcome import conclude
@@ -36,7 +38,7 @@ def read_shard(path: Path) -> Run | Comparison:
                 f"no file matches {path}, so no shard left a result; their logs say why"
             ) from error
         raise KernelgateError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, OverflowError, RecursionError) as error:
+    except (msgspec.ValidationError, ValueError, RecursionError) as error:
         raise KernelgateError(f"cannot read the comparison in {path}: {error}") from error
 
 

@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import msgspec
+
 from kernelgate.judge.model import CaseComparison, Comparison, Evidence
 from kernelgate.report.phrases import new_seconds, old_seconds
-from kernelgate.report.records import dump_document, from_fields, to_fields
+from kernelgate.report.records import dump_document, to_fields
 from kernelgate.results.model import CaseResult, Run, Status
 
 COMPARISON_FORMAT = "kernelgate comparison"
@@ -29,7 +31,8 @@ def comparison_from_json(document: dict[str, Any]) -> Comparison:
         )
     if isinstance(cases := document.get("cases"), list):
         document = {**document, "cases": [_with_interval(case) for case in cases]}
-    return from_fields(Comparison, document, "comparison")
+    # Lax conversion reads the strings that stand for NaN and the infinities.
+    return msgspec.convert(document, Comparison, strict=False)
 
 
 def run_to_json(run: Run) -> str:

@@ -75,11 +75,11 @@ def test_a_counter_that_is_not_a_number_is_still_strict_json(case, comparison):
     ("damage", "complaint"),
     [
         ({"version": 2}, "version 2"),
-        ({"outcome": "fine"}, "outcome cannot be 'fine'"),
-        ({"cases": None}, "cases cannot be None"),
-        ({"cases": [{"name": "a"}]}, "has no 'verdict'"),
-        ({"cases": [{"name": "a", "verdict": "new", "ratio": []}]}, "ratio cannot be"),
-        ({"selection": {"shard": [1]}}, "shard cannot be"),
+        ({"outcome": "fine"}, r"'fine'.*\$\.outcome"),
+        ({"cases": None}, r"null.*\$\.cases"),
+        ({"cases": [{"name": "a"}]}, r"missing.*verdict.*cases\[0\]"),
+        ({"cases": [{"name": "a", "verdict": "new", "ratio": []}]}, r"interval\.ratio"),
+        ({"selection": {"shard": [1]}}, r"selection\.shard"),
     ],
 )
 def test_damage_is_named(case, comparison, damage, complaint):
