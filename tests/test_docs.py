@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from kernelgate.cli.main import main
-from kernelgate.cli.settings import load_project
+from kernelgate.settings.pyproject import load_project
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "baselines/README.md", *sorted(ROOT.glob("docs/*.md"))]

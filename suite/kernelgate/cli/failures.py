@@ -8,11 +8,11 @@ from pathlib import Path
 
 from kernelgate.cli import options, reporting, saving
 from kernelgate.cli.messages import describe_error
-from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.files import write_atomically
 from kernelgate.judge.model import Comparison, Outcome
 from kernelgate.results.store import read_run
+from kernelgate.settings.pyproject import load_project
 
 
 def holds_results(path: Path) -> bool:

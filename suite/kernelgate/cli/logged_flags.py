@@ -5,16 +5,16 @@ import dataclasses
 import os
 from pathlib import Path
 
-from kernelgate.cli.settings import load_project
-from kernelgate.declarations.logged import (
+from kernelgate.errors import KernelgateError
+from kernelgate.settings.logged import (
     STANDARD_TAGS,
     check_name,
     check_type,
     resolve_target,
     split_words,
 )
-from kernelgate.errors import KernelgateError
-from kernelgate.project import LoggedBenchmark, Project
+from kernelgate.settings.project import LoggedBenchmark, Project
+from kernelgate.settings.pyproject import load_project
 
 
 def add_logged_arguments(parser: argparse.ArgumentParser) -> None:

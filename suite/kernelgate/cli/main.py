@@ -98,7 +98,7 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 def _hide_state_from_git(arguments: argparse.Namespace) -> None:
     """A path that the user named, such as .kernelgate/history, may have made that folder."""
-    from kernelgate.project import Project
+    from kernelgate.settings.project import Project
 
     for path in vars(arguments).values():
         for folder in (path, *path.parents) if isinstance(path, Path) else ():

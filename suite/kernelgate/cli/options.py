@@ -6,12 +6,12 @@ import math
 import re
 from pathlib import Path
 
-from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
 from kernelgate.gate.selection import recorded_costs
-from kernelgate.project import DEFAULT_TIMEOUT_SECONDS, Project
 from kernelgate.results.store import read_run
+from kernelgate.settings.project import DEFAULT_TIMEOUT_SECONDS, Project
+from kernelgate.settings.pyproject import load_project
 
 DEFAULT_BASELINE = Path("baselines", "baseline.pb")
 LATEST_RESULTS = "results.pb"
@@ -33,7 +33,7 @@ def add_selection(parser: argparse.ArgumentParser, *, shards: bool = True) -> No
         help="only cases with this tag; repeat for any of them",
     )
     add_suite(group)
-    parser.set_defaults(shard=None, timeout=None)
+    parser.set_defaults(shard=None, timeout=None, min_time=None)
     if shards:
         group.add_argument(
             "--shard", type=shard, metavar="I/N", help="part I of N, divided by recorded cost"
@@ -50,7 +50,15 @@ def add_suite(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def add_timeout(parser: argparse.ArgumentParser) -> None:
+def add_timeout(parser: argparse.ArgumentParser, *, min_time: bool = True) -> None:
+    parser.set_defaults(min_time=None)
+    if min_time:
+        parser.add_argument(
+            "--min-time",
+            type=positive_seconds,
+            metavar="SECONDS",
+            help="time each case for at least this long, to see costs that come seldom",
+        )
     parser.add_argument(
         "--timeout",
         type=positive_seconds,
@@ -84,6 +92,9 @@ def add_outputs(parser: argparse.ArgumentParser) -> None:
 
 def project_from(arguments: argparse.Namespace, given: Project | None = None) -> Project:
     project = given or load_project(arguments.suite)
+    if arguments.min_time is not None:
+        policy = dataclasses.replace(project.policy, min_times={"": arguments.min_time})
+        project = dataclasses.replace(project, policy=policy)
     if arguments.timeout is None:
         return project
     return dataclasses.replace(project, timeout_seconds=arguments.timeout)

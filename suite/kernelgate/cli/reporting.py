@@ -22,11 +22,11 @@ from kernelgate.gate.request import Request
 from kernelgate.gate.selection import select
 from kernelgate.judge.model import Comparison, Outcome
 from kernelgate.judge.policy import Policy
-from kernelgate.project import Project
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.report.terminal import render_comparison, render_run
 from kernelgate.results.model import Run
 from kernelgate.results.store import write_run
+from kernelgate.settings.project import Project
 
 if TYPE_CHECKING:
     from kernelgate.report.page.trends import Trends

@@ -8,9 +8,9 @@ from kernelgate.cli import options
 from kernelgate.cli.reporting import record_in_history
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable
-from kernelgate.project import Project
 from kernelgate.results.model import Run
 from kernelgate.results.store import content_suffix, write_run
+from kernelgate.settings.project import Project
 
 
 def checked_output(arguments: argparse.Namespace, project: Project) -> Path:

@@ -20,7 +20,7 @@ from kernelgate.judge.model import Outcome
 from kernelgate.measure.machine import describe_machine, describe_python
 from kernelgate.measure.processes import ProcessTree
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
+from kernelgate.settings.project import Project
 from kernelgate.worker import scheduling
 
 

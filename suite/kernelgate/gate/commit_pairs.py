@@ -7,9 +7,9 @@ from kernelgate.errors import KernelgateError
 from kernelgate.judge.intervals import within_pair
 from kernelgate.measure.client import Listing
 from kernelgate.measure.rounds import Crew, Rounds, Task
-from kernelgate.project import Project
 from kernelgate.replay.sides import revision_side
 from kernelgate.results.model import CaseResult, Status
+from kernelgate.settings.project import Project
 
 
 def log_ratios(project: Project, name: str, old: str, new: str) -> Generator[float, None, None]:

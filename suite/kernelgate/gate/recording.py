@@ -13,10 +13,10 @@ from kernelgate.gate.selection import listed_name, select, take_shard
 from kernelgate.measure.machine import describe_machine, describe_python
 from kernelgate.measure.rounds import ROUNDS, Rounds, Task
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
 from kernelgate.replay.environments import package_versions
 from kernelgate.replay.working_tree import code_files
 from kernelgate.results.model import CaseResult, Run, Selection, Status
+from kernelgate.settings.project import Project
 
 
 def list_cases(project: Project, side: Side, request: Request) -> list[str]:

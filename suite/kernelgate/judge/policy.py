@@ -26,6 +26,8 @@ class Policy:
     renames: Mapping[str, str] = field(default_factory=dict)
     removed: tuple[str, ...] = ()
     waivers: tuple[Waiver, ...] = ()
+    min_times: Mapping[str, float] = field(default_factory=dict)  # seconds; "" matches any name
+    gated: tuple[str, ...] = ()  # the kinds of warning that fail the gate
 
     def threshold_for(self, name: str) -> float:
         """That of the first pattern that matches."""
@@ -33,6 +35,11 @@ class Policy:
             if re.search(pattern, name):
                 return threshold
         return self.threshold
+
+    def min_time_for(self, name: str) -> float | None:
+        """Return the seconds of the first pattern that matches, if any does."""
+        times = self.min_times.items()
+        return next((seconds for pattern, seconds in times if re.search(pattern, name)), None)
 
     def current_name(self, name: str) -> str:
         """Follow renames of the case, or of its family, to today's name."""
@@ -61,6 +68,7 @@ class Policy:
         """A sentence for each rule that applies to none of `names`."""
         families = {part for name in names for part in _families(name)}
         patterns = [("threshold", pattern) for pattern in self.thresholds]
+        patterns += [("minimum time", pattern) for pattern in self.min_times if pattern]
         patterns += [("waiver", waiver.pattern) for waiver in self.waivers]
         idle = [rule for rule in patterns if not any(re.search(rule[1], name) for name in names)]
         # A rename stays useful after the baseline has moved on: history still follows it.

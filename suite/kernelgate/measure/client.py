@@ -16,7 +16,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.measure import processes
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.side import Side
-from kernelgate.project import LoggedBenchmark, Project
+from kernelgate.settings.project import LoggedBenchmark, Project
 from kernelgate.worker import scheduling
 from kernelgate.worker.protocol import Channel, Message
 

@@ -13,14 +13,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from kernelgate.declarations.logged import PYTHON_BENCHMARK
 from kernelgate.errors import KernelgateError
 from kernelgate.measure import gpu, processes
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.side import Side
-from kernelgate.project import LoggedBenchmark
 from kernelgate.results.model import CaseResult, Status
 from kernelgate.results.store import read_run
+from kernelgate.settings.logged import PYTHON_BENCHMARK
+from kernelgate.settings.project import LoggedBenchmark
 
 _LOG_TAIL_BYTES = 1200
 _FILTER_FLAG = re.compile(r"--?(benchmarks|benchmark_filter)(=|$)")

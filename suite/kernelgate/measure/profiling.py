@@ -11,7 +11,7 @@ from pathlib import Path
 from kernelgate.errors import KernelgateError
 from kernelgate.measure import processes
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
+from kernelgate.settings.project import Project
 
 
 def flame_graph(project: Project, side: Side, name: str, seconds: int, *, native: bool) -> bytes:

@@ -19,8 +19,8 @@ from kernelgate.measure.pace import Pace
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.sampling import Conditions, Sampler
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
 from kernelgate.results.model import CaseResult, Status
+from kernelgate.settings.project import Project
 from kernelgate.worker import scheduling
 from kernelgate.worker.controls import CONTROLS
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelgate.project import LoggedBenchmark
 from kernelgate.results.model import SourceIdentity
+from kernelgate.settings.project import LoggedBenchmark
 
 
 @dataclass(frozen=True)

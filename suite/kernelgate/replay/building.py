@@ -9,9 +9,9 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
 from kernelgate.replay import store
 from kernelgate.replay.uv import UvFailed, run_uv
+from kernelgate.settings.project import Project
 
 _COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "RUSTFLAGS")
 # An export has no history from which these build back-ends could read a version.

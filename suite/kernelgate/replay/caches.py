@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from kernelgate.project import Project
 from kernelgate.replay import store
 from kernelgate.replay.identity import is_inside
 from kernelgate.replay.working_tree import code_files
+from kernelgate.settings.project import Project
 from kernelgate.worker.layout import top_level
 
 _BARRIER = Path(__file__).parent.parent / "cases" / "barrier.py"  # compiled into users' loops

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Mapping
 
 from kernelgate.errors import KernelgateError
-from kernelgate.project import Project
 from kernelgate.replay.git import Repository
 from kernelgate.replay.sides import resolve_revision
 from kernelgate.results.model import SourceIdentity
+from kernelgate.settings.project import Project
 
 _COMMITS_PER_QUERY = 1000
 

@@ -17,11 +17,11 @@ from packaging.version import Version
 
 from kernelgate.judge.model import Difference
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
 from kernelgate.replay import store
 from kernelgate.replay.building import BuildFailed, built
 from kernelgate.replay.errors import EnvironmentUnavailable
 from kernelgate.replay.uv import UvFailed, run_uv
+from kernelgate.settings.project import Project
 
 _HARNESS = "kernelgate"
 _NOT_INSTALLED = "not installed"

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from kernelgate.project import Project
 from kernelgate.replay import store
 from kernelgate.replay.errors import SourceUnavailable
 from kernelgate.replay.trees import Tree, object_id
+from kernelgate.settings.project import Project
 
 # numba and Python trust a cache only while its source keeps its time. This is 1 January 2000:
 # wheels cannot hold a time before 1980.

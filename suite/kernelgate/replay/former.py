@@ -7,13 +7,13 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from kernelgate.declarations.logged import read_benchmark
-from kernelgate.declarations.paths import configured_path
-from kernelgate.declarations.table import Table, parse_settings
 from kernelgate.errors import KernelgateError
-from kernelgate.project import LoggedBenchmark
 from kernelgate.replay.committed_tree import CommittedTree
 from kernelgate.replay.trees import is_plain_path
+from kernelgate.settings.logged import read_benchmark
+from kernelgate.settings.paths import configured_path
+from kernelgate.settings.project import LoggedBenchmark
+from kernelgate.settings.table import Table, parse_settings
 
 
 class FormerSettings:

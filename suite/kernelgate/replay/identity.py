@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
-from kernelgate.project import Project
 from kernelgate.replay.committed_tree import CommittedTree
 from kernelgate.replay.trees import LINK, SUBMODULE, Tree, is_plain_path, is_within
 from kernelgate.replay.working_tree import WorkingTree
+from kernelgate.settings.project import Project
 
 Version = WorkingTree | CommittedTree
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure.side import Side
-from kernelgate.project import LoggedBenchmark, Project
 from kernelgate.replay import store
 from kernelgate.replay.building import built
 from kernelgate.replay.caches import cache_folder
@@ -24,6 +23,7 @@ from kernelgate.replay.identity import covers_whole_project, ids_of, is_inside, 
 from kernelgate.replay.trees import REGULAR, Entry, Tree, is_plain_path, is_within
 from kernelgate.replay.working_tree import WorkingTree, code_files
 from kernelgate.results.model import SourceIdentity
+from kernelgate.settings.project import LoggedBenchmark, Project
 
 __all__ = [
     "SourceUnavailable",

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from kernelgate.project import Project
+from kernelgate.settings.project import Project
 
 
 class Shelf(enum.Enum):

@@ -12,7 +12,7 @@ import yaml
 from kernelgate.cli.commands import init
 from kernelgate.cli.main import main
 from kernelgate.cli.scaffold.origin import requirement_from
-from kernelgate.cli.settings import load_project
+from kernelgate.settings.pyproject import load_project
 from tests.checkouts import git
 
 LOGGED = """

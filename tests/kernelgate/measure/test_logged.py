@@ -12,8 +12,8 @@ from kernelgate.measure import gpu
 from kernelgate.measure.logged import build_logged, can_make, run_logged
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.side import Side
-from kernelgate.project import LoggedBenchmark
 from kernelgate.results.model import SourceIdentity, Status
+from kernelgate.settings.project import LoggedBenchmark
 
 LIMIT_SECONDS = 120
 REPORTER = """

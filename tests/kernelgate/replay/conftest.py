@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kernelgate.cli.main import main
-from kernelgate.project import Project
+from kernelgate.settings.project import Project
 from tests.checkouts import ISOLATION, Checkout
 
 

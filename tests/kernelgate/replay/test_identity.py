@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kernelgate.project import LoggedBenchmark
 from kernelgate.replay import caches
 from kernelgate.replay.sides import keep_snapshot, recorded_side, revision_side, working_side
+from kernelgate.settings.project import LoggedBenchmark
 
 
 def committed_ids(checkout, paths):

@@ -6,15 +6,15 @@ import sys
 
 import pytest
 
-from kernelgate.project import Project
 from kernelgate.replay import store
+from kernelgate.settings.project import Project
 
 SHELF = store.Shelf.ENVIRONMENTS
 
 OTHER_RUN = """
 import sys
 from pathlib import Path
-from kernelgate.project import Project
+from kernelgate.settings.project import Project
 from kernelgate.replay import store
 store.obtain(Project(Path(sys.argv[1])), store.Shelf.ENVIRONMENTS, "theirs")
 print("using", flush=True)

@@ -6,16 +6,16 @@ import sys
 from collections.abc import Callable
 
 from kernelgate.cli import options
-from kernelgate.cli.settings import parse_threshold
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.bisection import Finding, NotSlower, Probe, bisect
 from kernelgate.gate.commit_pairs import log_ratios
-from kernelgate.project import Project
 from kernelgate.replay.commits import describe, line_between, merged_lines, recorded_commit
 from kernelgate.replay.sides import resolve_revision
 from kernelgate.report.phrases import printable
 from kernelgate.results.model import Interval
 from kernelgate.results.store import read_run
+from kernelgate.settings.policy import parse_threshold
+from kernelgate.settings.project import Project
 
 _EXIT_INCONCLUSIVE = 3
 

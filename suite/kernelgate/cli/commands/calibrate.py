@@ -9,12 +9,12 @@ from rich.console import Console
 
 from kernelgate.cli import options
 from kernelgate.cli.progress import monitored
-from kernelgate.cli.settings import parse_threshold
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.gate.calibration import Journal, busy_cores, run_trial
 from kernelgate.judge.calibration import summarise
 from kernelgate.replay.sides import working_side
 from kernelgate.report.calibration import calibration_to_json, render_calibration
+from kernelgate.settings.policy import parse_threshold
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

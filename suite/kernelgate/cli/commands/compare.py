@@ -15,15 +15,15 @@ from kernelgate.cli.reporting import (
     refuse_to_overwrite,
     spare_results,
 )
-from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.comparing.stored import compare_runs
 from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
 from kernelgate.gate.selection import recorded_costs
 from kernelgate.judge.model import Comparison
-from kernelgate.project import Project
 from kernelgate.results.model import Run
 from kernelgate.results.store import read_run
+from kernelgate.settings.project import Project
+from kernelgate.settings.pyproject import load_project
 
 # The command as the user would type it; the nox session sets it.
 _COMMAND_VARIABLE = "KERNELGATE_COMPARE_COMMAND"

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from kernelgate.cli import options
 from kernelgate.cli.reporting import print_report, refuse_to_overwrite, select_names
-from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.gate.archive import read_history
 from kernelgate.judge.history import find_changes
 from kernelgate.report.history import history_to_json, render_history
+from kernelgate.settings.pyproject import load_project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from kernelgate.cli.scaffold.origin import own_requirement
 from kernelgate.cli.scaffold.plan import Plan, plan_files, settings_to_append, setuptools_advice
-from kernelgate.cli.settings.loading import read_settings
 from kernelgate.files import require_writable, write_atomically
+from kernelgate.settings.pyproject import read_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

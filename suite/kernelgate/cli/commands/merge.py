@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelgate.cli import failures, options, reporting, saving
-from kernelgate.cli.settings import load_project
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.merging import merge_comparisons, merge_runs, read_shard, require_one_division
 from kernelgate.judge.model import Comparison
 from kernelgate.judge.outcome import conclude
-from kernelgate.project import Project
 from kernelgate.report.phrases import printable
 from kernelgate.results.model import Run, Status
+from kernelgate.settings.project import Project
+from kernelgate.settings.pyproject import load_project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how long to sample the loop (default %(default)s)",
     )
     parser.add_argument("--native", action="store_true", help="show C, C++ and Rust frames too")
-    options.add_timeout(parser)
+    options.add_timeout(parser, min_time=False)
     options.add_suite(parser)
 
 

@@ -3,8 +3,8 @@
 import argparse
 
 from kernelgate.cli import options
-from kernelgate.cli.settings import load_project
 from kernelgate.gate.history_branch import BRANCH, fetch_runs, push_runs
+from kernelgate.settings.pyproject import load_project
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,10 +16,10 @@ from kernelgate.judge.model import Comparison, Difference, Outcome
 from kernelgate.measure.machine import describe_python
 from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
 from kernelgate.replay import environments, sides
 from kernelgate.results.model import OWN_FORMAT, Run
 from kernelgate.results.store import read_run
+from kernelgate.settings.project import Project
 
 
 def compare_with_baseline(

@@ -9,7 +9,7 @@ from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.selection import listed_name
 from kernelgate.judge.model import CaseComparison, Cause, Comparison, Verdict
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
+from kernelgate.settings.project import Project
 
 
 def attribute_causes(

@@ -19,8 +19,8 @@ from kernelgate.judge.stored import fingerprint, pairing_key
 from kernelgate.measure.client import Listing
 from kernelgate.measure.rounds import Rounds, Task
 from kernelgate.measure.side import Side
-from kernelgate.project import Project
 from kernelgate.results.model import CaseResult, Run
+from kernelgate.settings.project import Project
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,27 @@
-"""The settings that make up a Policy: thresholds, renames, removals and waivers."""
+"""Reads the settings that make up a Policy."""
 
 import contextlib
 import datetime
 import re
+from collections.abc import Callable
 
-from kernelgate.declarations.table import Table
 from kernelgate.errors import KernelgateError
 from kernelgate.judge.policy import DEFAULT_THRESHOLD, Policy, Waiver
+from kernelgate.settings.table import Table
 
-POLICY_KEYS = ("threshold", "thresholds", "renames", "removed", "waivers")
+POLICY_KEYS = ("threshold", "thresholds", "renames", "removed", "waivers", "min_time", "gate")
+_GATEABLE = ("import", "setup", "first_call", "leak")
 
 
 def read_policy(table: Table) -> Policy:
-    thresholds = table.table("thresholds")
     return Policy(
-        threshold=parse_threshold(
-            table.values.get("threshold", DEFAULT_THRESHOLD), table.place_of("threshold")
-        ),
-        thresholds={
-            thresholds.pattern(pattern, pattern): parse_threshold(
-                value, thresholds.place_of(pattern)
-            )
-            for pattern, value in _flat(thresholds).values.items()
-        },
+        threshold=_threshold(table, "threshold"),
+        thresholds=_by_pattern(table.table("thresholds"), _threshold),
         renames=_renames(_flat(table.table("renames"))),
         removed=table.texts("removed"),
         waivers=tuple(map(_waiver, table.tables("waivers"))),
+        min_times=_min_times(table),
+        gated=_gated(table),
     )
 
 
@@ -55,6 +51,27 @@ def _flat(table: Table) -> Table:
     return table
 
 
+def _threshold(table: Table, key: str) -> float:
+    return parse_threshold(table.values.get(key, DEFAULT_THRESHOLD), table.place_of(key))
+
+
+def _by_pattern(table: Table, read: Callable[[Table, str], float]) -> dict[str, float]:
+    return {table.pattern(key, key): read(table, key) for key in _flat(table).values}
+
+
+def _min_times(table: Table) -> dict[str, float]:
+    if isinstance(table.values.get("min_time", {}), dict):
+        return _by_pattern(table.table("min_time"), Table.seconds)
+    return {"": table.seconds("min_time")}
+
+
+def _gated(table: Table) -> tuple[str, ...]:
+    for kind in (kinds := table.texts("gate")):
+        if kind not in _GATEABLE:
+            raise table.error("gate", f"{kind!r} is not a warning; use {', '.join(_GATEABLE)}")
+    return tuple(dict.fromkeys(kinds))
+
+
 def _renames(table: Table) -> dict[str, str]:
     renames = {old: table.text(old) for old in table.values}
     for old, name in renames.items():
@@ -73,10 +90,8 @@ def _waiver(table: Table) -> Waiver:
 
 def _expiry(table: Table) -> datetime.date:
     value = table.values.get("expires")
-    if isinstance(value, datetime.datetime):
-        return value.date()
-    if isinstance(value, datetime.date):
-        return value
+    if isinstance(value, datetime.date):  # a datetime is one too
+        return datetime.date(value.year, value.month, value.day)
     if isinstance(value, str):
         with contextlib.suppress(ValueError):
             return datetime.date.fromisoformat(value)

@@ -1,28 +1,25 @@
 """Finds the project's pyproject.toml, and reads its settings."""
 
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelgate.cli.settings.rules import POLICY_KEYS, read_policy
-from kernelgate.declarations.logged import read_logged
-from kernelgate.declarations.paths import chosen_suite, configured_path, project_path
-from kernelgate.declarations.table import Table, parse_settings
 from kernelgate.errors import KernelgateError
-from kernelgate.project import DEFAULT_TIMEOUT_SECONDS, Project
+from kernelgate.settings.logged import read_logged
+from kernelgate.settings.paths import chosen_suite, configured_path, project_path
+from kernelgate.settings.policy import POLICY_KEYS, read_policy
+from kernelgate.settings.project import DEFAULT_TIMEOUT_SECONDS, Project
+from kernelgate.settings.table import Table, parse_settings
 
 _KEYS = ("suites", "sources", "build", "timeout", "logged", *POLICY_KEYS)
-_LONGEST_TIMEOUT_SECONDS = 2e6  # poll() counts milliseconds in 32 bits
 
 
 def load_project(suites: Sequence[str] = (), *, required: bool = True) -> Project:
-    """The nearest project, from the current folder upwards.
+    """Read the nearest project, from the current folder upwards.
 
-    Args:
-        suites: `--suite` values. They replace the configured suites and logged benchmarks, and
-            need no configuration.
-        required: False for commands that measure nothing. A missing table then gives the
-            default settings, and configured paths need not exist.
+    `suites` holds `--suite` values, which replace the configured benchmarks and need no table.
+    Unless `required`, a missing table gives the defaults, and configured paths need not exist.
     """
     root, table = _nearest_settings()
     if table is None:
@@ -44,7 +41,7 @@ def load_project(suites: Sequence[str] = (), *, required: bool = True) -> Projec
         sources=_paths(table, "sources", root, must_exist=required),
         build=table.flag("build"),
         logged=() if suites else logged,
-        timeout_seconds=_timeout_seconds(table),
+        timeout_seconds=table.seconds("timeout", DEFAULT_TIMEOUT_SECONDS),
         policy=read_policy(table),
     )
 
@@ -69,19 +66,6 @@ def _nearest_settings() -> tuple[Path, Table | None]:
 
 def _paths(table: Table, key: str, root: Path, *, must_exist: bool) -> tuple[str, ...]:
     place = table.place_of(key)
-    paths = (
-        configured_path(root, text, place, allow_installed=key == "suites")
-        if must_exist
-        else project_path(root, text, place)
-        for text in table.texts(key)
-    )
-    return tuple(dict.fromkeys(paths))
-
-
-def _timeout_seconds(table: Table) -> float:
-    value = table.values.get("timeout", DEFAULT_TIMEOUT_SECONDS)
-    if type(value) not in (int, float) or not 0 < value < _LONGEST_TIMEOUT_SECONDS:
-        raise table.error(
-            "timeout", f"expected a positive number of seconds, without quotes, not {value!r}"
-        )
-    return float(value)
+    existing = functools.partial(configured_path, allow_installed=key == "suites")
+    resolve = existing if must_exist else project_path
+    return tuple(dict.fromkeys(resolve(root, text, place) for text in table.texts(key)))

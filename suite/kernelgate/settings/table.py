@@ -12,6 +12,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.results.text import decode_text
 
 _Value = TypeVar("_Value")
+_MAX_SECONDS = 2e6  # poll() counts milliseconds in 32 bits
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,13 @@ class Table:
             raise self.error(key, f"expected {expected}, not {values!r}")
         return tuple(values)
 
+    def seconds(self, key: str, default: float = 0.0) -> float:
+        value = self.values.get(key, default)
+        if type(value) not in (int, float) or not 0 < value < _MAX_SECONDS:
+            expected = "a positive number of seconds, without quotes"
+            raise self.error(key, f"expected {expected}, not {value!r}")
+        return float(value)
+
     def pattern(self, key: str, pattern: str) -> str:
         try:
             re.compile(pattern)
@@ -82,7 +90,7 @@ def parse_settings(data: bytes, file_name: str) -> Table | None:
             return None  # another project's file is not ours to refuse
         tools = tomllib.loads(text).get("tool")
     except tomllib.TOMLDecodeError as error:
-        raise KernelgateError(f"{file_name} is not valid TOML: {_quoting(error, text)}") from error
+        raise KernelgateError(f"{file_name} is not valid TOML: {_located(error, text)}") from error
     except (ValueError, RecursionError, KernelgateError) as error:
         raise KernelgateError(f"{file_name} is not valid TOML: {error}") from error
     if not isinstance(tools, dict) or "kernelgate" not in tools:
@@ -90,8 +98,8 @@ def parse_settings(data: bytes, file_name: str) -> Table | None:
     return Table(tools, f"{file_name}: tool").table("kernelgate")
 
 
-def _quoting(error: tomllib.TOMLDecodeError, text: str) -> str:
-    """With its line escaped, which shows a pasted curly quote or no-break space for what it is."""
+def _located(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """Append the line, escaped so that a pasted curly quote or no-break space shows."""
     found = re.search(r"at line ([0-9]+),", str(error))
     line = text.split("\n")[int(found[1]) - 1] if found else ""
     return f"{error}: {line!a:.120}" if line else str(error)

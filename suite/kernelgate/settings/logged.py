@@ -4,10 +4,10 @@ import shlex
 import unicodedata
 from pathlib import Path
 
-from kernelgate.declarations.paths import project_path
-from kernelgate.declarations.table import Table
 from kernelgate.errors import KernelgateError
-from kernelgate.project import LoggedBenchmark
+from kernelgate.settings.paths import project_path
+from kernelgate.settings.project import LoggedBenchmark
+from kernelgate.settings.table import Table
 
 PYTHON_BENCHMARK = "python_benchmark"
 CPP_MICROBENCHMARK = "cpp_microbenchmark"
@@ -79,12 +79,9 @@ def split_words(text: str, place: str) -> tuple[str, ...]:
 def read_benchmark(table: Table, root: Path) -> LoggedBenchmark:
     table.refuse_unknown_keys(_KEYS)
     name = check_name(table.text("name"), table.place_of("name"))
-    declared_kind = None
-    if "type" in table.values:
-        declared_kind = check_type(table.text("type"), table.place_of("type"))
-    target, kind = resolve_target(
-        root, table.text("target"), declared_kind, table.place_of("target")
-    )
+    typed = "type" in table.values
+    declared = check_type(table.text("type"), table.place_of("type")) if typed else None
+    target, kind = resolve_target(root, table.text("target"), declared, table.place_of("target"))
     tags = tuple(dict.fromkeys([*table.texts("tags"), *STANDARD_TAGS]))
     return LoggedBenchmark(
         name=name,

@@ -1,3 +1,4 @@
+import argparse
 import datetime
 import sys
 
@@ -5,10 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgate.cli.settings import load_project, parse_threshold
+from kernelgate.cli.commands import run
+from kernelgate.cli.options import project_from
 from kernelgate.errors import KernelgateError
 from kernelgate.judge.policy import Policy, Waiver
-from kernelgate.project import LoggedBenchmark, Project
+from kernelgate.settings.policy import parse_threshold
+from kernelgate.settings.project import LoggedBenchmark, Project
+from kernelgate.settings.pyproject import load_project
 
 STANDARD_TAGS = ("benchmark-test", "local", "manual", "regression-test")
 EVERYTHING = """\
@@ -21,6 +25,8 @@ threshold = "7.5%"
 thresholds = {"^BM_Größe" = 0.25}
 renames = {"BM_Old" = "BM_New"}
 removed = ["BM_Gone"]
+min_time = {"Disk" = 2}
+gate = ["leak", "import"]
 
 [[tool.kernelgate.waivers]]
 pattern = "BM_Sort"
@@ -66,6 +72,8 @@ def test_every_key_is_read_however_the_file_was_saved(root, encoding, line_end):
             renames={"BM_Old": "BM_New"},
             removed=("BM_Gone",),
             waivers=(Waiver("BM_Sort", "stable order", datetime.date(2031, 2, 3)),),
+            min_times={"Disk": 2},
+            gated=("leak", "import"),
         ),
         logged=(
             LoggedBenchmark(
@@ -188,6 +196,13 @@ LOGGED = '[[tool.kernelgate.logged]]\nname = "a"\nbuild = "make"\n'
         ('timeout = "5m"', "timeout: expected a positive number"),
         ("timeout = inf", "timeout: expected a positive number"),
         ("timeout = true", "timeout: expected a positive number"),
+        ("min_time = 0", "min_time: expected a positive number"),
+        ('min_time = "2s"', "min_time: expected a positive number"),
+        ("min_time = {a = nan}", "min_time.a: expected a positive number"),
+        ("min_time = {A.b = 1}", "min_time.A: put a name that holds a dot in quotes"),
+        ('min_time = {"(" = 1}', "min_time.*not a regular expression"),
+        ('gate = "leak"', "gate: expected a list"),
+        ('gate = ["set-up"]', "gate: 'set-up' is not a warning; use import, setup"),
         ('sources = ["gone"]', "sources: there is no file or folder 'gone'"),
         ('sources = ["json"]', "sources: there is no file or folder 'json'"),
         ('sources = [".."]', "sources: '..' lies outside"),
@@ -214,6 +229,31 @@ def test_a_bad_setting_is_refused_by_name(root, text, message):
 
     with pytest.raises(KernelgateError, match=message):
         load_project()
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "expected"),
+    [
+        ("", [], [None, None]),
+        ("min_time = 0.5", [], [0.5, 0.5]),
+        ("min_time = {Disk = 3, BM_D = 1}", [], [3, None]),
+        ("min_time = {Disk = 3}", ["--min-time", "2"], [2, 2]),
+    ],
+)
+def test_the_flag_then_the_first_pattern_gives_the_minimum_time(root, text, flags, expected):
+    configure(root, f'suites = ["benches"]\n{text}')
+    parser = argparse.ArgumentParser()
+    run.add_arguments(parser)
+
+    policy = project_from(parser.parse_args(flags)).policy
+
+    assert [policy.min_time_for(name) for name in ("BM_Disk", "BM_Sort")] == expected
+
+
+def test_a_minimum_time_that_matches_no_case_is_reported():
+    policy = Policy(min_times={"Disk": 1, "Sort": 1})
+
+    assert policy.unused(["BM_Sort"]) == ["The minimum time for 'Disk' matches no case."]
 
 
 def test_a_table_that_names_no_benchmarks_is_refused(root):

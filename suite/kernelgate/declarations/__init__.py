@@ -1,1 +1,0 @@
-"""Reads what a pyproject.toml declares to be measured, whether today's or an old revision's."""

@@ -1,0 +1,1 @@
+"""Reads `[tool.kernelgate]`, from today's pyproject.toml or an old revision's."""
