@@ -1,7 +1,7 @@
 """GraphDefs, with their function libraries, to and from node tables."""
 
-import codecs
 import itertools
+import json
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -24,8 +24,9 @@ DEFAULT_VERSIONS = (_SCALARS_SINCE_VERSION, 0)  # producer and least consumer
 _CODES_BEYOND_ENUM = {
     name: str(code) for name, code in dtypes.CODE_OF_NAME.items() if code not in DataType.values()
 }
-# Strings and comments are matched too, so that a name within one is passed over.
-_DTYPE_NAME = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*|\bDT_\w+""")
+# Strings and comments are matched too, so that a dtype's name or a bracket in one is passed over.
+_TOKEN = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*|\bDT_\w+|[{}<>]""")
+_DEPTH_CHANGE = {"{": 1, "<": 1, "}": -1, ">": -1}
 _ITEM_BYTES = {code: dtype.itemsize for dtype, code in dtypes.CODE_OF.items()}
 
 
@@ -47,7 +48,9 @@ def parse(source: Any, message_class: Any = GraphDef) -> Any:
             try:
                 return message_class.FromString(source)
             except DecodeError:
-                raise InvalidArgumentError(f"the bytes are not a whole {name}") from None
+                raise InvalidArgumentError(
+                    f"the bytes are not a whole {name}, nor its text in UTF-8 or UTF-16"
+                ) from None
         source = text
     if not isinstance(source, str):
         raise InvalidArgumentError(
@@ -58,10 +61,7 @@ def parse(source: Any, message_class: Any = GraphDef) -> Any:
 
 def _parse_text(text: str, message: Any) -> Any:
     name = message.DESCRIPTOR.name
-    # The parser refuses a name that our enum lacks, but takes any number.
-    text = _DTYPE_NAME.sub(lambda found: _CODES_BEYOND_ENUM.get(found[0], found[0]), text)
-    # It takes quadratic time over a run of escaped backslashes, but not over their octal spelling.
-    text = text.replace(r"\\", r"\134")
+    text = _prepare_text(text, name)
     try:
         text_format.Parse(text, message, allow_unknown_field=True)
     except (text_format.ParseError, RecursionError, UnicodeError) as error:
@@ -73,19 +73,43 @@ def _parse_text(text: str, message: Any) -> Any:
     return message
 
 
+def _prepare_text(text: str, name: str) -> str:
+    """Refuse text that is past a limit, and respell what protobuf's parser is bad at."""
+
+    def refusal(excess: str) -> InvalidArgumentError:
+        return InvalidArgumentError(f"the text of a {name} may {excess}; use the binary form")
+
+    if len(text) > limits.MAX_TEXT_CHARACTERS:
+        raise refusal(f"have at most {limits.MAX_TEXT_CHARACTERS:,} characters")
+    if text.count("\n") > limits.MAX_TEXT_LINES:
+        raise refusal(f"have at most {limits.MAX_TEXT_LINES:,} lines")
+    depth = 0
+
+    def respell(token: re.Match[str]) -> str:
+        nonlocal depth
+        depth += _DEPTH_CHANGE.get(token[0], 0)
+        if depth > limits.MAX_TEXT_NESTING:
+            raise InvalidArgumentError(
+                f"the text is not a {name}: it nests more than {limits.MAX_TEXT_NESTING} deep"
+            )
+        # The parser refuses a name that our enum lacks, but takes any number.
+        return _CODES_BEYOND_ENUM.get(token[0], token[0])
+
+    # It takes quadratic time over a run of escaped backslashes, but not over their octal spelling.
+    return _TOKEN.sub(respell, text).replace(r"\\", r"\134")
+
+
 def _as_text(data: bytes) -> str | None:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not wide and b"\x12" in data:  # the tag of every binary node's op
-        return None
+    """Return None for the binary form, in which every node's op has the tag 0x12."""
     try:
-        text = data.decode("utf-16" if wide else "utf-8")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         return None
-    return text if "{" in text or ":" in text else None
+    return text if "\x12" not in text and ("{" in text or ":" in text) else None
 
 
 def read(message: Any) -> NodeTable:
-    _check_constant_sizes(message)
+    _check_expanded_size(message)
     table = NodeTable()
     _read_nodes(message.node, table, _Library(message.library).function, table.endpoint)
     if message.versions.producer < _SCALARS_SINCE_VERSION:
@@ -95,20 +119,29 @@ def read(message: Any) -> NodeTable:
     return table
 
 
-def _check_constant_sizes(message: Any) -> None:
-    """A few bytes can stand for any number of equal elements, so count before decoding any."""
-    left_bytes = limits.MAX_CONSTANT_BYTES
+def _check_expanded_size(message: Any) -> None:
+    """A few bytes can stand for any number of elements or outputs, so count before making any."""
+    constant_bytes = split_outputs = 0
     bodies = (function.node_def for function in message.library.function)
     for node in itertools.chain(message.node, *bodies):
-        if node.op == "Const" and "value" in node.attr:
+        op = node.op
+        if op == "Const" and "value" in node.attr:
             tensor = node.attr["value"].tensor
             dims = tensor.tensor_shape.dim[: limits.MAX_RANK]
             size = math.prod(max(dim.size, 0) for dim in dims)
-            left_bytes -= size * _ITEM_BYTES.get(tensor.dtype, 0)
-            if left_bytes < 0:
+            constant_bytes += size * _ITEM_BYTES.get(tensor.dtype, 0)
+            if constant_bytes > limits.MAX_CONSTANT_BYTES:
                 raise InvalidArgumentError(
                     f"node {node.name!r} (Const): a graph's constants may take at most "
                     f"{limits.MAX_CONSTANT_BYTES >> 30} GiB in all; feed this one instead"
+                )
+        elif op == "Split" and "num_split" in node.attr:
+            # A count that is wrong in itself gets its own error later.
+            split_outputs += min(max(node.attr["num_split"].i, 0), limits.MAX_PORTS)
+            if split_outputs > limits.MAX_SPLIT_OUTPUTS:
+                raise InvalidArgumentError(
+                    f"node {node.name!r} (Split): a graph's Splits may have at most "
+                    f"{limits.MAX_SPLIT_OUTPUTS:,} outputs in all"
                 )
 
 

@@ -136,7 +136,8 @@ class Operation:
         """Where each named input, or output, starts and stops among the node's."""
         ranges, stop = {}, 0
         for arg in args:
-            start, stop = stop, stop + len(self._dtypes_of(arg))
+            count = self.attrs[arg.repeats] if arg.repeats else len(self._dtypes_of(arg))
+            start, stop = stop, stop + count
             ranges[arg.name] = start, stop
         return ranges
 
