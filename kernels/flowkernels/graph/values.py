@@ -115,6 +115,17 @@ def allocate_like(call: Any, model: Any, item_bytes: int) -> Any:
 
 
 @inlined_subroutine
+def overwrite(call: Any, value: Any, item_bytes: int) -> bool:
+    """Make an input output 0 too, if nothing else can see its elements, and say whether it did."""
+    own_data = value.buffer + ((8 * value.rank + 63) & -64)
+    if value.references != 1 or not value.buffer or value.data != own_data or value.base:
+        return False
+    call.outputs[0] = retain(value)
+    call.work_left -= value.size * item_bytes >> 5
+    return True
+
+
+@inlined_subroutine
 def product(size: int, factor: int) -> int:
     """`size * factor`, or where that could overflow, a size that no allocation will grant."""
     return size * factor if float(size) * factor < MAX_BLOCK_BYTES else MAX_BLOCK_BYTES

@@ -1,15 +1,18 @@
 """Each op against NumPy, called as a kernel and within a graph."""
 
+import math
 import operator
 
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from flowkernels import Graph, InvalidArgumentError, Session
+from flowkernels._native import blas
+from flowkernels.allocator import cpu_allocator
 from flowkernels.graph import OpKernel
 
 BFLOAT16 = ml_dtypes.bfloat16
@@ -55,6 +58,71 @@ def test_elementwise_ops_broadcast_like_numpy(op, reference, dtype, broadcastabl
     assert_gives([reference(x, y)], op, x, y)
 
 
+@settings(max_examples=200)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([1, 2, 3, 4, 17, 127, 128, 513]), st.sampled_from("xyb")),
+        min_size=1,
+        max_size=5,
+    ).filter(lambda axes: math.prod(size for size, _ in axes) < 300_000)
+)
+def test_broadcasts_are_right_across_stretches_and_in_place(axes):
+    x_shape, y_shape = ([size if who in side else 1 for size, who in axes] for side in ("xb", "yb"))
+    x = np.arange(math.prod(x_shape), dtype=np.int32).reshape(x_shape)
+    y = np.arange(math.prod(y_shape), dtype=np.int32).reshape(y_shape) * 300_007
+    graph = Graph()
+    fresh, reused = graph.constant(x) + y, (graph.constant(x) + 1) + (graph.constant(y) + -1)
+
+    assert described(Session(graph).run([fresh, reused])) == described([x + y] * 2)
+
+
+def test_a_chain_of_elementwise_ops_reuses_one_buffer():
+    graph, x = Graph(), numbers(1 << 12)
+    node = graph.constant(x) + 1
+    for _ in range(4):
+        node = graph.add("Relu", 2 * node + x)
+    session = Session(graph)
+    expected = x + 1
+    for _ in range(4):
+        expected = np.maximum(2 * expected + x, 0)
+    assert np.array_equal(session.run(node), expected)
+
+    cpu_allocator.collects_statistics = True
+    try:
+        cpu_allocator.clear_statistics()
+        session.run([], targets=node)
+        before = cpu_allocator.statistics()
+        session.run([], targets=node)
+        assert cpu_allocator.statistics().num_allocs == before.num_allocs + 1
+    finally:
+        cpu_allocator.collects_statistics = False
+
+
+@pytest.mark.parametrize("shape", [(64, 16), (64, *[1] * 20, 16)], ids=["matrix", "long-shape"])
+def test_nothing_that_can_still_be_read_is_overwritten(shape):
+    graph, x = Graph(), numbers(shape)
+    original, fed, constant = x.copy(), graph.placeholder(x.dtype), graph.constant(x.copy())
+    shared, cut = fed + 1, fed + 2
+    top, bottom = graph.add("Split", 0, cut, num_split=2)
+    fetches = [
+        shared,
+        shared + 1,
+        graph.add("Relu", shared),
+        constant + 1,
+        top + 1,
+        cut + 1,
+        bottom,
+    ]
+    expected = [x + 1, x + 2, np.maximum(x + 1, 0), x + 1, x[:32] + 3, x + 3, x[32:] + 2]
+    session = Session(graph)
+
+    for _ in range(2):
+        assert described(session.run(fetches, {fed: x})) == described(expected)
+    kernel_of("Add", x, x)(x, np.float32(1))
+    kernel_of("Relu", x)(x)
+    assert np.array_equal(x, original)
+
+
 def test_integers_wrap():
     assert_gives([np.int32(-(2**31))], "Add", np.int32(2**31 - 1), np.int32(1))
 
@@ -65,13 +133,21 @@ def test_relu_keeps_nan():
     assert_gives([np.array([0, 0, 2, np.nan, 0], np.float32)], "Relu", features)
 
 
-@given(st.tuples(*[st.sampled_from([0, 1, 3, 130, 260])] * 3), st.booleans(), st.booleans())
-def test_matmul_multiplies_across_blocks(sizes, transpose_a, transpose_b):
-    a, b = numbers(sizes[:2]), numbers(sizes[1:], seed=1)
-    expected = (a.astype(np.int64) @ b.astype(np.int64)).astype(np.float32)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@given(st.tuples(*[st.sampled_from([0, 1, 1, 3, 130, 260])] * 3), st.booleans(), st.booleans())
+def test_matmul_multiplies_across_blocks(dtype, sizes, transpose_a, transpose_b):
+    a, b = numbers(sizes[:2], dtype), numbers(sizes[1:], dtype, seed=1)
+    expected = (np.einsum("ik,kj", a.astype(float), b.astype(float)) + 0).astype(dtype)
     a, b = a.T if transpose_a else a, b.T if transpose_b else b
 
     assert_gives([expected], "MatMul", a, b, transpose_a=transpose_a, transpose_b=transpose_b)
+
+
+def test_matmul_works_without_blas(monkeypatch):
+    monkeypatch.setattr(blas, "AVAILABLE", False)
+    a, b = numbers((130, 260)), numbers((260, 3), seed=1)
+
+    assert_gives([a @ b], "MatMul", a, b)
 
 
 @given(shapes, st.integers(1, 4), st.sampled_from([np.bool_, BFLOAT16, np.int64]), st.data())

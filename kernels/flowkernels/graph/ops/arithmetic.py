@@ -1,13 +1,24 @@
-"""Elementwise arithmetic with broadcasting, Relu and MatMul."""
+"""Elementwise arithmetic with broadcasting, and Relu."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
-from flowkernels._compile import inlined_subroutine, subroutine
+from flowkernels._compile import inlined_subroutine
+from flowkernels._native.memory import stack_buffer
 from flowkernels.graph.dtypes import BOOL, NUMBERS, Array
+from flowkernels.graph.ops.broadcasting import (
+    LANES,
+    READER,
+    READER_BYTES,
+    allocate_broadcast,
+    open_readers,
+    read,
+)
 from flowkernels.graph.ops.definition import (
     Arg,
     Attr,
@@ -21,66 +32,44 @@ from flowkernels.graph.ops.definition import (
     element,
 )
 from flowkernels.graph.structs import at, offset
-from flowkernels.graph.values import NO_MEMORY, OK, allocate, allocate_like, product, release
+from flowkernels.graph.values import NO_MEMORY, OK, allocate, allocate_like, overwrite
 
 _NUMBER = {"T": Attr("type", allowed=NUMBERS)}
+_SIGNS = {"add": "+", "mul": "*", "lt": "<", "le": "<="}
 
 
-@inlined_subroutine
-def _size_from_end(value: Any, back: int) -> int:
-    return value.dims[value.rank - back] if back <= value.rank else 1
+@intrinsic(prefer_literal=True)
+def _combine(typing_context: Any, sign: Any, lanes: Any, out: Any, left: Any, right: Any) -> Any:
+    """Set `out[i] = left[i] <sign> right[i]` for a constant number of lanes.
+
+    LLVM's own vectoriser falls back to single elements if `out` is one of the operands.
+    """
+    if not (isinstance(sign, types.StringLiteral) and isinstance(lanes, types.IntegerLiteral)):
+        return None
+    real = isinstance(left.dtype, types.Float)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, *sources = (
+            builder.bitcast(
+                each, ir.VectorType(each.type.pointee, lanes.literal_value).as_pointer()
+            )
+            for each in arguments[2:]
+        )
+        operands = [builder.load(source, align=1) for source in sources]
+        if sign.literal_value == "+":
+            result = (builder.fadd if real else builder.add)(*operands)
+        elif sign.literal_value == "*":
+            result = (builder.fmul if real else builder.mul)(*operands)
+        else:
+            compare = builder.fcmp_ordered if real else builder.icmp_signed
+            result = builder.zext(compare(sign.literal_value, *operands), target.type.pointee)
+        builder.store(result, target, align=1)
+
+    return types.void(sign, lanes, out, left, right), generate
 
 
-@subroutine
-def _allocate_broadcast(call: Any, item_bytes: int) -> int:
-    x, y = call.inputs[0], call.inputs[1]
-    rank, size = max(x.rank, y.rank), 1
-    for back in range(1, rank + 1):
-        x_size, y_size = _size_from_end(x, back), _size_from_end(y, back)
-        if x_size != y_size and x_size != 1 and y_size != 1:
-            return 1
-        size = product(size, y_size if x_size == 1 else x_size)
-    z = call.outputs[0] = allocate(call, rank, size, size * item_bytes)
-    if not z:
-        return NO_MEMORY
-    for back in range(1, rank + 1):
-        x_size = _size_from_end(x, back)
-        z.dims[rank - back] = _size_from_end(y, back) if x_size == 1 else x_size
-    return OK
-
-
-@subroutine
-def _uniform_run(value: Any, z: Any) -> tuple[int, bool]:
-    """The longest last stretch of `z` over which `value` only advances, or only repeats."""
-    advancing = repeating = True
-    length, advances = 1, False
-    for back in range(1, z.rank + 1):
-        size, full = _size_from_end(value, back), z.dims[z.rank - back]
-        advancing &= size == full
-        repeating &= size == 1
-        if not (advancing or repeating):
-            break
-        length, advances = length * full, advancing
-    return length, advances
-
-
-@subroutine
-def _source_index(value: Any, z: Any, index: int) -> int:
-    """Which element of `value` lands on element `index` of `z`."""
-    if value.size == z.size:
-        return index
-    source, stride = 0, 1
-    for back in range(1, value.rank + 1):
-        full = z.dims[z.rank - back]
-        if value.dims[value.rank - back] != 1:
-            source += index % full * stride
-            stride *= full
-        index //= full
-    return source
-
-
-def _elementwise(function: Callable[[Any, Any], Any], operand: type, result: type) -> Any:
-    result_bytes = np.dtype(result).itemsize
+def _elementwise(operation: str, operand: type, result: type) -> Any:
+    sign, result_bytes, same_type = _SIGNS[operation], np.dtype(result).itemsize, operand is result
 
     def compute(call: Any) -> int:
         x, y = call.inputs[0], call.inputs[1]
@@ -89,29 +78,28 @@ def _elementwise(function: Callable[[Any, Any], Any], operand: type, result: typ
             z = call.outputs[0] = allocate(call, 0, 1, result_bytes)
             if not z:
                 return NO_MEMORY
-            at(z.data, result)[0] = function(xs[0], ys[0])
+            _combine(sign, 1, at(z.data, result), xs, ys)
             return OK
 
-        failure = _allocate_broadcast(call, result_bytes)
+        failure = allocate_broadcast(call, result_bytes, same_type)
         z = call.outputs[0]
         if failure or z.size == 0:
             return failure
-        (x_run, x_advances), (y_run, y_advances) = _uniform_run(x, z), _uniform_run(y, z)
-        run = min(x_run, y_run)
-        for start in range(0, z.size, run):
-            left = offset(xs, _source_index(x, z, start))
-            right = offset(ys, _source_index(y, z, start))
-            out = offset(at(z.data, result), start)
-            first_left, first_right = left[0], right[0]
-            if x_advances and y_advances:
-                for i in range(run):
-                    out[i] = function(left[i], right[i])
-            elif x_advances:
-                for i in range(run):
-                    out[i] = function(left[i], first_right)
-            else:
-                for i in range(run):
-                    out[i] = function(first_left, right[i])
+        x_reader = at(stack_buffer(READER_BYTES), READER)
+        y_reader = at(stack_buffer(READER_BYTES), READER)
+        span, stretch = open_readers(x_reader, y_reader, x, y, z)
+        x_step, y_step = x_reader.step, y_reader.step
+        for first in range(0, z.size, span):
+            for start in range(first, first + span, stretch):
+                count = min(stretch, first + span - start)
+                left, right = read(x_reader, xs, start, count), read(y_reader, ys, start, count)
+                out, whole = offset(at(z.data, result), start), count & -LANES
+                for i in range(0, whole, LANES):
+                    x_at, y_at = offset(left, i * x_step), offset(right, i * y_step)
+                    _combine(sign, LANES, offset(out, i), x_at, y_at)
+                for i in range(whole, count):
+                    x_at, y_at = offset(left, i * x_step), offset(right, i * y_step)
+                    _combine(sign, 1, offset(out, i), x_at, y_at)
         return OK
 
     return compute
@@ -124,17 +112,12 @@ def _sum_to(gradient: Array, model: Array) -> Array:
     return np.asarray(np.sum(gradient, axes, keepdims=True))
 
 
-def _define_elementwise(
-    name: str, function: Callable[[Any, Any], Any], gradient: Gradient | None = None
-) -> None:
+def _define_elementwise(name: str, operation: str, gradient: Gradient | None = None) -> None:
     """An op without a gradient is a comparison."""
 
     def kernel(attrs: Attrs) -> Kernel:
-        dtype = attrs["T"]
-        if gradient is None:
-            return Kernel(compiled(_elementwise, function, element(dtype), element(BOOL)))
-        number = bits(dtype) if dtype.kind == "i" else element(dtype)
-        return Kernel(compiled(_elementwise, function, number, number))
+        number = element(attrs["T"])
+        return Kernel(compiled(_elementwise, operation, number, number if gradient else np.uint8))
 
     define(
         Op(
@@ -158,11 +141,17 @@ def _mul_gradient(attrs: Attrs, inputs: Sequence[Array], grads: Sequence[Array])
     return [_sum_to(grads[0] * y, x), _sum_to(grads[0] * x, y)]
 
 
-_define_elementwise("Add", operator.add, _add_gradient)
-_define_elementwise("AddV2", operator.add, _add_gradient)
-_define_elementwise("Mul", operator.mul, _mul_gradient)
-_define_elementwise("Less", operator.lt)
-_define_elementwise("LessEqual", operator.le)
+_define_elementwise("Add", "add", _add_gradient)
+_define_elementwise("AddV2", "add", _add_gradient)
+_define_elementwise("Mul", "mul", _mul_gradient)
+_define_elementwise("Less", "lt")
+_define_elementwise("LessEqual", "le")
+
+
+@inlined_subroutine
+def _clamp(source: Any, target: Any, count: int, zero: Any) -> None:
+    for i in range(count):
+        target[i] = zero if source[i] <= zero else source[i]
 
 
 def _relu(number: type) -> Any:
@@ -171,14 +160,17 @@ def _relu(number: type) -> Any:
 
     def compute(call: Any) -> int:
         features = call.inputs[0]
-        activations = allocate_like(call, features, item_bytes)
+        in_place = overwrite(call, features, item_bytes)
+        activations = features if in_place else allocate_like(call, features, item_bytes)
         if not activations:
             return NO_MEMORY
         source, target = at(features.data, number), at(activations.data, number)
         # TensorFlow's AVX loop turns -0.0 into 0.0, but its scalar tail keeps the bits.
         tail = features.size & -(32 // item_bytes)
-        for i in range(tail):
-            target[i] = zero if source[i] <= zero else source[i]
+        if in_place:  # LLVM vectorises this only if it sees that the two pointers are one
+            _clamp(source, source, tail, zero)
+        else:
+            _clamp(source, target, tail, zero)
         kept, given = at(activations.data, word), at(features.data, word)
         for i in range(tail, features.size):
             kept[i] = given[i] * word(not source[i] < zero)
@@ -195,78 +187,5 @@ define(
         _NUMBER,
         kernel=lambda attrs: Kernel(compiled(_relu, element(attrs["T"]))),
         gradient=lambda attrs, inputs, grads: [grads[0] * (inputs[0] > 0)],
-    )
-)
-
-# A block of the right matrix, at most 256 KiB, stays in the cache while every row passes over it.
-_BLOCK_DEPTH, _BLOCK_WIDTH = 128, 256
-
-
-def _matmul(number: type) -> Any:
-    item_bytes = np.dtype(number).itemsize
-
-    def compute(call: Any) -> int:
-        a, b = call.inputs[0], call.inputs[1]
-        transpose_a, transpose_b = call.parameters[0], call.parameters[1]
-        if a.rank != 2 or b.rank != 2:
-            return 1
-        rows, depth, columns = a.dims[transpose_a], a.dims[1 - transpose_a], b.dims[1 - transpose_b]
-        if b.dims[transpose_b] != depth:
-            return 2
-        size = product(rows, columns)
-        c = call.outputs[0] = allocate(call, 2, size, size * item_bytes)
-        upright = allocate(call, 0, 0, transpose_b * b.size * item_bytes)
-        if not c or not upright:
-            return NO_MEMORY
-        c.dims[0], c.dims[1] = rows, columns
-        left, right, out = at(a.data, number), at(b.data, number), at(c.data, number)
-        if transpose_b and b.size:
-            stored, right = right, at(upright.data, number)
-            for j in range(columns):
-                for k in range(depth):
-                    right[k * columns + j] = stored[j * depth + k]
-        for i in range(size):
-            out[i] = 0
-        row_stride, depth_stride = (1, rows) if transpose_a else (depth, 1)
-        for first_k in range(0, depth if size else 0, _BLOCK_DEPTH):
-            for first_j in range(0, columns, _BLOCK_WIDTH):
-                width = min(_BLOCK_WIDTH, columns - first_j)
-                for i in range(rows):
-                    sums = offset(out, i * columns + first_j)
-                    for k in range(first_k, min(first_k + _BLOCK_DEPTH, depth)):
-                        factor = left[i * row_stride + k * depth_stride]
-                        terms = offset(right, k * columns + first_j)
-                        for j in range(width):
-                            sums[j] += factor * terms[j]
-        call.work_left -= size * depth >> 5
-        release(call, upright)
-        return OK
-
-    return compute
-
-
-def _matmul_kernel(attrs: Attrs) -> Kernel:
-    dtype = attrs["T"]
-    address = compiled(_matmul, bits(dtype) if dtype.kind == "i" else element(dtype))
-    return Kernel(address, (attrs["transpose_a"], attrs["transpose_b"]))
-
-
-def _matmul_gradient(attrs: Attrs, inputs: Sequence[Array], grads: Sequence[Array]) -> list[Array]:
-    def turned(matrix: Array, side: str) -> Array:
-        return matrix.T if attrs[f"transpose_{side}"] else matrix
-
-    a, b = turned(inputs[0], "a"), turned(inputs[1], "b")
-    return [turned(grads[0] @ b.T, "a"), turned(a.T @ grads[0], "b")]
-
-
-define(
-    Op(
-        "MatMul",
-        (Arg("a"), Arg("b")),
-        (Arg("product"),),
-        {**_NUMBER, "transpose_a": Attr("bool", False), "transpose_b": Attr("bool", False)},
-        kernel=_matmul_kernel,
-        failures=("both inputs must be matrices", "the inner dimensions differ"),
-        gradient=_matmul_gradient,
     )
 )
