@@ -2,6 +2,8 @@
 
 numba's own layers do not serve: OpenMP spins while idle and dies after fork, the work queue aborts
 when two threads call at once, and both fix their size when they start.
+
+`share` is for Python callers. Compiled code, such as an op's kernel, uses `helpers.run_together`.
 """
 
 import operator
