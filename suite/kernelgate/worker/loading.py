@@ -5,9 +5,7 @@ import importlib.machinery as machinery
 import importlib.util
 import os
 import pkgutil
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
@@ -15,8 +13,7 @@ from types import CodeType
 from kernelgate.cases.registry import REGISTRY, Case
 from kernelgate.worker import layout
 from kernelgate.worker.protocol import Message
-
-_HARNESS = Path(__file__).parent.parent
+from kernelgate.worker.usage import library_folders
 
 
 def load_suites(request: Message) -> dict[str, Case]:
@@ -35,42 +32,9 @@ def load_suites(request: Message) -> dict[str, Case]:
     return REGISTRY.collect()
 
 
-class ImportLog:
-    """Tells the driver where modules came from, so that it can prove which code ran."""
-
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
-        self._libraries = _library_folders()
-        self._harness = os.path.join(_HARNESS, "")
-
-    def news(self) -> list[tuple[str, str, bool]]:
-        """(Name, file, whether it is installed) for modules not yet reported."""
-        fresh = sys.modules.keys() - self._seen
-        self._seen |= fresh
-        modules = []
-        for name in fresh:
-            try:  # past `__getattr__` and `__getattribute__`, which would wake a lazy module
-                file = object.__getattribute__(sys.modules[name], "__dict__").get("__file__")
-            except (AttributeError, KeyError):
-                continue
-            if not isinstance(file, str) or not os.path.isabs(file):
-                continue
-            if not file.startswith(self._libraries):
-                if not file.startswith(self._harness):
-                    modules.append((name, file, False))
-            elif "." not in name or file.endswith("__init__.py"):  # as in `google.protobuf`
-                modules.append((name, file, True))
-        return modules
-
-
-def _library_folders() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(folder, "") for folder in folders)
-
-
 def _keep_bytecode_out_of(root: Path, bytecode: Path) -> None:
     """Leave no `__pycache__` in a checkout, and never trust one that is there."""
-    libraries = _library_folders()
+    libraries = library_folders()
 
     class Loader(machinery.SourceFileLoader):
         def get_code(self, fullname: str) -> CodeType | None:

@@ -16,8 +16,9 @@ from kernelgate.cases.registry import Case, LoopCase, RegistrationError, SelfTim
 from kernelgate.cases.state import CheckFailed, Counter, Skipped, Slice, State, Summary
 from kernelgate.worker import scheduling
 from kernelgate.worker.controls import CONTROLS
-from kernelgate.worker.loading import ImportLog, load_suites
+from kernelgate.worker.loading import load_suites
 from kernelgate.worker.protocol import Channel, Message
+from kernelgate.worker.usage import UsageLog
 
 _HARNESS = os.path.join(Path(__file__).parent.parent, "")
 
@@ -25,7 +26,7 @@ _HARNESS = os.path.join(Path(__file__).parent.parent, "")
 def main() -> None:
     channel = _take_over_standard_streams()
     channel.greet()
-    imports = ImportLog()
+    usage = UsageLog(audit=False)
     cases: dict[str, Case] = {}
     folder, collecting = os.getcwd(), True
     while True:
@@ -52,7 +53,7 @@ def main() -> None:
         # so their times do not depend on what ran before.
         gc.collect()
         gc.freeze()
-        channel.send(**reply, modules=imports.news())
+        channel.send(**reply, modules=usage.take().modules)
 
 
 def _take_over_standard_streams() -> Channel:
