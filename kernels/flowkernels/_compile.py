@@ -1,12 +1,14 @@
 """How every kernel is compiled and cached. Compile through this module only."""
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import NullCache
+from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
 from numba.extending import register_jitable
@@ -63,12 +65,24 @@ def _dispatcher(function: _Function, nogil: bool) -> _Function:
 
 
 def _keep_on_disk(compiled: Any, function: Any) -> None:
-    try:
-        compiled.enable_caching()
-        compiled._cache._cache_file = _StampedFiles(compiled._cache._cache_file, function)
-    except (RuntimeError, OSError):
-        # No folder is writable, or the function has no file, so it compiles every time.
-        compiled._cache = NullCache()
+    # If no folder is writable, or the function has no file, it compiles every time.
+    with contextlib.suppress(RuntimeError, OSError):
+        compiled._cache = _Cache(function)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's disk cache, with a stricter stamp and a quicker start."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file: Any = _StampedFiles(self._cache_file, function)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first load all that it can compile, and scipy.linalg with it, for half a
+        # second. Finished code needs only the runtime, and imports the modules that it came from.
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _StampedFiles:

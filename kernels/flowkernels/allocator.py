@@ -25,6 +25,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from flowkernels._compile import inlined, kernel
+from flowkernels._dtypes import numpy_dtype
 from flowkernels._native.memory import (
     as_bytes,
     as_owner,
@@ -150,7 +151,7 @@ class Allocator:
     def empty(self, shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike) -> Any:
         """An uninitialised, C-contiguous array."""
         try:
-            dtype = np.dtype(dtype)
+            dtype = numpy_dtype(dtype)
             sizes = shape if isinstance(shape, Iterable) else (shape,)
             dims = tuple(map(operator.index, sizes))
         except (TypeError, ValueError) as error:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import flowkernels
 from flowkernels import allocator
+from flowkernels._dtypes import bfloat16_dtype
 from kernelgate import State, benchmark
 from tfports._inputs import fingerprint, patterned, releasing_memory
 
@@ -17,17 +17,17 @@ ELEMENTS = 1 << 25
 
 @benchmark(tags=["bfloat16"], threads="all")
 def BM_FloatToBFloat16(state: State) -> None:
-    _time(state, flowkernels.truncate_to_bfloat16, np.float32, ml_dtypes.bfloat16, _top_halves)
+    _time(state, flowkernels.truncate_to_bfloat16, np.float32, bfloat16_dtype(), _top_halves)
 
 
 @benchmark(tags=["bfloat16"], threads="all")
 def BM_RoundFloatToBFloat16(state: State) -> None:
-    _time(state, flowkernels.round_to_bfloat16, np.float32, ml_dtypes.bfloat16, _rounded)
+    _time(state, flowkernels.round_to_bfloat16, np.float32, bfloat16_dtype(), _rounded)
 
 
 @benchmark(tags=["bfloat16"], threads="all")
 def BM_BFloat16ToFloat(state: State) -> None:
-    _time(state, flowkernels.bfloat16_to_float32, ml_dtypes.bfloat16, np.float32, _shifted)
+    _time(state, flowkernels.bfloat16_to_float32, bfloat16_dtype(), np.float32, _shifted)
 
 
 @releasing_memory()
@@ -57,7 +57,7 @@ def _top_halves(floats: NDArray[Any]) -> NDArray[Any]:
 
 def _rounded(floats: NDArray[Any]) -> NDArray[Any]:
     with np.errstate(invalid="ignore"):  # the pattern holds signalling NaNs
-        return floats.astype(ml_dtypes.bfloat16).view(np.uint16)
+        return floats.astype(bfloat16_dtype()).view(np.uint16)
 
 
 def _shifted(halves: NDArray[Any]) -> NDArray[Any]:

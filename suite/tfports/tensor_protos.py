@@ -3,15 +3,15 @@
 from itertools import product
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from flowkernels import Tensor, TensorProto, compress_proto
+from flowkernels._dtypes import numpy_dtype
 from kernelgate import Counter, State, arg_range, benchmark
 
 SIZES = arg_range(1, 1 << 20)
-_DTYPES = {"float32": np.float32, "bfloat16": ml_dtypes.bfloat16}
+_DTYPES = ("float32", "bfloat16")
 
 
 def all_42(count: int) -> NDArray[np.float32]:
@@ -68,7 +68,7 @@ def BM_ProtoRoundTrip(state: State) -> None:
     """Encode, compress, serialise, parse and decode. TensorFlow has no such benchmark."""
     dtype, pattern, count = (state.range(index) for index in range(3))
     values = all_42(count) if pattern == "constant" else np.random.default_rng(0).random(count)
-    values = values.astype(_DTYPES[dtype])
+    values = values.astype(numpy_dtype(dtype))
     tensor = Tensor.from_numpy(values)
     for _ in state:
         message = tensor.to_proto()

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from flowkernels import allocator
 from flowkernels._arrays.arguments import plain_array
 from flowkernels._compile import callback, inlined, kernel
+from flowkernels._dtypes import bfloat16_dtype
 from flowkernels._native.memory import address_of, c_function
 from flowkernels._native.streaming import (
     LINE_BYTES,
@@ -31,7 +31,6 @@ from flowkernels.errors import InvalidArgumentError
 ROUND, TRUNCATE, TRUNCATE_KEEPING_NAN, WIDEN = range(4)
 
 _FLOAT32 = np.dtype(np.float32)
-_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _MOVED_BYTES_PER_ELEMENT = 6
 _PART_ELEMENTS = 1 << 17
 # Rounding leaves the processor too busy to read far enough ahead itself: this saves it a fifth.
@@ -40,17 +39,17 @@ _AHEAD_BYTES = 2048
 
 def round_to_bfloat16(array: ArrayLike, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Round float32 to the nearest bfloat16, ties to even. A NaN becomes a quiet NaN."""
-    return _convert_array(ROUND, array, _FLOAT32, out, _BFLOAT16)
+    return _convert_array(ROUND, array, _FLOAT32, out, bfloat16_dtype())
 
 
 def truncate_to_bfloat16(array: ArrayLike, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Keep the top 16 bits of each float32. A NaN with no payload there becomes an infinity."""
-    return _convert_array(TRUNCATE, array, _FLOAT32, out, _BFLOAT16)
+    return _convert_array(TRUNCATE, array, _FLOAT32, out, bfloat16_dtype())
 
 
 def bfloat16_to_float32(array: ArrayLike, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Widen bfloat16 to float32 exactly, NaN payloads included."""
-    return _convert_array(WIDEN, array, _BFLOAT16, out, _FLOAT32)
+    return _convert_array(WIDEN, array, bfloat16_dtype(), out, _FLOAT32)
 
 
 def _convert_array(

@@ -1,23 +1,24 @@
 """The element types of tensors, and how a TensorProto stores each."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
+from flowkernels._dtypes import is_bfloat16, numpy_dtype
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.protos import DataType, TensorProto
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ElementType:
     """One of TensorFlow's `DataType`s."""
 
     name: str  # "DT_FLOAT"
     code: int  # its number in the DataType enum
-    dtype: np.dtype[Any]
+    dtype_like: DTypeLike
     size_bytes: int
     field: str  # the repeated field of TensorProto that holds its values
     field_number: int
@@ -25,30 +26,36 @@ class ElementType:
     values_per_element: int  # two for complex numbers
     is_varint: bool
 
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype. Asking for that of bfloat16 loads it."""
+        return numpy_dtype(self.dtype_like)
+
 
 def _element_type(name: str, dtype: DTypeLike, field: str, value: Any = None) -> ElementType:
-    dtype = np.dtype(dtype)
-    value_dtype = dtype if value is None else np.dtype(value)
+    value_dtype = np.dtype(dtype if value is None else value)
+    values_per_element = 2 if "complex" in field else 1
     return ElementType(
         name=name,
         code=DataType.Value(name),
-        dtype=dtype,
-        size_bytes=dtype.itemsize,
+        dtype_like=dtype,
+        size_bytes=values_per_element * value_dtype.itemsize,
         field=field,
         field_number=TensorProto.DESCRIPTOR.fields_by_name[field].number,
         value_dtype=value_dtype,
-        values_per_element=dtype.itemsize // value_dtype.itemsize,
+        values_per_element=values_per_element,
         is_varint=value_dtype.kind in "biu",
     )
 
 
 STRING = _element_type("DT_STRING", object, "string_val")
+_BFLOAT16 = _element_type("DT_BFLOAT16", "bfloat16", "half_val", np.uint16)
 
 ELEMENT_TYPES = (
     _element_type("DT_FLOAT", np.float32, "float_val"),
     _element_type("DT_DOUBLE", np.float64, "double_val"),
     _element_type("DT_HALF", np.float16, "half_val", np.uint16),
-    _element_type("DT_BFLOAT16", ml_dtypes.bfloat16, "half_val", np.uint16),
+    _BFLOAT16,
     _element_type("DT_COMPLEX64", np.complex64, "scomplex_val", np.float32),
     _element_type("DT_COMPLEX128", np.complex128, "dcomplex_val", np.float64),
     _element_type("DT_BOOL", np.bool_, "bool_val"),
@@ -70,7 +77,7 @@ ELEMENT_TYPES = (
 )
 
 _BY_CODE = {element.code: element for element in ELEMENT_TYPES}
-_BY_DTYPE = {element.dtype: element for element in ELEMENT_TYPES}
+_BY_DTYPE = {element.dtype: element for element in ELEMENT_TYPES if element is not _BFLOAT16}
 
 
 def for_code(code: int) -> ElementType:
@@ -89,12 +96,13 @@ def for_code(code: int) -> ElementType:
 def for_dtype(dtype: DTypeLike) -> ElementType:
     """The type that holds this NumPy dtype, in either byte order. All kinds of text are STRING."""
     try:
-        dtype = np.dtype(dtype)
+        dtype = numpy_dtype(dtype)
     except (TypeError, ValueError):
         raise InvalidArgumentError(f"{dtype!r} is not a NumPy dtype") from None
     if dtype.kind in "SUT":
         return STRING
-    element = _BY_DTYPE.get(dtype if dtype.isnative else dtype.newbyteorder("="))
+    native = dtype if dtype.isnative else dtype.newbyteorder("=")
+    element = _BFLOAT16 if is_bfloat16(native) else _BY_DTYPE.get(native)
     if element is None:
         raise InvalidArgumentError(
             f"a tensor cannot hold the dtype {dtype}; convert it to numbers, bools or strings"

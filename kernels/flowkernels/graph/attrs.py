@@ -71,9 +71,9 @@ def write_attrs(operation: Operation, node_def: Any, name_of: Callable[[Function
         message = node_def.attr[name]
         match kind := operation.op.attrs[name].kind:
             case "type":
-                message.type = dtypes.CODE_OF[value]
+                message.type = dtypes.code_of(value)
             case "types":
-                message.list.type.extend(dtypes.CODE_OF[dtype] for dtype in value)
+                message.list.type.extend(dtypes.code_of(dtype) for dtype in value)
             case "string":
                 message.s = value.encode(errors="surrogateescape")
             case "shape":

@@ -2,29 +2,29 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from flowkernels._arrays.arguments import plain_array
-from flowkernels._tensors.dtypes import for_dtype
+from flowkernels._dtypes import is_bfloat16, numpy_dtype
+from flowkernels._tensors.dtypes import for_code, for_dtype
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.protos import DataType
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
-FLOAT32, FLOAT64, INT32, INT64, BOOL, BFLOAT16 = (
-    np.dtype(scalar)
-    for scalar in (np.float32, np.float64, np.int32, np.int64, np.bool_, ml_dtypes.bfloat16)
+FLOAT32, FLOAT64, INT32, INT64, BOOL = (
+    np.dtype(scalar) for scalar in (np.float32, np.float64, np.int32, np.int64, np.bool_)
 )
 NUMBERS = (FLOAT32, FLOAT64, INT32, INT64)
-ALL = (*NUMBERS, BOOL, BFLOAT16)
 
-CODE_OF = {dtype: for_dtype(dtype).code for dtype in ALL}
-_DTYPE_OF = {code: dtype for dtype, code in CODE_OF.items()}
+# Graphs carry bfloat16 too, which is loaded only for a graph that names it.
+_CODE_OF = {dtype: for_dtype(dtype).code for dtype in (*NUMBERS, BOOL)}
+_BFLOAT16_CODE: int = DataType.DT_BFLOAT16
+CODES = (*_CODE_OF.values(), _BFLOAT16_CODE)
 _PLAIN: dict[type, tuple[DType, ...]] = {int: NUMBERS, float: (FLOAT32, FLOAT64)}
-_SUPPORTED = f"graphs carry {', '.join(map(str, ALL))}"
+_SUPPORTED = f"graphs carry {', '.join(map(str, _CODE_OF))}, bfloat16"
 
 # All of TensorFlow's dtypes, since a GraphDef may name any of them where nothing reads it.
 _VALUE_CODES: dict[str, int] = {
@@ -48,15 +48,20 @@ CODE_OF_NAME = _VALUE_CODES | {
 
 
 def from_code(code: int) -> DType:
-    if code not in _DTYPE_OF:
+    if code not in CODES:
         name = next((name for name, known in CODE_OF_NAME.items() if known == code), code)
         raise InvalidArgumentError(f"the dtype {name} is not supported; {_SUPPORTED}")
-    return _DTYPE_OF[code]
+    return for_code(code).dtype
+
+
+def code_of(dtype: DType) -> int:
+    """Return the number in the DataType enum of a dtype that graphs carry."""
+    return _CODE_OF.get(dtype) or (_BFLOAT16_CODE if is_bfloat16(dtype) else _CODE_OF[dtype])
 
 
 def as_dtype(like: Any) -> DType:
     try:
-        return _DTYPE_OF[CODE_OF[np.dtype(object if like is None else like)]]
+        return for_code(code_of(numpy_dtype(object if like is None else like))).dtype
     except (KeyError, TypeError):
         raise InvalidArgumentError(f"the dtype {like} is not supported; {_SUPPORTED}") from None
 
@@ -78,7 +83,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
         dtype = as_dtype(dtype)
     if given.dtype == dtype:
         return given
-    if given.dtype.kind not in "biuf" and given.dtype != BFLOAT16:
+    if given.dtype.kind not in "biuf" and not is_bfloat16(given.dtype):
         raise InvalidArgumentError(f"a value of dtype {given.dtype} cannot become {dtype}")
     with np.errstate(invalid="ignore", over="ignore"):
         converted = given.astype(dtype)

@@ -7,13 +7,11 @@ import numpy as np
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import analysis
 from flowkernels.graph.builder import Node
-from flowkernels.graph.dtypes import BFLOAT16, FLOAT32, FLOAT64, Array
+from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Kind
 from flowkernels.graph.plan import Subgraph
 from flowkernels.graph.session import Session
 from flowkernels.graph.table import Endpoint
-
-_FLOATS = (FLOAT32, FLOAT64, BFLOAT16)
 
 
 class Tape:
@@ -38,7 +36,7 @@ class Tape:
             ports = range(len(table.operation(index).output_dtypes))
             arrived = {port: flowing[index, port] for port in ports if (index, port) in flowing}
             for source, gradient in self._pull_back(index, arrived) if arrived else ():
-                if gradient is not None and table.dtype(source) in _FLOATS:
+                if gradient is not None and table.dtype(source).kind not in "bi":
                     flowing[source] = flowing.get(source, 0) + gradient
         return [
             np.asarray(flowing.get(self._graph.endpoint(node), np.zeros(value.shape)))

@@ -10,6 +10,7 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 
+from flowkernels._tensors.dtypes import for_code
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes, limits
 from flowkernels.graph.analysis import check_acyclic
@@ -27,7 +28,7 @@ _CODES_BEYOND_ENUM = {
 # Strings and comments are matched too, so that a dtype's name or a bracket in one is passed over.
 _TOKEN = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*|\bDT_\w+|[{}<>]""")
 _DEPTH_CHANGE = {"{": 1, "<": 1, "}": -1, ">": -1}
-_ITEM_BYTES = {code: dtype.itemsize for dtype, code in dtypes.CODE_OF.items()}
+_ITEM_BYTES = {code: for_code(code).size_bytes for code in dtypes.CODES}
 
 
 def parse(source: Any, message_class: Any = GraphDef) -> Any:
@@ -285,10 +286,10 @@ def _write_function(function: Function, name: str, name_of: Callable[[Function],
 
     message.signature.name = name
     for index, dtype in zip(function.arguments, function.argument_dtypes, strict=True):
-        message.signature.input_arg.add(name=table.name(index), type=dtypes.CODE_OF[dtype])
+        message.signature.input_arg.add(name=table.name(index), type=dtypes.code_of(dtype))
     for position, endpoint in enumerate(function.results):
         result = table.unused_name(f"result{position}")
-        message.signature.output_arg.add(name=result, type=dtypes.CODE_OF[table.dtype(endpoint)])
+        message.signature.output_arg.add(name=result, type=dtypes.code_of(table.dtype(endpoint)))
         message.ret[result] = reference(endpoint)
     for index in function.effects:
         if table.operation(index).op.kind != Kind.TRANSFER:  # those run in any case

@@ -27,7 +27,7 @@ from flowkernels.graph.values import CALL, NO_MEMORY, OK, clear
 from flowkernels.protos import NodeDef
 
 _TRACE_NAMES = dict(
-    zip(dtypes.ALL, ("float", "double", "int32", "int64", "bool", "bfloat16"), strict=True)
+    zip(dtypes.CODES, ("float", "double", "int32", "int64", "bool", "bfloat16"), strict=True)
 )
 
 
@@ -65,7 +65,10 @@ class OpKernel:
             return f"{self.name}:{self.op}"
         try:
             shapes = ";".join(
-                [f"{_TRACE_NAMES[x.dtype]}[{','.join(map(str, x.shape))}]" for x in inputs]
+                [
+                    f"{_TRACE_NAMES[dtypes.code_of(x.dtype)]}[{','.join(map(str, x.shape))}]"
+                    for x in inputs
+                ]
             )
         except (AttributeError, KeyError):
             problem = InvalidArgumentError("a verbose trace needs arrays of a graph's dtypes")

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from flowkernels._arrays import bfloat16
+from flowkernels._dtypes import is_bfloat16
 from flowkernels._native.memory import WORD_BYTES, stack_buffer
-from flowkernels.graph.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, DType
+from flowkernels.graph.dtypes import BOOL, FLOAT32, FLOAT64, DType
 from flowkernels.graph.ops.definition import (
     Arg,
     Attr,
@@ -104,17 +105,17 @@ def _chain() -> Any:
 
 def _stages(source: DType, target: DType, truncate: bool) -> list[tuple[int, int]]:
     """As in TensorFlow, bfloat16 goes through float32, and only a single step truncates."""
-    if (source, target) == (BFLOAT16, BOOL):
-        return [(compiled(_convert, element(BFLOAT16), element(BOOL)), 0)]
+    if is_bfloat16(source) and target == BOOL:
+        return [(compiled(_convert, element(source), element(BOOL)), 0)]
     stages = []
     if truncate and (source, target) == (FLOAT64, FLOAT32):
         stages.append((compiled(_drop_low_bits), 0))
-    if source == BFLOAT16:
+    if is_bfloat16(source):
         stages.append((compiled(_convert_bfloat16), bfloat16.WIDEN))
-    plain_source, plain_target = (FLOAT32 if end == BFLOAT16 else end for end in (source, target))
+    plain_source, plain_target = (FLOAT32 if is_bfloat16(end) else end for end in (source, target))
     if plain_source != plain_target:
         stages.append((compiled(_convert, element(plain_source), element(plain_target)), 0))
-    if target == BFLOAT16:
+    if is_bfloat16(target):
         mode = bfloat16.TRUNCATE_KEEPING_NAN if truncate and source == FLOAT32 else bfloat16.ROUND
         stages.append((compiled(_convert_bfloat16), mode))
     return stages

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from flowkernels._compile import callback
+from flowkernels._dtypes import is_bfloat16
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes
 from flowkernels.graph.dtypes import Array, DType
@@ -29,7 +30,7 @@ _INT64_RANGE = range(-1 << 63, 1 << 63)  # all that a GraphDef can store
 class Attr(NamedTuple):
     kind: AttrKind
     default: Any = _REQUIRED
-    allowed: tuple[DType, ...] = dtypes.ALL
+    allowed: tuple[DType, ...] = ()  # none means any
     minimum: int | None = None
 
 
@@ -93,7 +94,7 @@ _LOADED: list[Any] = []  # their code lives as long as they do
 
 def element(dtype: DType) -> type:
     """The NumPy scalar type through which compiled code reads this dtype."""
-    return {dtypes.BOOL: np.uint8, dtypes.BFLOAT16: np.uint16}.get(dtype, dtype.type)
+    return bits(dtype) if dtype == dtypes.BOOL or is_bfloat16(dtype) else dtype.type
 
 
 def bits(dtype: DType) -> type:
@@ -155,7 +156,7 @@ def _checked(attr: Attr, value: Any) -> Any:
     match attr.kind:
         case "type":
             dtype = dtypes.as_dtype(value)
-            if dtype not in attr.allowed:
+            if attr.allowed and dtype not in attr.allowed:
                 allowed = ", ".join(map(str, attr.allowed))
                 raise InvalidArgumentError(f"it must be one of {allowed}, not {dtype}")
             return dtype
