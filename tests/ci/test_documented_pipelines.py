@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from kernelgate.cli.main import main
-from kernelgate.gate.history_branch import BRANCH
+from kernelgate.history.branch import BRANCH
 from tests.checkouts import git
 from tests.ci.local_runner import shell_environment
 from tests.ci.sample_project import commit_times

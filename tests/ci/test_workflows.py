@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from kernelgate.cli.main import main
-from kernelgate.gate.history_branch import BRANCH
+from kernelgate.history.branch import BRANCH
 from tests.checkouts import git
 from tests.ci.claimed import CLAIMED_PYTHONS
 from tests.ci.local_runner import Runner

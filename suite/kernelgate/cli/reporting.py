@@ -1,13 +1,8 @@
 """Prints and writes reports, for every command that has one."""
 
 import argparse
-import datetime
-import hashlib
 import os
-import re
-import secrets
 import sys
-import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -25,7 +20,6 @@ from kernelgate.judge.policy import Policy
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.report.terminal import render_comparison, render_run
 from kernelgate.results.model import Run
-from kernelgate.results.store import write_run
 from kernelgate.settings.project import Project
 
 if TYPE_CHECKING:
@@ -129,18 +123,6 @@ def emit(comparison: Comparison, arguments: argparse.Namespace, project: Project
     return _EXIT_STATUS[comparison.outcome]
 
 
-def record_in_history(run: Run, folder: Path) -> Path:
-    """Add `run` to a history folder, under a name that only the same run can get again."""
-    started = datetime.datetime.fromtimestamp(run.start_time or time.time(), datetime.UTC)
-    commit = re.sub("[^0-9a-f]", "", run.source.commit)[:12]
-    # Without a time, equal numbers do not prove that it is the same run.
-    identity = repr(run).encode() if run.start_time else secrets.token_bytes()
-    parts = (f"{started:%Y%m%dT%H%M%SZ}", commit, hashlib.sha256(identity).hexdigest()[:12])
-    path = folder / f"{'-'.join(part for part in parts if part)}.pb"
-    write_run(run, path)
-    return path
-
-
 def render_report(name: str, comparison: Comparison, trends: "Trends | None" = None) -> str:
     """The text of one of REPORTS."""
     if name == "json":
@@ -160,8 +142,8 @@ def render_report(name: str, comparison: Comparison, trends: "Trends | None" = N
 
 
 def _trends(comparison: Comparison, path: Path, policy: Policy) -> "Trends | None":
-    from kernelgate.gate.archive import read_history
-    from kernelgate.judge.history import find_changes
+    from kernelgate.history.changes import find_changes
+    from kernelgate.history.folder import read_history
     from kernelgate.report.page.trends import trends_of
 
     try:
@@ -170,5 +152,5 @@ def _trends(comparison: Comparison, path: Path, policy: Policy) -> "Trends | Non
         print(f"kernelgate: warning: the page shows no history: {error}", file=sys.stderr)
         return None
     names = [case.name for case in comparison.cases if case.name in history.series]
-    changes = {name: find_changes(name, history.series[name], policy) for name in names}
+    changes = {name: find_changes(history, name, policy) for name in names}
     return trends_of(history, changes)

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from kernelgate.cli import options
-from kernelgate.cli.reporting import record_in_history
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable
+from kernelgate.history.folder import record_run
 from kernelgate.results.model import Run
 from kernelgate.results.store import content_suffix, write_run
 from kernelgate.settings.project import Project
@@ -36,7 +36,7 @@ def save(run: Run, output: Path, history: Path | None) -> None:
     write_run(run, output)
     print(f"Results are in {options.shown(output)}.", file=sys.stderr)
     if history:
-        record_in_history(run, history)
+        record_run(run, history)
 
 
 def latest_run(project: Project) -> Path:

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 from rich.segment import Segments
 
-from kernelgate.judge.history import Change, Entry, History
+from kernelgate.history.series import TIME, Change, Entry, History
 from kernelgate.report.records import dump_document
 from kernelgate.report.sheet import Sheet
 from kernelgate.report.units import format_count, format_date, format_ratio
 
 _INDENT = "    "
+_STYLES = {True: "bold red", False: "green", None: ""}
 
 
 def render_history(history: History, changes: Sequence[Change], width: int) -> Segments:
-    """Oldest first, so that the newest stay in view."""
+    """List the oldest first, so that the newest stay in view."""
     sheet = Sheet(width)
     rows = [
         (
@@ -27,9 +28,9 @@ def render_history(history: History, changes: Sequence[Change], width: int) -> S
     if rows:
         sheet.start_table(("case", "new/old", "run", "since"), rows)
     for change, row in zip(changes, rows, strict=True):
-        sheet.row(row, _style(history, change))
+        sheet.row(row, _STYLES[change.worse] if change.confirmed else "yellow")
         span = _span(history.entries[change.previous_index], history.entries[change.index])
-        sheet.line(f"{_INDENT}{span} ({'paired ratios' if change.paired else 'stored numbers'})")
+        sheet.line(f"{_INDENT}{span} ({_grounds(history, change)})")
         if not change.confirmed:
             sheet.line(f"{_INDENT}unconfirmed: too new to tell from an outlier")
     sheet.bullets("Notes", history.notes)
@@ -38,6 +39,8 @@ def render_history(history: History, changes: Sequence[Change], width: int) -> S
     found = format_count(confirmed, "step")
     if confirmed < len(changes):
         found += f" and {format_count(len(changes) - confirmed, 'unconfirmed jump')}"
+    if history.quantity != TIME:
+        found += f" of {history.quantity}"
     runs, cases = len(history.entries), len(history.series)
     sheet.paragraph(f"{found} in {format_count(runs, 'run')} of {format_count(cases, 'case')}.")
     return sheet.finish()
@@ -46,6 +49,7 @@ def render_history(history: History, changes: Sequence[Change], width: int) -> S
 def history_to_json(history: History, changes: Sequence[Change]) -> str:
     """`changes` lists the confirmed steps only, so that no reader can mistake a jump for one."""
     head = {
+        "quantity": history.quantity,
         "runs": history.entries,
         "notes": history.notes,
         "unconfirmed": [_described(history, change) for change in changes if not change.confirmed],
@@ -59,6 +63,7 @@ def _described(history: History, change: Change) -> dict[str, object]:
         "name": change.name,
         "index": change.index,
         "ratio": change.ratio,
+        "worse": change.worse,
         "paired": change.paired,
         "previous_index": change.previous_index,
         "previous_commit": history.entries[change.previous_index].commit,
@@ -66,12 +71,12 @@ def _described(history: History, change: Change) -> dict[str, object]:
     }
 
 
-def _style(history: History, change: Change) -> str:
-    if not change.confirmed:
-        return "yellow"
-    if history.series[change.name][-1].unit:  # not a time, so more may be better
-        return ""
-    return "bold red" if change.ratio > 1 else "green"
+def _grounds(history: History, change: Change) -> str:
+    source = "paired ratios" if change.paired else "stored numbers"
+    # More time is plainly worse. Of a metric, the reader may not know.
+    if change.worse is None or not history.series[change.name][-1].unit:
+        return source
+    return f"{'worse' if change.worse else 'better'}, in {source}"
 
 
 def _span(before: Entry, after: Entry) -> str:

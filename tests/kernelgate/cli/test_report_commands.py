@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from kernelgate.cli.main import main
-from kernelgate.cli.reporting import record_in_history
+from kernelgate.history.folder import record_run
 from kernelgate.results.model import CaseResult, Machine, Metric, Run, SourceIdentity, Status
 from kernelgate.results.protos import BenchmarkEntries
 from kernelgate.results.store import read_run, write_run
@@ -130,7 +130,7 @@ def test_history_orders_runs_by_time_and_names_the_commits(nights, capsys):
 
 
 def test_history_keeps_an_unconfirmed_jump_apart(nights, capsys):
-    record_in_history(run_of(9.0, start_time=2e9), Path("nights"))
+    record_run(run_of(9.0, start_time=2e9), Path("nights"))
     main(["history", "nights", "--json", "steps.json"])
 
     document = read_json("steps.json")
@@ -174,7 +174,7 @@ def test_concurrent_writers_record_each_run_once(start_time, files):
     source = SourceIdentity(commit="../../x")
     runs = [run_of(1.0 + n, start_time=start_time, source=source) for n in range(4)] * 4
     with ThreadPoolExecutor(8) as pool:
-        paths = list(pool.map(record_in_history, runs, [Path("nights")] * 16))
+        paths = list(pool.map(record_run, runs, [Path("nights")] * 16))
 
     assert len(list(Path("nights").iterdir())) == files
     assert [read_run(path).cases for path in paths] == [run.cases for run in runs]
@@ -182,7 +182,7 @@ def test_concurrent_writers_record_each_run_once(start_time, files):
 
 def test_copies_of_a_run_do_not_confirm_its_jump(nights, capsys):
     newest = run_of(9.0, start_time=2e9)
-    record_in_history(newest, Path("nights"))
+    record_run(newest, Path("nights"))
     write_run(newest, Path("nights/copy.pb"))
     write_run(newest, Path("copy.json.gz"))
     main(["history", "nights", "copy.json.gz", "--json", "steps.json"])
@@ -206,8 +206,8 @@ def test_copies_of_a_run_do_not_confirm_its_jump(nights, capsys):
 )
 def test_runs_that_are_nearly_alike_both_count(other):
     run = run_of(1.0, start_time=1e9)
-    record_in_history(run, Path("alike"))
-    record_in_history(replace(run, **other), Path("alike"))
+    record_run(run, Path("alike"))
+    record_run(replace(run, **other), Path("alike"))
     main(["history", "alike", "--json", "steps.json"])
 
     assert len(read_json("steps.json")["runs"]) == 2

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from kernelgate.judge.history import Entry, assemble, find_changes, points_of
+from kernelgate.history.changes import find_changes
+from kernelgate.history.series import Entry, assemble, points_of
 from kernelgate.judge.model import CaseComparison, Difference, Verdict
 from kernelgate.judge.policy import Policy
 from kernelgate.report.page import render_page
@@ -80,7 +81,7 @@ def test_cases_can_be_grouped_sorted_filtered_and_searched(show, case, compariso
 def test_a_case_opens_to_its_samples_and_history_in_light_and_dark(show, case, comparison):
     runs = [Run({"a": CaseResult("a", wall_seconds=time)}) for time in [1.0] * 6 + [1.5] * 6]
     history = assemble([(Entry("run.pb", None, ""), points_of(run)) for run in runs], Policy())
-    trends = trends_of(history, {"a": find_changes("a", history.series["a"], Policy())})
+    trends = trends_of(history, {"a": find_changes(history, "a", Policy())})
     differences = (Difference("numpy", "2.3", "2.4"),)
     page = show(comparison(case("a", 1.5), differences=differences), trends)
 

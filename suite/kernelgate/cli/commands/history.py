@@ -9,8 +9,9 @@ from kernelgate.cli import options
 from kernelgate.cli.reporting import print_report, refuse_to_overwrite, select_names
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
-from kernelgate.gate.archive import read_history
-from kernelgate.judge.history import find_changes
+from kernelgate.history.changes import find_changes
+from kernelgate.history.folder import read_history
+from kernelgate.history.series import TIME
 from kernelgate.report.history import history_to_json, render_history
 from kernelgate.settings.pyproject import load_project
 
@@ -29,24 +30,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--benchmarks", type=options.regex, default="", metavar="REGEX", help="only matching cases"
     )
+    parser.add_argument(
+        "--quantity",
+        default=TIME,
+        metavar="NAME",
+        help="what to follow: time (the default), cpu_time, peak_memory or any counter",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:
     policy = load_project(required=False).policy
     if arguments.json is not None:
         require_writable(arguments.json)
-    history = read_history(arguments.paths, policy)
+    history = read_history(arguments.paths, policy, arguments.quantity)
     if not history.series:
         where = ", ".join(map(str, arguments.paths))
         advice = f"found no measurement in {where}; add runs with `--record FOLDER`"
         raise KernelgateError("\n".join([advice, *history.notes]))
     names = select_names(history.series, arguments.benchmarks)
     history = dataclasses.replace(history, series={name: history.series[name] for name in names})
-    changes = [
-        change
-        for name, points in history.series.items()
-        for change in find_changes(name, points, policy)
-    ]
+    changes = [change for name in names for change in find_changes(history, name, policy)]
     changes.sort(key=lambda change: (change.index, -change.ratio))
     if arguments.json is not None:
         counted = [Path(entry.file) for entry in history.entries]

@@ -3,7 +3,9 @@
 import argparse
 
 from kernelgate.cli import options
-from kernelgate.gate.history_branch import BRANCH, fetch_runs, push_runs
+from kernelgate.history.branch import BRANCH, fetch_runs, push_runs, unrecorded_files
+from kernelgate.report.phrases import printable
+from kernelgate.results.readers.tally import listing
 from kernelgate.settings.pyproject import load_project
 
 
@@ -24,4 +26,10 @@ def execute(arguments: argparse.Namespace) -> int:
     print(f"Fetched {fetch_runs(root, arguments.folder)} run(s) from {BRANCH}.")
     if arguments.push:
         print(f"Pushed {push_runs(root, arguments.folder)} run(s).")
+        if left := unrecorded_files(arguments.folder):
+            print(
+                f"Did not push {printable(listing(left))}: only runs that `--record` named are "
+                "published. To add another, `kernelgate convert` it to a name of that form, such "
+                "as 20300131T020000Z-nightly.pb."
+            )
     return 0

@@ -1,15 +1,10 @@
 """Each case's history, in the shape that the page plots."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from kernelgate.history.series import Change, History
 from kernelgate.report.units import format_date, format_ratio
-
-if TYPE_CHECKING:  # it imports ruptures and SciPy, which a page without history can spare
-    from kernelgate.judge.history import Change, History
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +24,7 @@ class Trends:
 
 
 def trends_of(history: History, changes: Mapping[str, Iterable[Change]]) -> Trends:
-    """For the cases that `changes` names."""
+    """Return the trend of each case that `changes` names."""
     by_case = {}
     for name, found in changes.items():
         series = history.series[name]

@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from kernelgate.judge.history import Entry, assemble, find_changes, points_of
+from kernelgate.history.changes import find_changes
+from kernelgate.history.series import Entry, assemble, points_of
 from kernelgate.judge.policy import Policy
 from kernelgate.results.model import CaseResult, Interval, Machine, Run, Status
 
@@ -23,8 +24,8 @@ def runs(count, seconds, ratio=None, baseline="", cpu="", name="a", **fields):
 def changes(sequence, policy=None):
     policy = policy or Policy()
     entries = [(Entry("", run.start_time, ""), points_of(run)) for run in sequence]
-    series = assemble(entries, policy).series
-    return [change for name in series for change in find_changes(name, series[name], policy)]
+    history = assemble(entries, policy)
+    return [change for name in history.series for change in find_changes(history, name, policy)]
 
 
 def steps(sequence, policy=None):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgate.judge.steps import find_steps
+from kernelgate.history.steps import find_steps
 
 
 def series(*levels, noise=0.01, seed=0):

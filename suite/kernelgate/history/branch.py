@@ -1,12 +1,12 @@
 """Keeps a history folder on a branch of `origin`, where no cache or artifact expiry reaches it.
 
 Recorded runs have unique names and never change, so joining two histories is taking their union.
+No other file is ever published from a folder, or written to one.
 A project's runs lie in the same folder on the branch as the project does in the repository.
 Only git's plumbing is used: the checkout, the index and the local branches stay as they are.
 """
 
 import os
-import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +14,11 @@ from pathlib import Path
 from kernelgate.errors import KernelgateError
 from kernelgate.files import write_atomically
 from kernelgate.git import GitFailed, run_git
+from kernelgate.history.folder import RECORDED_NAME
 
 BRANCH = "kernelgate-history"
 
 _REF = f"refs/heads/{BRANCH}"
-# What `--record` writes. Nothing else is ever published from a folder, or written to one.
-_RUN_NAME = re.compile(r"\d{8}T\d{6}Z[\w-]*\.pb", re.ASCII)
 _AUTHOR = ("user.name=kernelgate", "user.email=kernelgate@localhost")
 _MOST_REFUSALS = 4
 _LOCK_WAIT_SECONDS = 0.25
@@ -38,7 +37,7 @@ def fetch_runs(root: Path, folder: Path) -> int:
     if os.path.lexists(folder) and not folder.is_dir():
         raise KernelgateError(f"cannot keep the history in {folder}: it is a file; name a folder")
     entries = _fetch(root).entries
-    missing = [n for n in entries if _RUN_NAME.fullmatch(n) and not (folder / n).exists()]
+    missing = [n for n in entries if RECORDED_NAME.fullmatch(n) and not (folder / n).exists()]
     folder.mkdir(parents=True, exist_ok=True)
     for name in missing:
         write_atomically(folder / name, _git(root, "cat-file", "blob", entries[name][-1]))
@@ -47,7 +46,7 @@ def fetch_runs(root: Path, folder: Path) -> int:
 
 def push_runs(root: Path, folder: Path) -> int:
     """Add the runs that the branch lacks from `folder`, and return how many there were."""
-    names = sorted(path.name for path in folder.iterdir() if _RUN_NAME.fullmatch(path.name))
+    names = sorted(path.name for path in folder.iterdir() if RECORDED_NAME.fullmatch(path.name))
     tip = _fetch(root)
     refusals = 0
     while new := [folder / name for name in names if name not in tip.entries]:
@@ -63,6 +62,12 @@ def push_runs(root: Path, folder: Path) -> int:
             if refusals == _MOST_REFUSALS:
                 raise
     return len(new)
+
+
+def unrecorded_files(folder: Path) -> list[str]:
+    """Return the names of what `push_runs` leaves in `folder`, other than hidden files."""
+    names = sorted(path.name for path in folder.iterdir())
+    return [name for name in names if not (name.startswith(".") or RECORDED_NAME.fullmatch(name))]
 
 
 def _fetch(root: Path) -> _Tip:
@@ -82,7 +87,7 @@ def _list_tree(root: Path, *words: str) -> _Entries:
 
 
 def _tree_with(root: Path, tree: str, subfolders: list[str], added: _Entries) -> str:
-    """`tree`, or an empty one, with more entries in the folder that `subfolders` lead to."""
+    """Return `tree`, or an empty one, with entries added where `subfolders` lead."""
     entries = _list_tree(root, "--full-tree", tree) if tree else {}
     if subfolders:
         name, *deeper = subfolders

@@ -1,8 +1,8 @@
 """Takes the flips out of a series that has two speeds, so that only its steps remain.
 
 Each run is put at the fast or the slow speed, above a base level that may itself step. The lengths
-of the stays then say whether going back and forth is a habit of the case, and which stays are too
-long for that habit. All values are logarithms, and all costs are negative log-likelihoods.
+of the stays then say whether the case is bimodal, and which stays are too long to be explained by
+that. All values are logarithms, and all costs are negative log-likelihoods.
 """
 
 import itertools
@@ -17,24 +17,24 @@ _Series = NDArray[np.float64]
 
 LEAST_NOISE = 1e-3
 _DISTINCT_DEVIATIONS = 4.5  # between closer speeds, noise alone would look like flips
-_WANDER = 0.1  # of the gap: each speed may drift this far by itself, however low the noise
+_DRIFT_SHARE = 0.1  # of the gap: each speed may drift this far by itself, however low the noise
 LEAST_MOVES = 3  # two are a slowdown and its fix
 _LEAST_LASTING_RUNS = 12
 _LASTING_TIMES = 4  # as long as any earlier stay at that speed
 _SPARE_RUNS = 7  # stays are alike if none is longer than twice the shortest and this
 _USUAL_SHARE = 0.8  # a case that spends more of its runs at one speed only strays from it
 
-# For putting each run at a speed. Two stray runs are cheaper than a new base, and three are not.
+# For putting each run at a speed. Two outliers are cheaper than a new base, and three are not.
 _FLIP_COST = 3.0
-_STRAY_COST = 9.0
+_OUTLIER_COST = 9.0
 _NEW_BASE_COST = 20.0
 
-# For explaining stays of unlike lengths. A habit is a chance for each speed that a stay ends.
+# For explaining stays of unlike lengths. A model gives each speed its mean length of stay.
 _MEAN_RUNS = np.array(list(itertools.product((0.3, 1, 2, 4, 8, 16), repeat=2)))
 _STEP_COST = 5.0
-_HABIT_COST = 4.3
-_UNEQUAL_COST = 1.5  # more for a habit that favours one speed
-_LASTING_COST = 1.6  # of each flip to or from a stay that is too long for the habit
+_BIMODAL_COST = 4.3
+_UNEQUAL_COST = 1.5  # more for a model that favours one speed
+_LASTING_COST = 1.6  # of each flip to or from a stay that is too long for the model
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,26 +46,26 @@ class _Stay:
 
 
 def without_flips(logs: _Series, least: float) -> _Series:
-    """`logs` with each stretch of flips put at one speed. Moves under `least` are left alone."""
+    """Return `logs` with each stretch of flips at one speed. Moves under `least` are kept."""
     noise = _noise_within_stays(logs)
     gap = _gap(logs, noise, max(least, _DISTINCT_DEVIATIONS * noise))
     if gap is None:
         return logs
-    bases, slow = _bases_and_speeds(logs, gap, max(noise, gap * _WANDER))
+    bases, slow = _bases_and_speeds(logs, gap, max(noise, gap * _DRIFT_SHARE))
     stays = _stays(bases, slow, gap)
-    calm = logs.copy()
-    explained = zip(stays, _are_habit(stays), strict=True)
-    for is_habit, group in itertools.groupby(explained, lambda pair: pair[1]):
-        if is_habit:
+    flattened = logs.copy()
+    explained = zip(stays, _are_bimodal(stays), strict=True)
+    for is_bimodal, group in itertools.groupby(explained, lambda pair: pair[1]):
+        if is_bimodal:
             stretch = [stay for stay, _ in group]
             start, end = stretch[0].start, stretch[-1].end
             kept_slow = _keeps_slow(bases, slow, gap, start, end)
-            calm[start:end] += gap * (float(kept_slow) - slow[start:end])
-    return calm
+            flattened[start:end] += gap * (float(kept_slow) - slow[start:end])
+    return flattened
 
 
 def _noise_within_stays(logs: _Series) -> float:
-    """From the differences between nearby runs, of which more than half may be flips."""
+    """Estimate the noise from differences of nearby runs, of which over half may be flips."""
     differences = np.abs(np.concatenate([logs[1:] - logs[:-1], logs[2:] - logs[:-2]]))
     # Start from the smallest, and average all that lie near those.
     mean = 2.5 * float(np.quantile(differences, 0.25))  # as it is for normal noise
@@ -75,7 +75,7 @@ def _noise_within_stays(logs: _Series) -> float:
 
 
 def _gap(logs: _Series, noise: float, least: float) -> float | None:
-    """The commonest size of a move there and back, if any is as large as `least`."""
+    """Return the commonest size of a move there and back, if any is as large as `least`."""
     search = ruptures.KernelCPD(kernel="linear", min_size=1)
     ends = search.fit_predict((logs - logs.mean()) / noise, pen=2 * math.log(len(logs)))
     moves = np.array(ends[:-1], dtype=int)
@@ -89,7 +89,7 @@ def _gap(logs: _Series, noise: float, least: float) -> float | None:
     # Longer and clearer visits weigh more, so that neither outliers nor noise outvote them.
     weights = np.minimum(np.diff(moves), 3) * np.minimum(sizes / least, 3)
     sizes, weights = sizes[returns], weights[returns]
-    alike = np.abs(np.subtract.outer(sizes, sizes)) < np.maximum(3 * noise, sizes * _WANDER)
+    alike = np.abs(np.subtract.outer(sizes, sizes)) < np.maximum(3 * noise, sizes * _DRIFT_SHARE)
     commonest = alike[np.argmax(alike @ weights)]
     return float(np.average(sizes[commonest], weights=weights[commonest]))
 
@@ -99,10 +99,10 @@ def _levels(logs: _Series, moves: NDArray[np.int64]) -> _Series:
 
 
 def _bases_and_speeds(logs: _Series, gap: float, noise: float) -> tuple[_Series, NDArray[np.bool_]]:
-    """Viterbi's algorithm: the cheapest base level for each run, and whether it is `gap` above."""
+    """Find each run's base level, and whether it lies `gap` above it, by Viterbi's algorithm."""
     grid = noise * np.unique(np.round(np.concatenate([logs, logs - gap]) / noise)).astype(float)
     misfits = (logs[:, None, None] - np.array([grid, grid + gap])) / noise
-    costs = np.minimum(misfits**2 / 2, _STRAY_COST)  # by run, speed and base
+    costs = np.minimum(misfits**2 / 2, _OUTLIER_COST)  # by run, speed and base
     for earlier, later in itertools.pairwise(costs):
         best = np.minimum(earlier, earlier.min(axis=1, keepdims=True) + _NEW_BASE_COST)
         later += np.minimum(best, best[::-1] + _FLIP_COST)
@@ -131,8 +131,8 @@ def _stays(bases: _Series, slow: NDArray[np.bool_], gap: float) -> list[_Stay]:
     ]
 
 
-def _are_habit(stays: list[_Stay]) -> NDArray[np.bool_]:
-    """Which stays a habit of flipping explains. None, if steps and outliers explain them better."""
+def _are_bimodal(stays: list[_Stay]) -> NDArray[np.bool_]:
+    """Mark the stays that flipping explains, or none if steps and outliers explain them better."""
     runs = np.array([stay.end - stay.start for stay in stays])
     flips = np.array([stay.flips for stay in stays])
     speeds = np.array([stay.slow for stay in stays], dtype=int)
@@ -147,22 +147,22 @@ def _are_habit(stays: list[_Stay]) -> NDArray[np.bool_]:
     # Three moves at unlike intervals are a slowdown, its fix and its return.
     if are_alike or flips.sum() == 2 * LEAST_MOVES:
         return np.asarray((flips > 0) & are_alike)
-    rates = 1 / _MEAN_RUNS[:, speeds]  # by habit and stay
-    as_habit = rates * (runs - 1) - is_whole * np.log1p(-np.exp(-rates))
+    rates = 1 / _MEAN_RUNS[:, speeds]  # by model and stay
+    as_bimodal = rates * (runs - 1) - is_whole * np.log1p(-np.exp(-rates))
     # Among more stays, a long one is likelier to be chance.
     as_lasting = flips * (_LASTING_COST + math.log(len(stays))) + is_whole * np.log(runs)
-    is_habit = (flips > 0) & ((as_habit < as_lasting) | (runs < _LEAST_LASTING_RUNS))
-    # A stay that goes on and on must not pass for a habit by stretching the habit to fit it.
+    is_bimodal = (flips > 0) & ((as_bimodal < as_lasting) | (runs < _LEAST_LASTING_RUNS))
+    # A stay that goes on and on must not pass for a flip by stretching the model to fit it.
     earlier = runs[:-1][(speeds == speeds[-1])[:-1]]
-    is_habit[:, -1] &= runs[-1] < max(_LEAST_LASTING_RUNS, _LASTING_TIMES * earlier.max())
-    habit_costs = _HABIT_COST + _UNEQUAL_COST * (_MEAN_RUNS[:, 0] != _MEAN_RUNS[:, 1])
-    totals = habit_costs + np.where(is_habit, as_habit, as_lasting).sum(axis=1)
+    is_bimodal[:, -1] &= runs[-1] < max(_LEAST_LASTING_RUNS, _LASTING_TIMES * earlier.max())
+    model_costs = _BIMODAL_COST + _UNEQUAL_COST * (_MEAN_RUNS[:, 0] != _MEAN_RUNS[:, 1])
+    totals = model_costs + np.where(is_bimodal, as_bimodal, as_lasting).sum(axis=1)
     is_likelier = totals.min() < _STEP_COST * moves
-    return np.asarray(is_habit[totals.argmin()] & is_likelier, dtype=bool)
+    return np.asarray(is_bimodal[totals.argmin()] & is_likelier, dtype=bool)
 
 
 def _keeps_slow(bases: _Series, slow: NDArray[np.bool_], gap: float, start: int, end: int) -> bool:
-    """Which speed stands for a stretch of flips: to begin flipping is no step, to settle is one."""
+    """Choose the speed that stands for some flips, so that only settling down makes a step."""
     share = float(slow[start:end].mean())
     if max(share, 1 - share) > _USUAL_SHARE:
         return share > 0.5

@@ -5,8 +5,8 @@ import pytest
 
 from kernelgate.cli.main import main
 from kernelgate.errors import KernelgateError
-from kernelgate.gate import history_branch
-from kernelgate.gate.history_branch import BRANCH, fetch_runs, push_runs
+from kernelgate.history import branch
+from kernelgate.history.branch import BRANCH, fetch_runs, push_runs
 from tests.checkouts import git
 
 
@@ -52,13 +52,19 @@ def test_runs_come_back_exactly_and_the_clone_is_left_alone(writer):
     assert git("branch", "--all", folder=second) == ""
 
 
-def test_only_recorded_runs_are_published(writer, tmp_path):
+def test_only_recorded_runs_are_published_and_the_rest_is_named(
+    writer, tmp_path, monkeypatch, capsys
+):
     history = writer(1)
-    (history / "weights.pb").touch()
+    (history / "2029").mkdir()
+    for name in ("weights.pb", ".gitkeep", "20300131T020000Z-nightly.pb"):
+        (history / name).touch()
+    monkeypatch.chdir(history.parent)
 
-    push(history)
+    assert main(["sync", "history", "--push"]) == 0
 
-    assert published(tmp_path) == [name_of(1)]
+    assert published(tmp_path) == [name_of(1), "20300131T020000Z-nightly.pb"]
+    assert "Did not push 2029, weights.pb: only runs that `--record`" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("folders", [(".", "a"), ("a/b", "."), ("a/é c", "a/b"), ("a/b", "a")])
@@ -80,14 +86,14 @@ def test_each_project_of_a_repository_keeps_its_own_history(writer, tmp_path, mo
 
 def test_a_writer_that_loses_the_race_keeps_both_runs(writer, tmp_path, monkeypatch):
     loser, winner = writer(1), writer(2)
-    commit = history_branch._commit
+    commit = branch._commit
 
     def commit_after_the_winner(*arguments):
-        monkeypatch.setattr(history_branch, "_commit", commit)
+        monkeypatch.setattr(branch, "_commit", commit)
         push(winner)
         return commit(*arguments)
 
-    monkeypatch.setattr(history_branch, "_commit", commit_after_the_winner)
+    monkeypatch.setattr(branch, "_commit", commit_after_the_winner)
     push(loser)
 
     assert published(tmp_path) == [name_of(1), name_of(2)]

@@ -1,0 +1,182 @@
+"""Finds the steps of one case, in its paired ratios where it has them and else in its values."""
+
+import bisect
+import dataclasses
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kernelgate.history.series import MEMORY, Change, History, Point
+from kernelgate.history.steps import RUNS_TO_CONFIRM, Step, find_steps, level_shift
+from kernelgate.judge.policy import Policy
+from kernelgate.results.model import Interval
+
+# History is there to catch what slips under the gate, so it looks at half the threshold.
+_SHARE_OF_THRESHOLD = 0.5
+_CORROBORATING_RUNS = 5  # of stored values, on each side of a step that the ratios cannot confirm
+_MEMORY_NOISE_BYTES = 64 << 10  # free lists and caches move a process by this much
+_CLOCK_SPEED_GAP = 1.05
+_RUNS_PER_SWITCH_OF_MACHINE = 8  # a clock speed that changes more often is no new machine
+
+
+def find_changes(history: History, name: str, policy: Policy) -> list[Change]:
+    """Return the steps of one case, each once, oldest first."""
+    points, least_change = history.series[name], policy.threshold_for(name) * _SHARE_OF_THRESHOLD
+    if history.quantity == MEMORY and (largest := max(point.value for point in points)):
+        least_change = max(least_change, _MEMORY_NOISE_BYTES / largest)
+    changes: list[Change] = []
+    for _, group in itertools.groupby(points, lambda point: (point.version, point.unit)):
+        defined_alike = list(group)
+        found = [
+            *_in_ratios(name, defined_alike, least_change),
+            *_in_values(name, defined_alike, least_change),
+        ]
+        for change in found:
+            # Only the newest runs can be unconfirmed; later runs settle an older jump.
+            is_recent = sum(point.index >= change.index for point in points) < RUNS_TO_CONFIRM
+            is_known = any(_are_one_step(change, other) for other in changes)
+            if (change.confirmed or is_recent) and not is_known:
+                changes.append(change)
+    return sorted(changes, key=lambda change: change.index)
+
+
+def _by_clock_speed(points: list[Point]) -> list[list[Point]]:
+    """Group by clock speed. A steady speed tells machines apart. One that wobbles is scaling."""
+    speeds = sorted({point.mhz for point in points if point.mhz})
+    bounds = [high for low, high in itertools.pairwise(speeds) if high > low * _CLOCK_SPEED_GAP]
+    groups = [bisect.bisect(bounds, point.mhz) for point in points]
+    switches = sum(one != other for one, other in itertools.pairwise(groups))
+    if switches > max(1, len(points) / _RUNS_PER_SWITCH_OF_MACHINE):
+        return [points]
+    return [
+        [point for point, own in zip(points, groups, strict=True) if own == group]
+        for group in range(len(bounds) + 1)
+    ]
+
+
+def _are_one_step(one: Change, other: Change) -> bool:
+    overlap = max(one.previous_index, other.previous_index) < min(one.index, other.index)
+    return overlap and (one.ratio > 1) == (other.ratio > 1)
+
+
+def _change(name: str, points: Sequence[Point], step: Step, paired: bool) -> Change:
+    before, at = points[step.index - 1], points[step.index]
+    ratio = math.inf if not before.value and step.ratio > 1 else step.ratio
+    ratio = 0.0 if not at.value and ratio < 1 else ratio
+    worse = None if at.better is None else (ratio > 1) == (at.better == "lower")
+    return Change(name, at.index, before.index, ratio, step.confirmed, paired, worse)
+
+
+def _positive_values(points: Sequence[Point]) -> list[float]:
+    """Steps are found in logarithms, so a zero counts as half of the least other value."""
+    floor = min((point.value for point in points if point.value), default=1.0) / 2
+    return [point.value or floor for point in points]
+
+
+def _in_values(name: str, points: Sequence[Point], least_change: float) -> list[Change]:
+    """Find steps in stored values. Each machine has its own series, even if machines take turns.
+
+    So do runs that were paired, whose times are longer than those taken alone.
+    """
+    if all(point.paired for point in points):
+        return []
+    by_machine = defaultdict(list)
+    for point in points:
+        by_machine[point.machine, bool(point.paired_with)].append(point)
+    changes = [
+        _change(name, own, step, paired=False)
+        for alike in by_machine.values()
+        for own in _by_clock_speed(alike)
+        for step in find_steps(_positive_values(own), least_change)
+        # Between two paired runs, the ratios know better.
+        if not (own[step.index - 1].paired and own[step.index].paired)
+    ]
+    return sorted(changes, key=lambda change: (not change.confirmed, change.index))
+
+
+def _in_ratios(name: str, points: Sequence[Point], least_change: float) -> Iterator[Change]:
+    for period in _machine_periods([point for point in points if point.paired]):
+        start = 0
+        for _, against_one_baseline in itertools.groupby(period, lambda point: point.paired_with):
+            end = start + len(list(against_one_baseline))
+            for step in _against_one_baseline(period, start, end, least_change):
+                yield _change(name, period, step, paired=True)
+            start = end
+
+
+def _machine_periods(points: Sequence[Point]) -> Iterator[Sequence[Point]]:
+    """Split where the machines change for good. A pool that takes turns shares one series."""
+    machines = [point.machine for point in points]
+    last_seen = {machine: place for place, machine in enumerate(machines, start=1)}
+    start = in_use_until = 0
+    for end, machine in enumerate(machines, start=1):
+        in_use_until = max(in_use_until, last_seen[machine])
+        if end == in_use_until and not _are_one_pool(machines[start:end], machines[end:]):
+            yield points[start:end]
+            start = end
+
+
+def _are_one_pool(before: Sequence[str], after: Sequence[str]) -> bool:
+    """Shards drawn from a pool seldom repeat an arrangement, but they do repeat its members."""
+    if any(len(side) >= RUNS_TO_CONFIRM and len(set(side)) == 1 for side in (before, after)):
+        return False  # each shard has a machine of its own
+    return not _members(before).isdisjoint(_members(after))
+
+
+def _members(machines: Sequence[str]) -> set[tuple[str, str]]:
+    """A merged run names the processor of each shard, as in `Xeon + EPYC`."""
+    parts = (machine.partition("|") for machine in set(machines))
+    return {(one, rest) for processors, _, rest in parts for one in processors.split(" + ")}
+
+
+def _against_one_baseline(
+    period: Sequence[Point], start: int, end: int, least_change: float
+) -> Iterator[Step]:
+    """Yield the steps in `period[start:end]`, with indices into `period`.
+
+    A baseline is often refreshed right after a step, which leaves too few ratios on one side to
+    confirm it. There, and only there, the stored values must corroborate it.
+    """
+    intervals = [point.paired for point in period[start:end] if point.paired]
+    # A new baseline is presumably the code of the runs before it, whose ratio would be 1.
+    lead_in = RUNS_TO_CONFIRM if start or _soon_leaves_baseline(intervals) else 0
+    ratios = [1.0] * lead_in + [interval.ratio for interval in intervals]
+    for step in find_steps(ratios, least_change):
+        if (index := start + step.index - lead_in) < max(start, 1):
+            continue
+        is_early = bool(start) and index < start + RUNS_TO_CONFIRM
+        is_late = not step.confirmed and end < len(period)
+        if not (is_early or is_late):
+            yield dataclasses.replace(step, index=index)
+        elif _is_corroborated(period, index, step.ratio):
+            yield Step(index, step.ratio, confirmed=len(period) - index >= RUNS_TO_CONFIRM)
+
+
+def _soon_leaves_baseline(intervals: Sequence[Interval]) -> bool:
+    """Return whether a series starts level with its baseline, and leaves it within a few runs."""
+    first, *others = intervals[:RUNS_TO_CONFIRM]
+    return first.low <= 1 <= first.high and any(
+        other.low > first.high or other.high < first.low for other in others
+    )
+
+
+def _is_corroborated(period: Sequence[Point], index: int, ratio: float) -> bool:
+    """Return whether the run's interval shows the step, and stored values at least half of it."""
+    interval = period[index].paired
+    if interval is None or interval.low <= interval.ratio / ratio <= interval.high:
+        return False
+    before, after = (
+        np.log(
+            _positive_values([point for point in side if point.machine == period[index].machine])
+        )
+        for side in (period[:index], period[index:])
+    )
+    if not len(before):
+        return False
+    return (
+        level_shift(before[-_CORROBORATING_RUNS:], after[:_CORROBORATING_RUNS]) / math.log(ratio)
+        > 0.5
+    )

@@ -1,0 +1,112 @@
+"""A history folder: adds a run to one, and reads result files and folders as a history."""
+
+import dataclasses
+import datetime
+import hashlib
+import os
+import re
+import secrets
+import time
+from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
+
+from kernelgate.errors import KernelgateError
+from kernelgate.history.series import TIME, Entry, History, assemble, points_of, quantities_of
+from kernelgate.judge.policy import Policy
+from kernelgate.results.model import Run
+from kernelgate.results.store import read_run, write_run
+
+RECORDED_NAME = re.compile(r"\d{8}T\d{6}Z[\w-]*\.pb", re.ASCII)
+
+
+def record_run(run: Run, folder: Path) -> Path:
+    """Add `run` to a history folder, under a name that only the same run can get again."""
+    started = datetime.datetime.fromtimestamp(run.start_time or time.time(), datetime.UTC)
+    commit = re.sub("[^0-9a-f]", "", run.source.commit)[:12]
+    # Without a time, equal numbers do not prove that it is the same run.
+    identity = repr(run).encode() if run.start_time else secrets.token_bytes()
+    parts = (f"{started:%Y%m%dT%H%M%SZ}", commit, hashlib.sha256(identity).hexdigest()[:12])
+    path = folder / f"{'-'.join(part for part in parts if part)}.pb"
+    write_run(run, path)
+    return path
+
+
+def read_history(paths: Sequence[Path], policy: Policy, quantity: str = TIME) -> History:
+    """Read one quantity of every case. Only its points are kept, so a year of runs is small."""
+    runs, notes = [], list[str]()
+    other_quantities: set[str] = set()
+    for path, run in _distinct_runs(paths, notes):
+        points = points_of(run, quantity)
+        runs.append((Entry(str(path), run.start_time, run.source.commit), points))
+        if not points:
+            other_quantities |= quantities_of(run)
+    history = assemble(runs, policy, quantity)
+    if other_quantities and not history.series:
+        known = ", ".join(sorted(other_quantities))
+        raise KernelgateError(f"no case has the quantity {quantity!r}; the runs hold {known}")
+    return dataclasses.replace(history, notes=(*history.notes, *notes))
+
+
+def _distinct_runs(paths: Sequence[Path], notes: list[str]) -> Iterator[tuple[Path, Run]]:
+    """A file that is named must be readable. In a folder, others are passed over with a note."""
+    real_paths: set[str] = set()
+    originals: dict[Hashable, Path] = {}
+    for named in paths:
+        for path in _runs_in(named) if named.is_dir() else [named]:
+            if (real := os.path.realpath(path)) in real_paths:
+                continue
+            real_paths.add(real)
+            try:
+                run = read_run(path)
+            except KernelgateError as error:
+                if path is named:
+                    raise
+                notes.append(f"Left out: {error}")
+                continue
+            if (original := originals.setdefault(_identity(run) or real, path)) is path:
+                yield path, run
+            else:
+                notes.append(f"Left out: {path} holds the same run as {original}.")
+
+
+def _identity(run: Run) -> Hashable | None:
+    """Return None without a recorded time, as two runs may well have the same numbers."""
+    if not run.start_time:
+        return None
+    packages = frozenset(run.packages.items())
+    return run.start_time, run.source.commit, packages, frozenset(points_of(run).items())
+
+
+def _runs_in(folder: Path) -> Iterator[Path]:
+    """Yield each run's path. Hidden files are git's, or a writer's work in progress."""
+    paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    if _is_one_run(paths):
+        yield folder
+        return
+    for path in sorted(paths, key=_natural_order):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink():
+            yield from _runs_in(path)
+
+
+def _is_one_run(paths: Sequence[Path]) -> bool:
+    """TensorFlow's reporters write an undated file for each case, so no name comes twice."""
+    names: set[str] = set()
+    if any(path.is_dir() for path in paths):
+        return False
+    for path in filter(Path.is_file, paths):  # reading a pipe would wait for good
+        try:
+            run = read_run(path)
+        except KernelgateError:
+            continue
+        is_report = run.format == "TensorFlow" and not run.start_time and len(run.cases) == 1
+        if not is_report or not names.isdisjoint(run.cases):
+            return False
+        names.update(run.cases)
+    return len(names) > 1
+
+
+def _natural_order(path: Path) -> list[str]:
+    """Sort run9 before run10."""
+    return [part.zfill(32) for part in re.split("([0-9]+)", path.name)]

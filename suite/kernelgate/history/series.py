@@ -1,0 +1,135 @@
+"""Turns a sequence of runs into one series of a quantity for each case."""
+
+import dataclasses
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from kernelgate.judge.policy import Policy
+from kernelgate.results.model import (
+    PEAK_MEMORY,
+    CaseResult,
+    Direction,
+    Interval,
+    Metric,
+    Run,
+    Status,
+)
+
+TIME = "time"
+MEMORY = "peak_memory"
+_CPU_TIME = "cpu_time"
+_SHORT_NAMES = {PEAK_MEMORY: MEMORY}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One run of the history."""
+
+    file: str
+    start_time: float | None
+    commit: str
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """One quantity of one case in one run."""
+
+    index: int  # of the run, from 0
+    value: float
+    unit: str  # empty for seconds
+    better: Direction | None
+    version: str
+    machine: str
+    paired: Interval | None
+    paired_with: str
+    mhz: float  # 0 where the processor has a name
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A step, or a jump that is too new to confirm, in one case's series."""
+
+    name: str
+    index: int  # the first run at the new level
+    previous_index: int  # the last run known to be at the old level
+    ratio: float  # infinite for a rise from zero
+    confirmed: bool
+    paired: bool  # found in paired ratios, and not in stored values
+    worse: bool | None  # None if the quantity has no direction
+
+
+@dataclass(frozen=True)
+class History:
+    entries: tuple[Entry, ...]  # oldest first
+    series: Mapping[str, Sequence[Point]]  # by today's name
+    notes: tuple[str, ...] = ()
+    quantity: str = TIME
+
+
+def points_of(run: Run, quantity: str = TIME) -> dict[str, Point]:
+    """Return each case's point, at index 0. Failed and skipped cases leave a gap."""
+    machine, mhz = _machine_of(run), 0.0 if run.machine.cpu else run.machine.mhz
+    points = {}
+    for name, case in run.cases.items():
+        metric, paired = _measurement(case, quantity)
+        # A count of zero is a level like any other, but a time of zero was not measured.
+        if metric and 0 <= metric.value < math.inf and (metric.value or metric.unit):
+            usable = paired if paired and 0 < paired.ratio < math.inf else None
+            facts = (case.version, machine, usable, run.paired_with, mhz)
+            points[name] = Point(0, metric.value, metric.unit, metric.better, *facts)
+    return points
+
+
+def quantities_of(run: Run) -> set[str]:
+    """Return the names under which `points_of` finds something in the run."""
+    names = {TIME, _CPU_TIME, *(name for case in run.cases.values() for name in case.metrics)}
+    return {_SHORT_NAMES.get(name, name) for name in names if points_of(run, name)}
+
+
+def assemble(
+    runs: Sequence[tuple[Entry, Mapping[str, Point]]], policy: Policy, quantity: str = TIME
+) -> History:
+    """Order the runs by their recorded time. One without a time keeps its place."""
+    dated = [run for run in runs if run[0].start_time is not None]
+    in_order = iter(sorted(dated, key=lambda run: run[0].start_time or 0.0))
+    runs = [run if run[0].start_time is None else next(in_order) for run in runs]
+    names = {name for _, points in runs for name in points}
+    current_names = {name: policy.current_name(name) for name in names}
+    series = defaultdict(list)
+    for index, (_, points) in enumerate(runs):
+        for name, point in points.items():
+            # Where a run has both names, the one in use today wins.
+            if (current := current_names[name]) == name or current not in points:
+                series[current].append(dataclasses.replace(point, index=index))
+    undated = len(runs) - len(dated)
+    note = f"{undated} of {len(runs)} runs record no time, and stay in the order given."
+    notes = (note,) if undated else ()
+    entries = tuple(entry for entry, _ in runs)
+    return History(entries, dict(series), notes, _SHORT_NAMES.get(quantity, quantity))
+
+
+def _machine_of(run: Run) -> str:
+    """Google Benchmark does not name the processor, so there its caches stand for it."""
+    facts = run.machine
+    processor = facts.cpu or sorted(facts.cache_bytes.items())
+    python = re.sub(r"(?<=[0-9])(\.[0-9]+)\..*", r"\1", run.python)  # less the patch level
+    cores = facts.cores_allowed or facts.cores
+    return f"{processor}|{cores}|{facts.system}|{facts.architecture}|{python}"
+
+
+def _measurement(case: CaseResult, quantity: str) -> tuple[Metric | None, Interval | None]:
+    """Return the quantity's value and paired ratio. A first metric stands in for a lacking time."""
+    if case.status not in (Status.TIMED, Status.NOT_TIME):
+        return None, None
+    if quantity == TIME and case.status is Status.TIMED:
+        return Metric(case.wall_seconds or 0.0, "", "lower"), case.paired
+    if quantity == _CPU_TIME and case.cpu_seconds and _CPU_TIME not in case.metrics:
+        return Metric(case.cpu_seconds, "", "lower"), None
+    for name, metric in case.metrics.items():
+        if quantity in (TIME, name, _SHORT_NAMES.get(name)):
+            paired = case.paired if quantity == TIME else None
+            return Metric(metric.value, metric.unit or name, metric.better), paired
+    return None, None
