@@ -23,6 +23,7 @@ def shell_environment():
 class Runner:
     origin: Path
     folder: Path
+    queue_base: str = ""  # set for a merge queue's run
 
     def artifact(self, name):
         return self.folder / "artifacts" / name
@@ -48,6 +49,7 @@ class Runner:
         self.folder.mkdir(exist_ok=True)
         machine = Path(tempfile.mkdtemp(dir=self.folder))
         context["runner.temp"] = machine / "temp"
+        context["github.event.merge_group.base_sha"] = self.queue_base
 
         def expand(table):
             return {
@@ -65,6 +67,8 @@ class Runner:
         for step in job["steps"]:
             if failed and "!cancelled()" not in step.get("if", ""):
                 continue
+            if step.get("uses", "").startswith("actions/cache@"):
+                continue  # always a miss
             if "uses" in step:
                 self._use(step["uses"].partition("@")[0], expand(step.get("with", {})), machine)
             elif "pip install" not in step["run"]:  # nox is here already

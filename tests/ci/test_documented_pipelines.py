@@ -61,8 +61,14 @@ def failures_shown_by_gitlab(name, artifacts):
     return [case.get("name") for case in ElementTree.parse(report).iterfind(".//failure/..")]
 
 
-def test_a_gitlab_merge_request_is_red_for_its_slowdown(remote, tmp_path):
-    base = {"CI_MERGE_REQUEST_DIFF_BASE_SHA": git("rev-parse", "HEAD^").strip()}
+@pytest.mark.parametrize("merged_results", [False, True])
+def test_a_gitlab_merge_request_is_red_for_its_slowdown(remote, tmp_path, merged_results):
+    parent, head = git("rev-parse", "HEAD^", "HEAD").split()
+    # Against a fork point that was as slow, the slowdown would pass.
+    base = {
+        "CI_MERGE_REQUEST_DIFF_BASE_SHA": head if merged_results else parent,
+        "CI_MERGE_REQUEST_TARGET_BRANCH_SHA": parent if merged_results else "",
+    }
 
     assert run_gitlab_job("merge-request", remote, tmp_path / "kept", **base) == 1
     assert failures_shown_by_gitlab("merge-request", tmp_path / "kept") == ["Work.benchmark_2"]

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.ci.claimed import CLAIMED_PYTHONS
-
 from tests.checkouts import Checkout
+from tests.ci.claimed import CLAIMED_PYTHONS
 
 pytestmark = pytest.mark.slow
 

@@ -112,3 +112,16 @@ def test_a_pull_request_answers_only_for_its_own_slowdown(project, tmp_path):
 
     assert runner.run(WORKFLOWS / "pull-request.yml") == ["Compare with the merge base"]
     assert verdicts(runner) == ["unchanged", "unchanged", "unchanged", "regressed"]
+
+
+@pytest.mark.slow
+def test_a_merge_queue_that_rebases_answers_for_all_of_its_commits(project, tmp_path):
+    base = git("rev-parse", "HEAD").strip()
+    commit_times(1, 2, 1, 1)
+    commit_times(1, 2, 1, 1)
+    runner = Runner(project, tmp_path / "check", queue_base=base)
+    workflow = WORKFLOWS / "pull-request.yml"
+
+    assert "merge_group" in yaml.safe_load(workflow.read_text())[True]  # YAML reads `on` so
+    assert runner.run(workflow) == ["Compare with the merge base"]
+    assert verdicts(runner) == ["unchanged", "regressed", "unchanged", "unchanged"]

@@ -6,21 +6,18 @@ import platform
 import re
 from pathlib import Path
 
+from kernelgate.measure.cores import usable_cores
 from kernelgate.results.model import Machine
-from kernelgate.worker import scheduling
 
 _FIRST_CPU = Path("/sys/devices/system/cpu/cpu0")
 
 
 def describe_machine() -> Machine:
     processor = _read(Path("/proc/cpuinfo"))
-    model = _field(processor, "model name") or platform.processor() or platform.machine()
-    # Cloud machines give several generations the same name.
-    family, number = _field(processor, "cpu family"), _field(processor, "model")
     return Machine(
-        cpu=f"{model} (family {family}, model {number})" if family and number else model,
+        cpu=processor_name(processor),
         cores=os.cpu_count() or 0,
-        cores_allowed=len(scheduling.allowed_cores()),
+        cores_allowed=len(usable_cores()),
         mhz=float(_field(processor, "cpu MHz") or 0),
         governor=_read(_FIRST_CPU / "cpufreq/scaling_governor"),
         cache_bytes=_cache_bytes(),
@@ -29,6 +26,18 @@ def describe_machine() -> Machine:
         release=platform.release().partition("-")[0],  # the suffix can name a host or a fleet
         architecture=platform.machine(),
     )
+
+
+def processor_name(cpuinfo: str) -> str:
+    """Name the processor by its numbers too, which alone tell Arm's or a cloud's models apart."""
+    name = _field(cpuinfo, "model name") or platform.processor() or platform.machine()
+    family, model = _field(cpuinfo, "cpu family"), _field(cpuinfo, "model")
+    if family and model:
+        return f"{name} (family {family}, model {model})"
+    # One Arm processor may hold cores of several kinds.
+    if parts := sorted(set(re.findall(r"^CPU part\s*: (\S+)", cpuinfo, re.MULTILINE))):
+        return f"{name} (implementer {_field(cpuinfo, 'CPU implementer')}, part {'/'.join(parts)})"
+    return name
 
 
 def describe_python() -> str:

@@ -161,6 +161,37 @@ def test_each_project_of_a_repository_gets_workflows_of_its_own(root, monkeypatc
     assert len(artifacts) == 4
 
 
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({".gitattributes": "* text=auto\n# *.bin filter=lfs", ".gitmodules": ""}, {}),
+        ({"data/.gitattributes": "*.bin filter=lfs -text\r\n"}, {"lfs": True}),
+        ({".gitmodules": '[submodule "a"]\npath = a'}, {"submodules": "recursive"}),
+    ],
+)
+def test_jobs_that_measure_ask_for_lfs_and_submodules_where_they_are_used(root, files, expected):
+    git("init", "--quiet")
+    make(root, files)
+
+    main(["init"])
+
+    for name, job in [("nightly", "measure"), ("pull-request", "compare")]:
+        workflow = yaml.safe_load((root / f".github/workflows/kernelgate-{name}.yml").read_text())
+        checkout = workflow["jobs"][job]["steps"][0]["with"]
+        assert checkout == {"fetch-depth": 0, "persist-credentials": False, **expected}
+
+
+def test_a_project_in_a_subfolder_caches_its_own_environment(root, monkeypatch):
+    (root / "a b").mkdir()
+    monkeypatch.chdir(root / "a b")
+
+    main(["init"])
+
+    (path,) = root.glob(".github/workflows/kernelgate-pull-request-*")
+    steps = yaml.safe_load(path.read_text())["jobs"]["compare"]["steps"]
+    assert "./a b/.nox" in [step.get("with", {}).get("path") for step in steps]
+
+
 def test_the_workflows_use_the_python_that_ran_init(root, monkeypatch):
     monkeypatch.setattr(platform, "python_version_tuple", lambda: ("3", "20", "1"))
 

@@ -2,6 +2,7 @@ name: Pull request benchmarks
 
 on:
   pull_request:
+  merge_group:
 
 permissions:
   contents: read
@@ -20,14 +21,26 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-python@v6
+        id: python
         with:
           python-version: "3.11"
       - run: python -m pip install "nox[uv]"
+      - name: Keep the environment until its requirements change
+        uses: actions/cache@v5
+        with:
+          path: .nox
+          key: >-
+            nox-${{ runner.os }}-${{ runner.arch }}-${{ steps.python.outputs.python-version }}-${{
+            hashFiles('**/pyproject.toml', '**/setup.*', '**/requirements.txt', '**/constraints.txt',
+            '**/noxfile*.py') }}
       # HEAD is the pull request merged into its target branch, so its first parent is their
-      # merge base, and the two differ by the pull request alone.
+      # merge base, and the two differ by the pull request alone. A merge queue may rebase
+      # instead, and names the base itself.
       - name: Compare with the merge base
+        env:
+          QUEUE_BASE: ${{ github.event.merge_group.base_sha }}
         run: >-
-          nox -s compare -- --against "HEAD^1"
+          nox -s compare -- --against "${QUEUE_BASE:-HEAD^1}"
           --markdown "$GITHUB_STEP_SUMMARY"
           --json "$RUNNER_TEMP/reports/compare.json"
           --junit "$RUNNER_TEMP/reports/junit.xml"
