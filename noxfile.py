@@ -156,7 +156,7 @@ def oracle(session: nox.Session) -> None:
 
 @nox.session
 def versus(session: nox.Session) -> None:
-    """Time the kernels against TensorFlow and other peers. Needs a C++ compiler."""
+    """Race the ports against TensorFlow's C++, and other peers. Needs a C++ compiler."""
     install(session, "tensorflow")
     session.run("python", "-m", "scripts.versus", *session.posargs)
 

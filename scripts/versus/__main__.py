@@ -1,72 +1,118 @@
-"""Print the table on standard output, and progress on standard error."""
+"""Run the races, print their tables on standard output, and write the raw figures to a file."""
 
 import argparse
-import hashlib
+import functools
+import importlib.metadata
 import os
+import platform
 import re
-import shutil
 import sys
-import time
 from pathlib import Path
 
-from scripts.versus.comparisons import VersusError, discover
-from scripts.versus.peers import BUILD_FOLDER
-from scripts.versus.table import Row, markdown
+from scripts.versus import VersusError, builds, tables
+from scripts.versus.answers import require_same
+from scripts.versus.figures import Figures, Row, Trial
+from scripts.versus.races import Race, all_races
+from scripts.versus.serve import load_cases
+from scripts.versus.sides import Sides
+from scripts.versus.timing import alternate
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="python -m scripts.versus",
-        description="Race our kernels against TensorFlow and other peers.",
-        epilog="Exits 0 if the answers agree, targets met or not, and 2 otherwise.",
-    )
-    parser.add_argument("regex", nargs="?", default="", help="run the comparisons that it finds")
+    parser = _parser()
+    options = parser.parse_args()
     try:
-        pattern = re.compile(parser.parse_args().regex)
+        pattern = re.compile(options.regex)
     except re.error as error:
         parser.error(f"not a regular expression: {error}")
-    if "NUMBA_CACHE_DIR" not in os.environ:
-        os.environ["NUMBA_CACHE_DIR"] = str(_compilation_cache())
-    known = discover()
-    chosen = [comparison for comparison in known if pattern.search(comparison.name)]
-    if not chosen:
-        names = ", ".join(comparison.name for comparison in known)
-        parser.error(f"{pattern.pattern!r} finds none of: {names}")
-
-    rows: list[Row] = []
-    status = 0
+    if options.trials < 1:
+        parser.error("--trials must be at least 1")
+    cases = load_cases(["tfports", "scripts.versus.cases"])
+    races = [race for race in all_races(cases, options.release) if pattern.search(race.name)]
+    if not races:
+        parser.error(f"{pattern.pattern!r} finds no race; docs/versus.md lists their names")
     try:
-        for number, comparison in enumerate(chosen, start=1):
-            _log(f"[{number}/{len(chosen)}] {comparison.name}", end=" ")
-            start = time.perf_counter()
-            try:
-                rows.extend(comparison.run())
-            except VersusError as error:
-                _log(f"failed: {error}")
-                status = 2
-            else:
-                _log(f"({time.perf_counter() - start:.0f} s)")
+        for program in dict.fromkeys(race.peer.program for race in races):
+            if program == "revision":
+                builds.kernels_of(options.release)
+            elif program != "python":
+                builds.cpp_program(program)
+    except VersusError as error:
+        parser.exit(2, f"{error}\n")
+
+    rows = {race: _empty_row(race) for race in races}
+    failed: set[Race] = set()
+    try:
+        # A pair of processes is one observation, and trials minutes apart meet different noise.
+        for number in range(1, options.trials + 1):
+            with Sides(options.release) as sides:
+                for race in (race for race in races if race not in failed):
+                    _log(f"[{number}/{options.trials}] {race.name}", end=" ")
+                    try:
+                        rows[race].trials.append(_run_trial(race, sides))
+                    except VersusError as error:
+                        _log(f"failed: {error}")
+                        failed.add(race)
+                        sides.kill()
+                    else:
+                        _log(tables.ratio(rows[race].trials[-1].speedup))
     finally:  # an interrupted run keeps its finished rows
-        print(markdown(rows))
-    targets = [row for row in rows if row.target]
-    _log(f"{sum(not row.missed for row in targets)} of {len(targets)} targets met")
-    return status
+        _report([rows[r] for r in races if rows[r].trials and r not in failed], options.output)
+    if failed:
+        _log(f"Failed: {', '.join(race.name for race in races if race in failed)}")
+    return 2 if failed else 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m scripts.versus",
+        description="Race the ports and the kernels against TensorFlow's C++ and other peers.",
+        epilog="Exits 0 if every race ran and its answers agree, whoever won, and 2 otherwise.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    parser.add_argument("regex", nargs="?", default="", help="run the races whose names it finds")
+    parser.add_argument("--trials", type=int, default=3, help="pairs of processes for each race")
+    parser.add_argument("--release", default="1ee47b1", help="the revision that small calls race")
+    output = builds.BUILD_FOLDER / "figures.json"
+    parser.add_argument("--output", type=Path, default=output, help="where the raw figures go")
+    return parser
+
+
+def _empty_row(race: Race) -> Row:
+    cores = len(os.sched_getaffinity(0)) if race.ours.all_cores else 1
+    return Row(race.section, race.name, race.peer_name, cores, [])
+
+
+def _run_trial(race: Race, sides: Sides) -> Trial:
+    ours, peer = sides.get("ours", race.ours), sides.get("peer", race.peer)
+    ours.open(race.ours.case)
+    names = peer.open(race.peer.case)
+    settings = {name: functools.partial(peer.run, index) for index, name in enumerate(names)}
+    trial = alternate(functools.partial(ours.run, 0), settings)
+    answers = ours.finish(), peer.finish()
+    if race.compares_answers:
+        require_same(*answers)
+    return trial
+
+
+def _report(rows: list[Row], output: Path) -> None:
+    if not rows:
+        return
+    Figures(_machine(), importlib.metadata.version("tensorflow-cpu"), rows).save(output)
+    print(tables.details(rows))
+    if ports := tables.ports_among(rows):
+        print(f"\n{tables.summary(ports)}")
+    _log(f"The raw figures are in {output}")
+
+
+def _machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cpu = model[1] if model else platform.machine()
+    return f"{len(os.sched_getaffinity(0))} cores of {cpu}, CPython {platform.python_version()}"
 
 
 def _log(text: str, end: str = "\n") -> None:
     print(text, end=end, file=sys.stderr, flush=True)
-
-
-def _compilation_cache() -> Path:
-    """A folder named after the harness's barrier: the ports inline it, and no stamp covers it."""
-    digest = hashlib.sha256()
-    for path in sorted((Path(__file__).parents[2] / "suite/kernelgate/cases").rglob("*.py")):
-        digest.update(path.read_bytes())
-    current = BUILD_FOLDER / "numba" / digest.hexdigest()[:16]
-    for stale in current.parent.glob("*"):
-        if stale != current:
-            shutil.rmtree(stale, ignore_errors=True)
-    return current
 
 
 if __name__ == "__main__":

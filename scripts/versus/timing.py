@@ -1,101 +1,72 @@
-"""Interleaved timing of our loop and its peers."""
+"""Alternating slices of our loop and of each setting of its peer."""
 
-import gc
-import itertools
 import statistics
-import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
-Loop = Callable[[int], object]
-"""Does the work under test the given number of times."""
+from scripts.versus import VersusError
+from scripts.versus.figures import Cost, Trial
+
+Loop = Callable[[int, int, int], Cost]
+"""From the iterations, the untimed iterations before them and the turn, the cost of one."""
 
 # Long enough to hide the call into a compiled loop, short enough that drift hits all sides alike.
-_SLICE_SECONDS = 0.004
+_SLICE_NS = 4e6
+# A longer iteration moves more memory than any cache holds, so it needs no warm-up.
+_LONGEST_WARMED_NS = 10e6
+_HEAT_ROUNDS = 2
+# A setting whose best slice in the heats is this many times the fastest one's races no further.
+_HOPELESS = 1.5
+# A race ends once it has both the rounds and the nanoseconds of any of these.
+_ENOUGH = [(8, 0.15e9), (4, 0.6e9), (2, 2e9)]
 
 
-@dataclass(frozen=True)
-class Timing:
-    """The median seconds per unit of work of both sides of one race."""
+@dataclass
+class _Runner:
+    loop: Loop
+    iterations: int = 1
+    warm_up: int = 0
+    costs: list[Cost] = field(default_factory=list)
 
-    peer: str
-    our_seconds: float
-    peer_seconds: float
+    def calibrate(self) -> None:
+        self.loop(1, 0, 0)  # compiles, and touches memory
+        count = 1
+        while (each_ns := self.loop(count, 0, 0).wall_ns) * count < _SLICE_NS / 8:
+            count *= 8
+            if count > 1 << 40:
+                raise VersusError("a loop takes no time: its work was optimised away")
+        if each_ns < _LONGEST_WARMED_NS:
+            each_ns = min(each_ns, self.loop(count, 1, 0).wall_ns)  # in case that slice stalled
+            self.iterations = max(1, round(_SLICE_NS / each_ns))
+            self.warm_up = max(1, self.iterations // 4)
+
+    def take_turn(self, turn: int) -> float:
+        """Time a slice, and return its nanoseconds."""
+        self.costs.append(self.loop(self.iterations, self.warm_up, turn))
+        return self.costs[-1].wall_ns * self.iterations
 
     @property
-    def speedup(self) -> float:
-        return self.peer_seconds / self.our_seconds
+    def best_ns(self) -> float:
+        return min(cost.wall_ns for cost in self.costs)
 
-    def per(self, units: float) -> "Timing":
-        """The same race per node, element or other part of an iteration."""
-        return Timing(self.peer, self.our_seconds / units, self.peer_seconds / units)
-
-
-def repeat(call: Callable[[], object]) -> Loop:
-    """A Python loop around `call`."""
-
-    def loop(count: int) -> None:
-        for _ in itertools.repeat(None, count):
-            call()
-
-    return loop
+    @property
+    def median(self) -> Cost:
+        return Cost(*(float(f"{statistics.median(c):.4g}") for c in zip(*self.costs, strict=True)))
 
 
-def race(
-    ours: Loop,
-    peers: Mapping[str, Loop],
-    *,
-    seconds: float = 0.5,
-    min_rounds: int = 7,
-    clock: Callable[[], float] = time.perf_counter,
-) -> dict[str, Timing]:
-    """Warm up, then run slices of every side in turn for `seconds` and at least `min_rounds`."""
-    loops = [ours, *peers.values()]
-    counts = [_calibrate(loop, clock) for loop in loops]
-    samples: list[list[float]] = [[] for _ in loops]
-    order = list(range(len(loops)))
-    gc.disable()
-    try:
-        deadline = clock() + seconds
-        while len(samples[0]) < min_rounds or clock() < deadline:
-            for side in order:
-                samples[side].append(_time(loops[side], counts[side], clock) / counts[side])
-            order.reverse()
-    finally:
-        gc.enable()
-    our_seconds, *peer_seconds = map(statistics.median, samples)
-    return {
-        peer: Timing(peer, our_seconds, theirs)
-        for peer, theirs in zip(peers, peer_seconds, strict=True)
-    }
-
-
-def fastest(timings: Iterable[Timing]) -> Timing:
-    """The peer at its best, out of several settings in one race."""
-    return min(timings, key=lambda timing: timing.peer_seconds)
-
-
-def geometric_mean(timings: Iterable[Timing], peer: str) -> Timing:
-    """A family of races as one, in which each counts equally whatever its size."""
-    family = list(timings)
-    return Timing(
-        peer,
-        statistics.geometric_mean(timing.our_seconds for timing in family),
-        statistics.geometric_mean(timing.peer_seconds for timing in family),
-    )
-
-
-def _time(loop: Loop, count: int, clock: Callable[[], float]) -> float:
-    start = clock()
-    loop(count)
-    return clock() - start
-
-
-def _calibrate(loop: Loop, clock: Callable[[], float]) -> int:
-    loop(1)  # compiles, and touches memory
-    count = 1
-    while (elapsed := _time(loop, count, clock)) < _SLICE_SECONDS / 4:
-        count *= 4
-        if count > 1 << 40:
-            raise RuntimeError("a loop takes no time: its work was optimised away")
-    return max(1, round(count * _SLICE_SECONDS / elapsed))
+def alternate(our_loop: Loop, settings: Mapping[str, Loop]) -> Trial:
+    """Race one pair of processes, and return the median slice of ours and of each setting."""
+    ours, peers = _Runner(our_loop), {name: _Runner(loop) for name, loop in settings.items()}
+    runners = [ours, *peers.values()]
+    for runner in runners:
+        runner.calibrate()
+    turn, spent_ns = 0, 0.0
+    while not any(turn >= rounds and spent_ns >= total_ns for rounds, total_ns in _ENOUGH):
+        if turn == _HEAT_ROUNDS:
+            limit_ns = _HOPELESS * min(peer.best_ns for peer in peers.values())
+            runners = [ours, *(peer for peer in peers.values() if peer.best_ns <= limit_ns)]
+        # The core changes every turn, and the order every second turn, so all four pairings occur.
+        order = runners[::-1] if turn // 2 % 2 else runners
+        spent_ns += sum(runner.take_turn(turn) for runner in order)
+        turn += 1
+    return Trial(ours.median, {name: peer.median for name, peer in peers.items()})

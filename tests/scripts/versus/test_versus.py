@@ -1,64 +1,59 @@
 import numpy as np
 import pytest
 
-from scripts.versus import Row, Timing, at_least, geometric_mean, race, require_same, within
-from scripts.versus.comparisons import VersusError
-from scripts.versus.table import markdown
+from scripts.versus import VersusError
+from scripts.versus.answers import require_same, spell
+from scripts.versus.figures import Cost
+from scripts.versus.timing import alternate
+from tfports._inputs import fingerprint, patterned
 
 
-class Machine:
-    """A clock that only its loops advance."""
+def loop(name, each_ns, turns):
+    def run(iterations, warm_up, turn):
+        turns.append(name)
+        return Cost(each_ns, 2 * each_ns)
 
-    def __init__(self):
-        self.now = 0.0
-        self.turns = []
-
-    def loop(self, name, seconds):
-        def run(count):
-            self.turns.append(name)
-            self.now += count * seconds
-
-        return run
+    return run
 
 
-def test_a_race_alternates_the_sides_and_reports_time_per_iteration():
-    machine = Machine()
+def test_a_race_alternates_the_sides_and_takes_the_fastest_setting():
+    turns = []
+    settings = {"slower": loop("slower", 4000, turns), "fast": loop("fast", 3000, turns)}
 
-    timings = race(
-        machine.loop("ours", 1e-6), {"peer": machine.loop("peer", 3e-6)}, clock=lambda: machine.now
-    )
+    trial = alternate(loop("ours", 1000, turns), settings)
 
-    assert timings["peer"].our_seconds == pytest.approx(1e-6)
-    assert timings["peer"].speedup == pytest.approx(3)
-    assert "ours peer peer ours ours peer peer ours" in " ".join(machine.turns)
+    assert (trial.ours, trial.fastest_setting, trial.speedup) == (Cost(1000, 2000), "fast", 3)
+    assert "ours slower fast fast slower ours" in " ".join(turns)
+
+
+def test_a_hopeless_setting_leaves_after_the_heats_and_keeps_its_figure():
+    turns = []
+    settings = {"hopeless": loop("hopeless", 9000, turns), "fast": loop("fast", 3000, turns)}
+
+    trial = alternate(loop("ours", 1000, turns), settings)
+
+    assert trial.settings["hopeless"].wall_ns == 9000
+    assert set(turns[-20:]) == {"ours", "fast"}
 
 
 def test_a_loop_that_takes_no_time_is_refused():
-    with pytest.raises(RuntimeError, match="optimised away"):
-        race(lambda count: None, {}, clock=lambda: 0.0)
+    with pytest.raises(VersusError, match="optimised away"):
+        alternate(loop("ours", 0, []), {"": loop("peer", 1, [])})
 
 
-@pytest.mark.parametrize(
-    ("our_seconds", "target", "cells"),
-    [
-        (1e-3, at_least(3), "| 1 ms | peer | 3.3 ms | 3.30× | at least 3× | yes |"),
-        (2e-3, at_least(3), "| 2 ms | peer | 3.3 ms | 1.65× | at least 3× | **no** |"),
-        (4e-3, within(1.5), "| 0.82× | at most 1.5× its time | yes |"),
-        (6e-3, within(1.5), "| 0.55× | at most 1.5× its time | **no** |"),
-        (999.7e-6, None, "| 1 ms | peer | 3.3 ms | 3.30× |  |  |"),
-    ],
-)
-def test_the_table_says_whether_a_target_is_met(our_seconds, target, cells):
-    assert markdown([Row("Work", Timing("peer", our_seconds, 3.3e-3), target)]).endswith(cells)
+def test_short_answers_are_spelled_out():
+    answer = [np.float32([[6.28, -0.0]]), (800, True), 37.0, "MatMul", np.int32(3)]
+
+    assert list(spell(answer)) == ["6.28000021", "-0", "800", "1", "37", "MatMul", "3"]
 
 
-def test_every_member_of_a_family_counts_equally():
-    family = [Timing("peer", 1e-6, 8e-6), Timing("peer", 1.0, 2.0)]
+def test_a_long_array_is_spelled_as_the_ports_fingerprint_it():
+    words = patterned((100_000,), np.uint32)
 
-    assert geometric_mean(family, "peer").speedup == pytest.approx(4)
+    assert list(spell(words.view(np.float32))) == [str(fingerprint(words))]
 
 
-@pytest.mark.parametrize("theirs", [np.float32([-0.0]), np.int32([0]), np.float32([[0.0]])])
-def test_answers_must_agree_in_bits_dtype_and_shape(theirs):
-    with pytest.raises(VersusError, match="zero"):
-        require_same("zero", np.float32([0.0]), theirs)
+@pytest.mark.parametrize("theirs", [["1", "3"], ["1"], ["1", "2", "3"]])
+def test_answers_must_agree_in_every_item(theirs):
+    with pytest.raises(VersusError, match="differ at item"):
+        require_same(["1", "2"], theirs)

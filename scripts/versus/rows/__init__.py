@@ -1,1 +1,0 @@
-"""One module of comparisons a subject, each beside the C++ that it calls."""

@@ -1,0 +1,79 @@
+"""The figures as Markdown."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from scripts.versus.figures import Row, geometric_mean
+from scripts.versus.races import PORT_GROUPS
+
+
+def ports_among(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.section in PORT_GROUPS]
+
+
+def summary(ports: Sequence[Row]) -> str:
+    """Count the outcomes and average the speed-ups, of all ports and of each group."""
+    groups = {f"**All {len(ports)}**": list(ports)}
+    for row in ports:
+        groups.setdefault(row.section, []).append(row)
+    lines = []
+    for name, rows in groups.items():
+        outcomes, speedups = Counter(row.outcome for row in rows), [row.speedup for row in rows]
+        averages = geometric_mean(rows), statistics.median(speedups), min(speedups), max(speedups)
+        counts = (str(outcomes[outcome]) for outcome in ("win", "tie", "loss"))
+        lines.append([name, *counts, *map(ratio, averages)])
+    heads = ["Ports", "Wins", "Ties", "Losses", "Geometric mean", "Median", "Worst", "Best"]
+    return _table(heads, "lrrrrrrr", lines)
+
+
+def losses(rows: Sequence[Row], causes: Mapping[str, str]) -> str:
+    """List the rows that lose, worst first, each with its entry in `causes`."""
+    lost = sorted((row for row in rows if row.outcome == "loss"), key=lambda row: row.speedup)
+    lines = [
+        [f"`{row.name}`", *_times(row), ratio(row.speedup), causes.get(row.name, "Not yet known")]
+        for row in lost
+    ]
+    return _table(["Case", "Ours", "Peer", "Speed-up", "Cause"], "lrrrl", lines)
+
+
+def details(rows: Sequence[Row]) -> str:
+    lines = []
+    for row in rows:
+        trial, speedups = row.typical, [trial.speedup for trial in row.trials]
+        lines.append(
+            [
+                f"`{row.name}`",
+                str(row.cores),
+                *_times(row),
+                ratio(row.speedup),
+                f"{ratio(min(speedups))} to {ratio(max(speedups))}",
+                ratio(trial.peer.cpu_ns / trial.ours.cpu_ns),
+                ", ".join(filter(None, [row.peer, trial.fastest_setting])),
+            ]
+        )
+    heads = ["Case", "Cores", "Ours", "Peer", "Speed-up", "Range", "By CPU time", "The peer is"]
+    return _table(heads, "lrrrrrrl", lines)
+
+
+def ratio(value: float) -> str:
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.{2 if rounded < 10 else 1 if rounded < 100 else 0}f}"
+
+
+def duration(nanoseconds: float) -> str:
+    rounded = float(f"{nanoseconds:.3g}")  # first, so that 999.7 µs becomes 1 ms
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
+        if rounded >= size:
+            return f"{rounded / size:.3g} {unit}"
+    return f"{rounded:.3g} ns"
+
+
+def _times(row: Row) -> list[str]:
+    return [duration(row.typical.ours.wall_ns), duration(row.typical.peer.wall_ns)]
+
+
+def _table(heads: list[str], alignments: str, lines: Iterable[list[str]]) -> str:
+    head, *body = ("| " + " | ".join(cells) + " |" for cells in [heads, *lines])
+    rule = "|" + "".join("--:|" if side == "r" else "---|" for side in alignments)
+    return "\n".join([head, rule, *body])
