@@ -24,7 +24,7 @@ from google.protobuf import json_format, text_format
 
 from kernelgate.errors import KernelgateError
 from kernelgate.results import export, native, protos
-from kernelgate.results.loading import unpack
+from kernelgate.results.limits import unpack
 from kernelgate.results.model import CaseResult, Interval, Metric, Run, Selection, Status
 from kernelgate.results.readers.recognise import read_bytes
 
@@ -78,10 +78,12 @@ _DOCUMENTS = {
             "date": "2025-01-02 03:04:05",
             "num_cpus": 2,
             "mhz_per_cpu": 100,
+            "library_version": "v1.9.0",
             "caches": [{"type": "Data", "level": 1, "size": 8}],
         },
         "benchmarks": [
             _GOOGLE_ROW | {"run_type": "iteration", "items_per_second": 2.0, "label": "x"},
+            _GOOGLE_ROW | {"family_index": 1},
             _GOOGLE_ROW | {"name": "b_median", "run_type": "aggregate", "aggregate_name": "median"},
             _GOOGLE_ROW | {"name": "c", "error_occurred": True, "error_message": "bad"},
         ],
@@ -91,6 +93,12 @@ _DOCUMENTS = {
         "commit_info": {"id": "abc", "dirty": False},
         "datetime": "2025-01-02T03:04:05",
         "benchmarks": [{"fullname": "a", "stats": {"median": 1.0, "rounds": 1, "data": [1.0]}}],
+    },
+    "pytest-codspeed": {
+        "creator": {"name": "pytest-codspeed"},
+        "instrument": {"type": "walltime"},
+        "python": {"sysconfig": {"py_version": "3.12.1"}, "dependencies": {"numpy": "2"}},
+        "benchmarks": [{"uri": "a", "stats": {"median_ns": 1.0, "rounds": 1, "iter_per_round": 2}}],
     },
     "pyperf": {
         "version": "1.0",
@@ -137,6 +145,10 @@ def seeds() -> dict[str, bytes]:
     }
     texts = {name: json.dumps(document, indent=1) for name, document in _DOCUMENTS.items()}
     texts |= {"google-console": _GOOGLE_CONSOLE, "google-csv": _GOOGLE_CSV, "go": _GO}
+    events = [
+        {"Action": "output", "Package": "x/a", "Output": line} for line in _GO.splitlines(True)
+    ]
+    texts["go-json"] = "".join(f"{json.dumps(event)}\n" for event in events)
     files = {"gzip": gzip.compress(_GO.encode(), mtime=0)}
     for name, message in messages.items():
         files[f"{name}-binary"] = message.SerializeToString()
@@ -146,7 +158,7 @@ def seeds() -> dict[str, bytes]:
 
 
 def mutate(data: bytes, random: Random) -> bytes:
-    if data.startswith(b"{") and random.random() < 0.7:
+    if data.startswith(b"{\n") and random.random() < 0.7:
         document = json.loads(data)
         for _ in range(random.randint(1, 3)):
             document = _mutate_value(document, random)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 
+STATE_FOLDER = ".kernelgate"
+
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Replace `path` whole or not at all, making its folder if need be."""
@@ -16,7 +18,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
                 stream.write(data)
             return
         target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(target.parent)
         temporary = _temporary_beside(target)
         try:
             with temporary.open("xb") as file:
@@ -28,6 +30,14 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise KernelgateError(f"cannot write {path}: {error.strerror}") from error
+
+
+def make_folder(folder: Path) -> None:
+    """Make `folder` and its parents. A state folder among them is hidden from git."""
+    folder.mkdir(parents=True, exist_ok=True)
+    state = next((part for part in (folder, *folder.parents) if part.name == STATE_FOLDER), None)
+    if state and not (state / ".gitignore").exists():
+        (state / ".gitignore").write_text("*\n")
 
 
 def require_writable(path: Path) -> None:

@@ -1,16 +1,15 @@
 """The `kernelgate` command: finds the subcommand, and turns errors into exit status 2."""
 
 import argparse
-import contextlib
 import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
+from kernelgate.cli.log_safety import safe_output
 from kernelgate.cli.messages import describe_error
 from kernelgate.errors import KernelgateError
 
@@ -34,19 +33,14 @@ _COMMANDS = {
 }
 
 
+@safe_output()
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
     previous_handler = signal.signal(signal.SIGTERM, _interrupt)
     try:
         arguments = _parser(words).parse_args(words)
-        try:
-            status: int = arguments.execute(arguments)
-        finally:
-            _hide_state_from_git(arguments)
+        status: int = arguments.execute(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as in `kernelgate list | head`
@@ -94,17 +88,6 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
             module.add_arguments(command)
             command.set_defaults(execute=module.execute)
     return parser
-
-
-def _hide_state_from_git(arguments: argparse.Namespace) -> None:
-    """A path that the user named, such as .kernelgate/history, may have made that folder."""
-    from kernelgate.settings.project import Project
-
-    for path in vars(arguments).values():
-        for folder in (path, *path.parents) if isinstance(path, Path) else ():
-            if folder.name == ".kernelgate" and os.path.isdir(folder):
-                with contextlib.suppress(KernelgateError):
-                    Project(folder.parent.absolute()).state_folder()
 
 
 def _interrupt(number: int, frame: FrameType | None) -> NoReturn:

@@ -9,6 +9,7 @@ from pathlib import Path
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
 from kernelgate.gate.selection import recorded_costs
+from kernelgate.results.limits import STANDARD_INPUT
 from kernelgate.results.store import read_run
 from kernelgate.settings.project import DEFAULT_TIMEOUT_SECONDS, Project
 from kernelgate.settings.pyproject import load_project
@@ -135,6 +136,10 @@ def file_name(text: str) -> Path:
     if not text.strip():
         raise argparse.ArgumentTypeError("the file name is empty")
     return Path(text)
+
+
+def input_file(text: str) -> Path:
+    return STANDARD_INPUT if text == "-" else file_name(text)
 
 
 def regex(text: str) -> str:

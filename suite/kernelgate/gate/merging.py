@@ -14,8 +14,12 @@ from kernelgate.judge.model import Comparison
 from kernelgate.judge.outcome import conclude
 from kernelgate.report.json_report import COMPARISON_FORMAT, comparison_from_json
 from kernelgate.report.phrases import printable
+from kernelgate.results.limits import load, require_few_values
 from kernelgate.results.model import Machine, Run, Selection
-from kernelgate.results.store import read_run
+from kernelgate.results.readers.recognise import read_bytes
+from kernelgate.results.store import reading
+from kernelgate.results.text import decode_text
+from kernelgate.results.validity import minor_version
 
 _Shard = TypeVar("_Shard", Run, Comparison)
 _Subject = TypeVar("_Subject")
@@ -23,29 +27,30 @@ _Item = TypeVar("_Item", bound=Hashable)
 
 
 def read_shard(path: Path) -> Run | Comparison:
-    """A result file, or the JSON report of a comparison."""
-    try:
-        data = path.read_bytes()
-        if not (data.lstrip().startswith(b"{") and f'"{COMPARISON_FORMAT}"'.encode() in data):
-            return read_run(path)
-        document = json.loads(data)
-        if document.get("format") != COMPARISON_FORMAT:
-            return read_run(path)
-        return comparison_from_json(document)
-    except OSError as error:
-        if isinstance(error, FileNotFoundError) and "*" in str(path):  # as the shell leaves it
-            raise KernelgateError(
-                f"no file matches {path}, so no shard left a result; their logs say why"
-            ) from error
-        raise KernelgateError(f"cannot read {path}: {error.strerror}") from error
-    except (msgspec.ValidationError, ValueError, RecursionError) as error:
-        raise KernelgateError(f"cannot read the comparison in {path}: {error}") from error
+    """Read a result file, or the JSON report of a comparison."""
+    if "*" in str(path) and not path.exists():  # as the shell leaves it
+        raise KernelgateError(
+            f"no file matches {path}, so no shard left a result; their logs say why"
+        )
+    with reading(path):
+        data = load(path)
+        text = decode_text(data, errors="replace")
+        if not (text.lstrip().startswith("{") and f'"{COMPARISON_FORMAT}"' in text):
+            return read_bytes(data)
+        require_few_values(text)
+        try:
+            document = json.loads(text)
+            if document.get("format") == COMPARISON_FORMAT:
+                return comparison_from_json(document)
+        except (msgspec.ValidationError, ValueError, RecursionError) as error:
+            raise KernelgateError(f"it is not a whole comparison: {error}") from error
+        return read_bytes(data)
 
 
 def merge_runs(shards: Sequence[tuple[Path, Run]]) -> Run:
     shards = _whole_set(shards, "results")
     _require_same(shards, "source", lambda run: dict(run.source.trees) or run.source.commit)
-    _require_same(shards, "Python", lambda run: run.python)
+    _require_same(shards, "Python", lambda run: minor_version(run.python))
     # A shard that paired nothing names no baseline.
     paired = [(path, run) for path, run in shards if run.paired_with]
     _require_same(paired, "baseline", lambda run: run.paired_with)
@@ -64,6 +69,8 @@ def merge_runs(shards: Sequence[tuple[Path, Run]]) -> Run:
         for name, used in versions.items()
         if len(set(used)) > 1
     ]
+    if len(pythons := _unique(run.python for run in runs)) > 1:
+        notes.append(f"The shards ran on different versions of Python: {', '.join(pythons)}.")
     return dataclasses.replace(
         runs[0],
         cases={name: case for run in runs for name, case in run.cases.items()},
@@ -133,7 +140,7 @@ def _require_none_failed(shards: Sequence[tuple[Path, Run | Comparison]]) -> Non
 
 
 def _whole_set(shards: Sequence[tuple[Path, _Shard]], kind: str) -> list[tuple[Path, _Shard]]:
-    """Each of the N shards exactly once, in order."""
+    """Return each of the N shards exactly once, in order."""
     require_one_division(shards)
     by_number: dict[int, tuple[Path, _Shard]] = {}
     for path, shard in shards:

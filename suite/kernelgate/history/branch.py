@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
-from kernelgate.files import write_atomically
+from kernelgate.files import make_folder, write_atomically
 from kernelgate.git import GitFailed, run_git
 from kernelgate.history.folder import RECORDED_NAME
 
@@ -38,7 +38,7 @@ def fetch_runs(root: Path, folder: Path) -> int:
         raise KernelgateError(f"cannot keep the history in {folder}: it is a file; name a folder")
     entries = _fetch(root).entries
     missing = [n for n in entries if RECORDED_NAME.fullmatch(n) and not (folder / n).exists()]
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     for name in missing:
         write_atomically(folder / name, _git(root, "cat-file", "blob", entries[name][-1]))
     return len(missing)

@@ -13,6 +13,7 @@ from pathlib import Path
 from kernelgate.errors import KernelgateError
 from kernelgate.history.series import TIME, Entry, History, assemble, points_of, quantities_of
 from kernelgate.judge.policy import Policy
+from kernelgate.results import go_names
 from kernelgate.results.model import Run
 from kernelgate.results.store import read_run, write_run
 
@@ -35,11 +36,19 @@ def read_history(paths: Sequence[Path], policy: Policy, quantity: str = TIME) ->
     """Read one quantity of every case. Only its points are kept, so a year of runs is small."""
     runs, notes = [], list[str]()
     other_quantities: set[str] = set()
+    go_packages: dict[int, str] = {}
     for path, run in _distinct_runs(paths, notes):
         points = points_of(run, quantity)
+        if run.format == go_names.GO_FORMAT:
+            go_packages[len(runs)] = run.target
         runs.append((Entry(str(path), run.start_time, run.source.commit), points))
         if not points:
             other_quantities |= quantities_of(run)
+    names = {name for index in go_packages for name in runs[index][1]}
+    for index, package in go_packages.items():
+        entry, points = runs[index]
+        aliases = go_names.with_packages(points, package, names)
+        runs[index] = entry, {aliases.get(name, name): point for name, point in points.items()}
     history = assemble(runs, policy, quantity)
     if other_quantities and not history.series:
         known = ", ".join(sorted(other_quantities))

@@ -2,12 +2,12 @@
 
 import dataclasses
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelgate.judge.policy import Policy
+from kernelgate.results.google_versions import is_divided_by_threads
 from kernelgate.results.model import (
     PEAK_MEMORY,
     CaseResult,
@@ -17,6 +17,7 @@ from kernelgate.results.model import (
     Run,
     Status,
 )
+from kernelgate.results.validity import minor_version
 
 TIME = "time"
 MEMORY = "peak_memory"
@@ -41,7 +42,7 @@ class Point:
     value: float
     unit: str  # empty for seconds
     better: Direction | None
-    version: str
+    version: str  # of the case, and of what its time means
     machine: str
     paired: Interval | None
     paired_with: str
@@ -78,7 +79,8 @@ def points_of(run: Run, quantity: str = TIME) -> dict[str, Point]:
         # A count of zero is a level like any other, but a time of zero was not measured.
         if metric and 0 <= metric.value < math.inf and (metric.value or metric.unit):
             usable = paired if paired and 0 < paired.ratio < math.inf else None
-            facts = (case.version, machine, usable, run.paired_with, mhz)
+            version = case.version + "/threads" * bool(is_divided_by_threads(run, name))
+            facts = (version, machine, usable, run.paired_with, mhz)
             points[name] = Point(0, metric.value, metric.unit, metric.better, *facts)
     return points
 
@@ -115,9 +117,8 @@ def _machine_of(run: Run) -> str:
     """Google Benchmark does not name the processor, so there its caches stand for it."""
     facts = run.machine
     processor = facts.cpu or sorted(facts.cache_bytes.items())
-    python = re.sub(r"(?<=[0-9])(\.[0-9]+)\..*", r"\1", run.python)  # less the patch level
     cores = facts.cores_allowed or facts.cores
-    return f"{processor}|{cores}|{facts.system}|{facts.architecture}|{python}"
+    return f"{processor}|{cores}|{facts.system}|{facts.architecture}|{minor_version(run.python)}"
 
 
 def _measurement(case: CaseResult, quantity: str) -> tuple[Metric | None, Interval | None]:

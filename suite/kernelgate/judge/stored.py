@@ -12,6 +12,7 @@ from kernelgate.judge.intervals import Drift
 from kernelgate.judge.model import CaseComparison, Comparison, Difference, Evidence, Outcome
 from kernelgate.judge.outcome import conclude
 from kernelgate.judge.policy import Policy
+from kernelgate.results import google_versions
 from kernelgate.results.model import OWN_FORMAT, CaseResult, Run
 
 _RED_RUN_RATE = 0.025
@@ -32,6 +33,9 @@ def judge_stored(
     names = list({**new.cases, **old_names})
     old_cases = {name: old.cases[old_name] for name, old_name in old_names.items()}
     decisive = _machine_differences(old, new) + _thread_differences(old_cases, new.cases)
+    if google_versions.times_differ_in_meaning(old, new):
+        versions = (run.packages[google_versions.PACKAGE] for run in (old, new))
+        decisive.append(Difference("how Google Benchmark times threads", *versions))
     already_paired = _holds_ratios_against(old, new)
     if not already_paired:
         decisive += _method_differences(old, new)

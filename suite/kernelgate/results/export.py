@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
+from kernelgate.results import google_versions
 from kernelgate.results.model import OWN_FORMAT, CaseResult, Run, Status
 from kernelgate.results.readers.google_benchmark import ROW_KEYS
 from kernelgate.results.readers.google_benchmark_csv import COLUMNS
+from kernelgate.results.readers.rows import RATES, listing
 from kernelgate.results.readers.spreadsheet import protect
-from kernelgate.results.readers.tally import RATES, listing
 
 _NANOSECONDS = 1e9
 _CACHE_TYPES = {"d": "Data", "i": "Instruction", "": "Unified"}
@@ -92,7 +93,8 @@ def losses(run: Run, keeps_context: bool) -> list[str]:
         ),
         "the date, and the processor's count, speed and caches": has_context and not keeps_context,
         "the processor's model and the operating system": machine.cpu or machine.system,
-        "the versions of Python and of packages": run.python or run.packages,
+        "the versions of Python and of packages": run.python
+        or run.packages.keys() - ({google_versions.PACKAGE} if keeps_context else set()),
         "the identity of the source, so it cannot be replayed": run.source.trees,
         "the commit": run.source.commit,
         "the control workloads and paired ratios": run.format == OWN_FORMAT
@@ -144,6 +146,8 @@ def _context(run: Run) -> dict[str, Any]:
     context: dict[str, Any] = {}
     if run.start_time is not None and 0 <= run.start_time < _LAST_DATE_SECONDS:
         context["date"] = datetime.fromtimestamp(int(run.start_time), UTC).isoformat()
+    if version := run.packages.get(google_versions.PACKAGE):
+        context["library_version"] = version
     return context | {
         "num_cpus": run.machine.cores,
         "mhz_per_cpu": round(run.machine.mhz),

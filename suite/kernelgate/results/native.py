@@ -17,6 +17,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.results import fields
 from kernelgate.results.fields import Record
 from kernelgate.results.header import read_header, utf8, write_header
+from kernelgate.results.limits import require_few_values
 from kernelgate.results.model import (
     BYTES_PER_SECOND,
     CaseResult,
@@ -249,6 +250,7 @@ def _finite(record: Record, key: str) -> float | None:
 
 
 def _parse_record(encoded: str, owner: str) -> Record:
+    require_few_values(encoded)
     try:
         record = json.loads(encoded)
     except (ValueError, RecursionError):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.files import write_atomically
-from kernelgate.results.loading import load
+from kernelgate.results.limits import load
 from kernelgate.results.model import Run
 from kernelgate.results.readers.recognise import read_bytes
 
@@ -17,17 +17,28 @@ _TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".prototxt", ".textproto", ".textpb", ".t
 
 def read_run(path: Path) -> Run:
     """Read a result file, or a folder of reporter files, whole; or raise KernelgateError."""
-    try:
-        with _collector_paused():
-            if path.is_dir():
-                from kernelgate.results.readers.tensorflow import read_folder
+    with reading(path):
+        if path.is_dir():
+            from kernelgate.results.readers.tensorflow import read_folder
 
-                return read_folder(path)
-            return read_bytes(load(path))
+            return read_folder(path)
+        return read_bytes(load(path))
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in any error, and pause the collector: reading makes objects but no cycles."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
     except OSError as error:
         raise KernelgateError(f"cannot read {path}: {error.strerror}") from error
     except KernelgateError as error:
         raise KernelgateError(f"cannot read {path}: {error}") from error
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def write_run(run: Run, path: Path) -> None:
@@ -49,22 +60,10 @@ def write_run(run: Run, path: Path) -> None:
 
 
 def content_suffix(path: Path) -> str:
-    """`.json` for both `a.JSON` and `a.json.gz`."""
+    """Return `.json` for both `a.JSON` and `a.json.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def save(path: Path, data: bytes) -> None:
     """Write atomically, and gzipped if the name says so."""
     write_atomically(path, gzip.compress(data, mtime=0) if path.suffix.lower() == ".gz" else data)
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes many objects and no cycles, so collecting would only rescan them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -1,6 +1,7 @@
 """The rules that every case obeys, whichever reader made it."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -48,6 +49,11 @@ def by_name(cases: Iterable[CaseResult]) -> dict[str, CaseResult]:
             raise KernelgateError(f"two cases are named {case.name!r}; rename or remove one")
         named[case.name] = checked(case)
     return named
+
+
+def minor_version(python: str) -> str:
+    """Drop the patch level: "CPython 3.11.7" becomes "CPython 3.11"."""
+    return re.sub(r"(?<=[0-9])(\.[0-9]+)\..*", r"\1", python)
 
 
 def median(values: Sequence[float]) -> float:

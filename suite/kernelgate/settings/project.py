@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
+from kernelgate.files import STATE_FOLDER, make_folder
 from kernelgate.judge.policy import Policy
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
@@ -37,11 +38,9 @@ class Project:
 
     def state_folder(self) -> Path:
         """`.kernelgate/`, made on first use and ignored by git."""
-        folder = self.root / ".kernelgate"
+        folder = self.root / STATE_FOLDER
         try:
-            folder.mkdir(exist_ok=True)
-            if not (folder / ".gitignore").exists():
-                (folder / ".gitignore").write_text("*\n")
+            make_folder(folder)
         except OSError as error:
             raise KernelgateError(f"cannot write to {folder}: {error.strerror}") from error
         return folder

@@ -1,3 +1,4 @@
+import gzip
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -145,7 +146,7 @@ def test_a_truncated_comparison_is_named(capsys):
     path.write_text(path.read_text()[:-20])
 
     assert main(["merge", report(1), str(path)]) == 2
-    assert "comparison in 2.json" in capsys.readouterr().err
+    assert "2.json: it is not a whole comparison" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -195,3 +196,22 @@ def test_a_pattern_that_matched_no_shard_is_explained():
 def test_a_shard_that_is_taken_for_the_report_is_kept():
     assert main(["merge", "--json", report(1), report(2)]) == 2
     assert main(["merge", "1.json", "2.json"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("python", "status"), [("CPython 3.11.17", 0), ("CPython 3.12.7", 2), ("PyPy 3.11.7", 2)]
+)
+def test_shards_may_differ_in_pythons_patch_level_only(python, status):
+    files = [results(1, python="CPython 3.11.7"), results(2, python=python)]
+
+    assert main(["merge", *files, "--record=nights"]) == status
+    notes = [note for path in Path().glob("nights/*") for note in read_run(path).notes]
+    said = f"The shards ran on different versions of Python: CPython 3.11.7, {python}."
+    assert notes == [said] * (status == 0)
+
+
+def test_a_comparison_that_was_saved_again_and_gzipped_is_merged():
+    text = Path(report(2, Verdict.REGRESSED)).read_text()
+    Path("2.json").write_bytes(gzip.compress(text.replace("\n", "\r\n").encode("utf-16")))
+
+    assert main(["merge", report(1), "2.json"]) == 1

@@ -1,9 +1,14 @@
+import json
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from kernelgate.cli.main import main
 from kernelgate.errors import KernelgateError
-from kernelgate.results.gomaxprocs import named_as
+from kernelgate.results.go_names import named_as
 from kernelgate.results.model import Status
+from kernelgate.results.readers.recognise import read_bytes
 
 
 def test_count_repeats_within_a_process_and_each_run_is_another(read):
@@ -132,3 +137,75 @@ def test_declaring_a_standard_unit_changes_nothing(read):
     output = "BenchmarkA 1 5 ns/op 8 B/op\n"
 
     assert read(f"Unit B/op better=lower\n{output}") == read(output)
+
+
+def package(name, *benchmarks, cores=8):
+    rows = "".join(f"Benchmark{benchmark}-{cores} 1 5 ns/op\n" for benchmark in benchmarks)
+    return f"pkg: {name}\n{rows}PASS\nok  \t{name}\t1.0s\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (package("x/a", "A"), package("x/b", "A") + package("x/a", "A"), ["x/a:BenchmarkA-8"]),
+        (package("x/a", "A"), package("x/b", "A") + package("x/c", "C"), ["BenchmarkA-8"]),
+        (package("x/a", "A"), package("moved/a", "A"), ["BenchmarkA-8"]),
+        (
+            package("x/a", "A") + package("x/b", "A"),
+            package("x/b", "A"),
+            ["x/a:BenchmarkA-8", "BenchmarkA-8"],
+        ),
+        (
+            package("x/a", "A/k:Benchmark", cores=4),
+            package("x/a", "A/k:Benchmark") + package("x/b", "B"),
+            ["x/a:BenchmarkA/k:Benchmark-8"],
+        ),
+        (timed("A-8"), package("x/a", "A") + package("x/b", "B"), ["x/a:BenchmarkA-8"]),
+        (timed("A-8"), package("x/a", "A") + package("x/b", "A"), ["BenchmarkA-8"]),
+    ],
+    ids=["added", "another", "moved", "removed", "cores", "unknown", "ambiguous"],
+)
+def test_a_name_is_matched_when_packages_come_and_go(read, old, new, expected):
+    assert list(named_as(read(old), read(new)).cases) == expected
+
+
+def test_a_second_package_leaves_the_gate_green_and_the_history_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").mkdir()
+    for night in range(12):
+        text = package("x/a", "A") + package("x/b", "A") * (night > 4)
+        (tmp_path / f"runs/{night}").write_text(text.replace(" 5 ", " 9 ", night > 5))
+
+    assert main(["convert", "runs/0", "-o", "old.pb"]) == 0
+    assert main(["compare", "old.pb", "runs/5"]) == 0
+    assert main(["history", "runs", "--json=steps.json"]) == 0
+    (step,) = json.loads((tmp_path / "steps.json").read_text())["changes"]
+    assert (step["name"], step["index"]) == ("x/a:BenchmarkA-8", 6)
+
+
+def events(*items):
+    return "".join(
+        json.dumps({"Action": action, "Package": name} | ({"Output": text} if text else {})) + "\n"
+        for action, name, text in items
+    )
+
+
+@given(st.integers(1, 60))
+def test_json_events_read_like_the_text_however_it_is_cut_and_interleaved(size):
+    texts = {name: package(name, "A", "B") for name in ("x/a", "x/b")}
+    pieces = [
+        ("output", name, text[start : start + size])
+        for start in range(0, len(texts["x/a"]), size)
+        for name, text in texts.items()
+    ]
+    stream = events(("start", "x/a", ""), *pieces, ("pass", "x/a", ""))
+
+    assert read_bytes(stream.encode()) == read_bytes("".join(texts.values()).encode())
+
+
+def test_json_events_that_stop_early_are_never_a_whole_run(read):
+    stream = events(("start", "x/a", ""), ("output", "x/a", timed("A")), ("output", "x/a", "PASS"))
+
+    assert not read(stream).complete
+    with pytest.raises(KernelgateError, match="truncated"):
+        read(stream[:-5])

@@ -92,3 +92,29 @@ def test_asv_memory_has_a_direction_and_tracked_values_have_none(read):
 def test_what_could_be_misread_is_refused(read, document, cause):
     with pytest.raises(KernelgateError, match=cause):
         read(document)
+
+
+CODSPEED = {"creator": {"name": "pytest-codspeed"}, "instrument": {"type": "walltime"}}
+
+
+def test_codspeed_gives_a_median_under_its_uri(read):
+    stats = {"median_ns": 2500.0, "mean_ns": 9000.0, "rounds": 10, "iter_per_round": 4}
+    benchmarks = [{"name": "test_a", "uri": f"{x}.py::test_a", "stats": stats} for x in "xy"]
+
+    run = read(CODSPEED | {"benchmarks": benchmarks})
+
+    assert list(run.cases) == ["x.py::test_a", "y.py::test_a"]
+    case = run.cases["x.py::test_a"]
+    assert (case.wall_seconds, case.iterations, case.samples) == (2.5e-6, 40, ())
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        (CODSPEED, "--codspeed-mode=walltime"),
+        ({"benchmarks": [{"name": "a", "stats": {"p50_ms": 1}}]}, "no known format"),
+    ],
+)
+def test_json_that_only_resembles_pytest_benchmarks_is_refused(read, document, cause):
+    with pytest.raises(KernelgateError, match=cause):
+        read(document)

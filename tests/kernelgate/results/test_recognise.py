@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelgate.errors import KernelgateError
-from kernelgate.results import loading
+from kernelgate.results import limits
 from kernelgate.results.text import decode_text
 from scripts.fuzz_readers import check, mutate, seeds
 
@@ -84,10 +84,25 @@ def test_brackets_in_names_are_not_nesting(read):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_past_the_size_limit_is_refused(read, monkeypatch, pack):
-    monkeypatch.setattr(loading, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1 << 20)
 
     with pytest.raises(KernelgateError, match="larger than the limit of 1 MiB"):
         read(pack(b" " * (2 << 20)))
+
+
+@pytest.mark.parametrize(
+    ("start", "unit", "count", "limit"),
+    [
+        (b'{"benchmarks": [', b"{},", 4_000_001, "4,000,000 objects"),
+        (b'a log line\n{"results": [', b"[],", 4_000_001, "4,000,000 objects"),
+        (b'{"benchmarks": [', b"0,", 16_000_001, "16,000,000 values"),
+        (b'entry { name: "a" }', b"entry{}", 4_000_001, "4,000,000 objects"),
+        (b"", b"\n\0", 4_000_001, "4,000,000 records"),
+    ],
+)
+def test_a_file_that_would_swell_when_parsed_is_refused_unparsed(read, start, unit, count, limit):
+    with pytest.raises(KernelgateError, match=f"limit of {limit}"):
+        read(gzip.compress(start + unit * count, compresslevel=1))
 
 
 @pytest.mark.parametrize("name", SEEDS)

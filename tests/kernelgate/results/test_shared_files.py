@@ -90,6 +90,20 @@ def test_tensorflows_own_files_read_alike(shared, tmp_path, name):
     assert run.machine.cpu == ("Example CPU" if name and name.startswith("test") else "")
 
 
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [
+        ("go_test_json.txt", {"BenchmarkAdd-8": 120e-9}),
+        ("codspeed.json", {"tests/test_speed.py::test_lookup": 15.5e-6}),
+        ("gb_same_name.json", {"BM_Copy": 10e-9, "BM_Copy #2": 9e-6}),
+    ],
+)
+def test_files_that_were_once_misread(shared, name, seconds):
+    cases = read_run(shared / "trials" / "files" / name).cases
+
+    assert {name: case.wall_seconds for name, case in cases.items()} == pytest.approx(seconds)
+
+
 def test_no_tensor_or_graph_is_mistaken_for_results(shared):
     def is_read(path):
         try:

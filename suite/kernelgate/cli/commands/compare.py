@@ -33,14 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "baseline",
         nargs="?",
-        type=options.file_name,
+        type=options.input_file,
         metavar="BASELINE",
         help="looked for here, then in baselines/ (default baseline.pb)",
     )
     parser.add_argument(
         "current",
         nargs="?",
-        type=options.file_name,
+        type=options.input_file,
         metavar="CURRENT",
         help="judge this result file, and run nothing",
     )

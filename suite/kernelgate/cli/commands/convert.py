@@ -13,7 +13,7 @@ from kernelgate.results.store import content_suffix, read_run, save, write_run
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", type=options.file_name, metavar="FILE", help="any readable result file"
+        "file", type=options.input_file, metavar="FILE", help="any readable result file"
     )
     parser.add_argument(
         "-o",

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths",
         nargs="+",
-        type=options.file_name,
+        type=options.input_file,
         metavar="PATH",
         help="result files, or folders of them",
     )

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from kernelgate.cli.scaffold.origin import own_requirement
-from kernelgate.cli.scaffold.plan import Plan, plan_files, settings_to_append, setuptools_advice
+from kernelgate.cli.scaffold.plan import Plan, plan_files, setuptools_advice, with_settings
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.settings.pyproject import read_settings
 
@@ -19,7 +19,7 @@ def execute(arguments: argparse.Namespace) -> int:
     pyproject = root / "pyproject.toml"
     existing = pyproject.read_bytes() if pyproject.exists() else b""
     is_configured = bool(existing) and read_settings(pyproject) is not None
-    addition = b"" if is_configured else settings_to_append(root, existing)
+    extended = b"" if is_configured else with_settings(root, existing)
     requirement = own_requirement()
     plan = plan_files(root, requirement, with_example=not is_configured)
     new = [path for path in plan.files if not os.path.lexists(path)]
@@ -29,8 +29,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if is_configured:
         print("kept     pyproject.toml")
     else:
-        with pyproject.open("ab") as file:
-            file.write(addition)
+        pyproject.write_bytes(extended)  # in place, which keeps its mode and links
         print("extended pyproject.toml" if existing else "created  pyproject.toml")
     for path, text in plan.files.items():
         if path in new:

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files",
         nargs="+",
-        type=options.file_name,
+        type=options.input_file,
         metavar="FILE",
         help="every shard's result file, its comparison's JSON report, or both",
     )

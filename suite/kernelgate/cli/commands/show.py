@@ -12,7 +12,7 @@ from kernelgate.results.store import read_run
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", type=options.file_name, metavar="FILE", help="ours, or another tool's"
+        "file", type=options.input_file, metavar="FILE", help="ours or another tool's; - is stdin"
     )
     parser.add_argument(
         "--json", type=options.file_name, metavar="FILE", help="write the cases as JSON"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelgate.cli.scaffold.workflows import repository_top, workflow_files
 from kernelgate.errors import KernelgateError
-from kernelgate.results.text import decode_text, detect_encoding
+from kernelgate.results.text import decode_text
 
 _TEMPLATES = Path(__file__).parent
 _SUITE = "benches"
@@ -45,8 +45,8 @@ def plan_files(root: Path, requirement: str, *, with_example: bool) -> Plan:
     return Plan(files | workflow_files(root, nox_command), nox_command, noxfile)
 
 
-def settings_to_append(root: Path, existing: bytes) -> bytes:
-    """Our table, in the encoding and line ends of the pyproject.toml that it is to follow."""
+def with_settings(root: Path, existing: bytes) -> bytes:
+    """Return a pyproject.toml with our table added, in its own encoding and line ends."""
     # Every file in a suite is imported, and those already there may be for another tool.
     suite = _EXAMPLE if any((root / _SUITE).rglob("*.py")) else _SUITE
     table = (
@@ -60,9 +60,9 @@ def settings_to_append(root: Path, existing: bytes) -> bytes:
         tomllib.loads(text + table)
     except (KernelgateError, ValueError) as error:
         raise KernelgateError(f"cannot add [tool.kernelgate] to pyproject.toml: {error}") from error
-    encoding = detect_encoding(existing)
-    line_end = "\r\n" if "\r\n" in existing.decode(encoding) else "\n"
-    return table.replace("\n", line_end).encode(encoding)
+    original = existing.decode(encoding := json.detect_encoding(existing))
+    line_end = "\r\n" if "\r\n" in original else "\n"
+    return (original + table.replace("\n", line_end)).encode(encoding)
 
 
 def find_sources(root: Path) -> list[str]:

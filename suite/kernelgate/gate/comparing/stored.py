@@ -9,13 +9,13 @@ from kernelgate.judge.cases import match_names
 from kernelgate.judge.model import CaseComparison, Comparison, Verdict
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.stored import judge_stored
-from kernelgate.results import gomaxprocs
+from kernelgate.results import go_names
 from kernelgate.results.model import Run
 
 
 def compare_runs(old: Run, new: Run, policy: Policy, request: Request) -> Comparison:
     today = datetime.date.today()
-    old = gomaxprocs.named_as(old, new)
+    old = go_names.named_as(old, new)
     notes = policy.expired(today)
     if policy != Policy():
         results = [*old.cases.values(), *new.cases.values()]

@@ -11,7 +11,7 @@ from typing import Any
 from kernelgate.errors import KernelgateError
 from kernelgate.results import fields
 from kernelgate.results.fields import Record
-from kernelgate.results.loading import MAX_BYTES, too_large
+from kernelgate.results.limits import MAX_BYTES, too_large
 from kernelgate.results.model import (
     PEAK_MEMORY,
     CaseResult,
@@ -21,7 +21,7 @@ from kernelgate.results.model import (
     SourceIdentity,
     Status,
 )
-from kernelgate.results.readers.tally import BYTES, note_missing_samples, whole_number
+from kernelgate.results.readers.rows import BYTES, note_missing_samples, whole_number
 from kernelgate.results.validity import by_name
 
 _CASE_BYTES = 1024  # what a case counts for against the size limit, besides its name

@@ -1,13 +1,15 @@
-"""The text that `go test -bench` prints."""
+"""The text that `go test -bench` prints, bare or wrapped in events by `-json`."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 from kernelgate.errors import KernelgateError
-from kernelgate.results import gomaxprocs
-from kernelgate.results.loading import split_lines
+from kernelgate.results import fields, go_names
+from kernelgate.results.fields import Record
+from kernelgate.results.limits import split_lines
 from kernelgate.results.model import BYTES_PER_SECOND, Machine, Run, SourceIdentity, Status
-from kernelgate.results.readers.tally import BYTES, RATES, Meaning, Row, listing, pool
+from kernelgate.results.readers.rows import BYTES, RATES, Meaning, Row, listing, pool
 
 _NAME = r"Benchmark(?![a-z])\S*+"
 SIGNATURE = re.compile(
@@ -50,6 +52,27 @@ def read_go(text: str) -> Run:
         except KernelgateError as error:
             raise KernelgateError(f"line {number} {error}") from error
     return reader.finish()
+
+
+def read_events(events: Iterable[Record]) -> Run:
+    """Join each package's output: packages interleave, and a line may span several events."""
+    outputs: dict[str, list[str]] = {}
+    running: dict[str, None] = {}
+    for event in events:
+        package = fields.text(event, "Package")
+        outputs.setdefault(package, []).append(fields.text(event, "Output"))
+        if event["Action"] == "start":
+            running[package] = None
+        elif event["Action"] in ("pass", "fail", "skip") and "Test" not in event:
+            running.pop(package, None)
+    try:
+        run = read_go("\n".join(map("".join, outputs.values())))
+    except KernelgateError as error:
+        raise KernelgateError(f"in the output that it wraps, {error}") from error
+    if not running:
+        return run
+    note = f"The run did not finish: {listing(running)} started and never ended."
+    return replace(run, complete=False, notes=(*run.notes, note))
 
 
 class _Reader:
@@ -95,13 +118,13 @@ class _Reader:
 
     def finish(self) -> Run:
         processes = [process for process in self._processes if process.rows]
-        has_several_packages = len({process.package for process in processes} - {""}) > 1
+        packages = {process.package for process in processes} - {""}
         rows = []
         settings_by_name: dict[str, dict[str, str]] = {}
         for index, process in enumerate(processes):
             for row in process.rows:
                 row.process = index
-                if has_several_packages and process.package:
+                if len(packages) > 1 and process.package:
                     row.name = f"{process.package}:{row.name}"
                 if settings_by_name.setdefault(row.name, process.settings) != process.settings:
                     raise KernelgateError(
@@ -113,21 +136,22 @@ class _Reader:
         cases = pool(rows, notes, self._meanings)
         return Run(
             cases,
-            format=gomaxprocs.GO_FORMAT,
+            format=go_names.GO_FORMAT,
             complete=not self._failures,
             machine=Machine(
                 cpu=self._every("cpu"),
-                cores_allowed=gomaxprocs.shown_by(cases.values()),
+                cores_allowed=go_names.cores_allowed(cases.values()),
                 system=self._every("goos"),
                 architecture=self._every("goarch"),
             ),
             source=SourceIdentity(commit=self._every("commit")),
+            target=packages.pop() if len(packages) == 1 else "",
             benchmark_type="UNKNOWN",
             notes=tuple(notes),
         )
 
     def _every(self, key: str) -> str:
-        """Packages may have run on different machines."""
+        """Join the values of a setting, as packages may have run on different machines."""
         return " + ".join(sorted({p.settings[key] for p in self._processes if key in p.settings}))
 
     def _add(self, row: Row) -> None:
@@ -174,7 +198,7 @@ class _Reader:
 
 
 def _measurements(words: list[str]) -> dict[str, float] | None:
-    """An iteration count, then pairs of value and unit; None for anything else."""
+    """Read the pairs of value and unit after an iteration count, or return None."""
     if len(words) < 3 or len(words) % 2 == 0 or not re.fullmatch("[0-9]{1,18}", words[0]):
         return None
     if any(unit[0] in "+-~" or unit.replace(".", "").isdecimal() for unit in words[2::2]):

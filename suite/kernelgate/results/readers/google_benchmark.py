@@ -4,11 +4,12 @@ import re
 from dataclasses import replace
 
 from kernelgate.errors import KernelgateError
-from kernelgate.results import fields
+from kernelgate.results import fields, google_versions
 from kernelgate.results.fields import Record
 from kernelgate.results.model import Machine, Run, Status
-from kernelgate.results.readers.tally import (
+from kernelgate.results.readers.rows import (
     Row,
+    listing,
     note_missing_samples,
     pool,
     unix_seconds,
@@ -39,16 +40,23 @@ Report = tuple[Row, str | None]
 
 def read_json(document: Record) -> Run:
     reports, notes = [], []
+    families: dict[str, dict[int, int]] = {}  # numbers those that share a name, from 1
     rows = fields.children(document, "benchmarks")
     for position, row in enumerate(rows, 1):
         if "big_o" in row or (type(row.get("rms")) in (int, float) and "real_time" not in row):
             continue
         try:
-            reports.append(_read_row(row))
+            report = _read_row(row)
+            numbers = families.setdefault(report[0].name, {})
+            if (n := numbers.setdefault(fields.count(row, "family_index"), len(numbers) + 1)) > 1:
+                report[0].name += f" #{n}"
+            reports.append(report)
         except KernelgateError as error:
             raise KernelgateError(f"benchmark {position}: {error}") from error
     if len(reports) < len(rows):
         notes.append("Complexity fits (BigO and RMS rows) were dropped.")
+    if shared := [name for name, numbers in families.items() if len(numbers) > 1]:
+        notes.append(f"Benchmarks that share a name are numbered from #2: {listing(shared)}.")
     if any("real_time" in row and "time_unit" not in row for row in rows):
         notes.append("Times without a unit were taken as nanoseconds, as early versions wrote.")
     context = fields.child(document, "context")
@@ -62,7 +70,8 @@ def read_json(document: Record) -> Run:
         },
     )
     start_time = unix_seconds(context.get("date"), notes)
-    return replace(assemble(reports, notes), machine=machine, start_time=start_time)
+    run = assemble(reports, notes)
+    return replace(run, machine=machine, start_time=start_time, packages=_library(context))
 
 
 def assemble(reports: list[Report], notes: list[str]) -> Run:
@@ -81,6 +90,7 @@ def assemble(reports: list[Report], notes: list[str]) -> Run:
                 row.is_summary, row.iterations = True, 0  # that column counts repetitions here
             rows.append(row)
     cases = pool(rows, notes)
+    _note_unlike_repetitions(rows, notes)
     note_missing_samples(cases, notes, "report repetitions as well as aggregates to keep them")
     if 1 in best.values():
         notes.append("Where the file has neither repetitions nor a median, the mean was used.")
@@ -101,6 +111,29 @@ def with_preamble(run: Run, text: str) -> Run:
         cache_bytes={_cache_name(level, kind): int(size) << 10 for level, kind, size in caches},
     )
     return replace(run, machine=machine, start_time=start_time, notes=tuple(notes))
+
+
+def _library(context: Record) -> dict[str, str]:
+    version = str(context.get("library_version") or "").removeprefix("v")
+    if "library_version" not in context and "library_build_type" in context:
+        version = google_versions.UNRECORDED
+    return {google_versions.PACKAGE: version} if version else {}
+
+
+def _note_unlike_repetitions(rows: list[Row], notes: list[str]) -> None:
+    """Repetitions reuse the first one's iteration count. Only JSON has a surer sign."""
+    counts: dict[tuple[str, int], int] = {}
+    unlike = {
+        row.name: None
+        for row in rows
+        if row.iterations
+        and counts.setdefault((row.name, row.process), row.iterations) != row.iterations
+    }
+    if unlike:
+        notes.append(
+            f"Rows that differ in their iterations were taken as repetitions: {listing(unlike)}. "
+            "If they are separate benchmarks, give each its own name."
+        )
 
 
 def _read_row(record: Record) -> Report:

@@ -3,7 +3,7 @@
 import re
 
 from kernelgate.errors import KernelgateError
-from kernelgate.results.loading import split_lines
+from kernelgate.results.limits import split_lines
 from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, Run, Status
 from kernelgate.results.readers.google_benchmark import (
     SECONDS_PER_UNIT,
@@ -11,7 +11,7 @@ from kernelgate.results.readers.google_benchmark import (
     assemble,
     with_preamble,
 )
-from kernelgate.results.readers.tally import Row
+from kernelgate.results.readers.rows import Row
 
 HEADER = re.compile(r"(?m)^[ \t]*+Benchmark[ \t]++(Time)[ \t]++CPU[ \t]++Iterations(.*)")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernelgate.errors import KernelgateError
-from kernelgate.results.loading import split_lines
+from kernelgate.results.limits import split_lines
 from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, Run, Status
 from kernelgate.results.readers import spreadsheet
 from kernelgate.results.readers.google_benchmark import (
@@ -16,7 +16,7 @@ from kernelgate.results.readers.google_benchmark import (
     assemble,
     with_preamble,
 )
-from kernelgate.results.readers.tally import Row
+from kernelgate.results.readers.rows import Row
 
 COLUMNS = (
     *("name", "iterations", "real_time", "cpu_time", "time_unit"),

@@ -9,11 +9,12 @@ import msgspec
 
 from kernelgate.errors import KernelgateError
 from kernelgate.results.fields import Record
-from kernelgate.results.loading import MAX_NESTING, too_deep
+from kernelgate.results.limits import MAX_NESTING, require_few_values, too_deep
 
 _START = re.compile(r"\s*+(?=\{)")
 _RESULT_KEY = re.compile(
     r'"(?:benchmarks|context|machine_info|results|commit_hash|entries|entry|buildConfiguration)"'
+    r'|"Action": ?"output"'
 )
 _MOST_FALSE_STARTS = 100  # each costs a pass over the text before it
 
@@ -26,7 +27,9 @@ _FLAW = re.compile(
 
 
 def find_objects(text: str) -> Iterator[Record]:
-    """Each object that begins a line. Raises if a broken one looks like results."""
+    """Yield each object that begins a line. Raise if a broken one looks like results."""
+    if _next_start(text, 0) >= 0:
+        require_few_values(text)
     for document in _whole(text) or _among_other_text(text):
         if _is_too_deep(document):
             raise too_deep()
@@ -34,7 +37,7 @@ def find_objects(text: str) -> Iterator[Record]:
 
 
 def _whole(text: str) -> list[Record]:
-    """The usual, flawless file: msgspec parses it in half the time that `json` takes."""
+    """Parse the usual, flawless file with msgspec, in half the time that `json` takes."""
     try:
         document = msgspec.json.decode(text) if text.startswith("{") else None
     except (msgspec.DecodeError, ValueError, RecursionError):
@@ -96,5 +99,6 @@ def _is_too_deep(document: Record) -> bool:
     level: list[object] = [document]
     for _ in range(MAX_NESTING):
         # The members of every list and object, in C: a walk in Python costs more than parsing.
-        level = gc.get_referents(*level)
+        if not (level := gc.get_referents(*level)):
+            return False
     return any(isinstance(value, dict | list) for value in level)

@@ -17,7 +17,7 @@ from kernelgate.results.model import (
     SourceIdentity,
     Status,
 )
-from kernelgate.results.readers.tally import BYTES, unix_seconds, whole_number
+from kernelgate.results.readers.rows import BYTES, unix_seconds, whole_number
 from kernelgate.results.validity import by_name, median
 
 _VERSIONS = ("1.0", 6, 5)

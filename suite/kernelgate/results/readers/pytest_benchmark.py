@@ -4,7 +4,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.results import fields
 from kernelgate.results.fields import Record
 from kernelgate.results.model import CaseResult, Machine, Run, SourceIdentity
-from kernelgate.results.readers.tally import note_missing_samples, unix_seconds, whole_number
+from kernelgate.results.readers.rows import note_missing_samples, unix_seconds, whole_number
 from kernelgate.results.validity import by_name, median
 
 _CACHES = {

@@ -8,9 +8,12 @@ from kernelgate.errors import KernelgateError
 from kernelgate.results.fields import Record
 from kernelgate.results.model import OWN_FORMAT, Run
 from kernelgate.results.readers.json_text import find_objects
-from kernelgate.results.text import decode_text, detect_encoding, tidy_text
+from kernelgate.results.text import decode_text, undecodable
 
-_KNOWN = "kernelgate, TensorFlow, Google Benchmark, pytest-benchmark, pyperf, asv and Go"
+_KNOWN = (
+    "kernelgate, TensorFlow, Google Benchmark, pytest-benchmark, pytest-codspeed, pyperf, asv "
+    "and Go"
+)
 _OTHER_KINDS = {
     b"PK\x03\x04": "a ZIP archive or a workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook; save it as CSV",
@@ -21,7 +24,8 @@ _OTHER_KINDS = {
     b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
 }
 _PROTO_TAGS = (b"\x0a", b"\x12")  # both messages begin with field 1 or 2
-_CONTROL_BYTE = re.compile(rb"[\x00-\x06\x0e-\x1a]")
+_CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a]")
+_REPLACEMENT = "\ufffd"
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;:?]*+[A-Za-z]|\(B)")
 _LOG_TIMESTAMP = re.compile(r"(?m)^[0-9]{4}-[0-9-]{5}T[0-9:]{8}\.[0-9]{1,9}Z ")
 _RESULTS_TEXT = re.compile(r"entries\s*+:?\s*+[{<]\s*+(?:entry\b|\})")
@@ -40,26 +44,26 @@ def _read_any(data: bytes) -> Run:
     for magic, kind in _OTHER_KINDS.items():
         if data.startswith(magic):
             raise KernelgateError(f"it is {kind}")
-    encoding = detect_encoding(data)
-    if encoding == "utf-8" and data.startswith(_PROTO_TAGS):
+    is_like_proto = data.startswith(_PROTO_TAGS)
+    if is_like_proto:
         from kernelgate.results.readers.tensorflow import read_binary
 
         if run := read_binary(data):
             return run
-        if _CONTROL_BYTE.search(data, 0, 4096):
-            raise KernelgateError(
-                "it is binary, but not a whole TestResults or BenchmarkEntries message: it is "
-                "truncated, damaged or of another kind; restore it, or record it again"
-            )
-    try:
-        text = decode_text(data)
-    except KernelgateError as error:
-        # A stray byte in a log line or a label is harmless. One in a name is not.
-        run = _read_text(tidy_text(data.decode(encoding, "replace")))
-        if run.format == OWN_FORMAT or any("\ufffd" in name for name in run.cases):
-            raise
-        return replace(run, notes=(*run.notes, f"Some text was unreadable: {error}."))
-    return _read_text(text)
+    text = decode_text(data, errors="replace")
+    if is_like_proto and _CONTROL.search(text, 0, 4096):
+        raise KernelgateError(
+            "it is binary, but not a whole TestResults or BenchmarkEntries message: it is "
+            "truncated, damaged or of another kind; restore it, or record it again"
+        )
+    run = _read_text(text)
+    if _REPLACEMENT not in text or _REPLACEMENT.encode() in data:
+        return run
+    # A stray byte in a log line or a label is harmless. One in a name is not.
+    error = undecodable(text[: text.index(_REPLACEMENT)])
+    if run.format == OWN_FORMAT or any(_REPLACEMENT in name for name in run.cases):
+        raise error
+    return replace(run, notes=(*run.notes, f"Some text was unreadable: {error}."))
 
 
 def _read_text(text: str) -> Run:
@@ -72,12 +76,21 @@ def _read_text(text: str) -> Run:
     if _LOG_TIMESTAMP.search(text, 0, 4096):  # a log downloaded from a CI service
         text = _LOG_TIMESTAMP.sub("", text)
 
-    found = [(reader, item) for item in find_objects(text) if (reader := _json_reader(item))]
+    found, go_events = [], []
+    for item in find_objects(text):
+        if reader := _json_reader(item):
+            found.append((reader, item))
+        elif "Action" in item and ("Package" in item or "Output" in item):
+            go_events.append(item)
     if len(found) > 1:
         raise KernelgateError(f"it holds {len(found)} JSON results in a row; keep one to a file")
     if found:
         reader, document = found[0]
         return reader(document)
+    if any(event["Action"] == "output" for event in go_events):
+        from kernelgate.results.readers.go import read_events
+
+        return read_events(go_events)
     if text.lstrip().startswith(("{", "[")) and not re.search(r'(?m)^[^\s{}\[\]"]', text):
         raise KernelgateError(f"it is truncated JSON, or JSON of no known format ({_KNOWN})")
     return _read_lines(text)
@@ -110,11 +123,16 @@ def _json_reader(document: Record) -> Callable[[Record], Run] | None:
         from kernelgate.results.readers.asv import read_asv
 
         return read_asv
+    if "creator" in document and "instrument" in document:
+        from kernelgate.results.readers.pytest_codspeed import read_pytest_codspeed
+
+        return read_pytest_codspeed
     benchmarks = document.get("benchmarks")
     if not isinstance(benchmarks, list):
         return None
     first = benchmarks[0] if benchmarks and isinstance(benchmarks[0], dict) else {}
-    if "stats" in first or "machine_info" in document:
+    stats = first["stats"] if isinstance(first.get("stats"), dict) else {}
+    if stats.keys() & {"median", "data"} or "machine_info" in document:
         from kernelgate.results.readers.pytest_benchmark import read_pytest_benchmark
 
         return read_pytest_benchmark

@@ -12,17 +12,20 @@ from kernelgate.errors import KernelgateError
 from kernelgate.results import native
 from kernelgate.results.fields import Record
 from kernelgate.results.header import read_header
-from kernelgate.results.loading import (
+from kernelgate.results.limits import (
     MAX_BYTES,
+    MAX_OBJECTS,
     load,
     require_few_lines,
+    require_few_values,
     split_lines,
     too_deep,
     too_large,
+    too_many,
 )
 from kernelgate.results.model import Run, Status
 from kernelgate.results.protos import POOL, BenchmarkEntries, TestResults
-from kernelgate.results.readers.tally import RATES, Meaning, Row, listing, pool
+from kernelgate.results.readers.rows import RATES, Meaning, Row, listing, pool
 
 _MOST_BACKSLASHES = 256
 # Throughput is in MB/s or in millions of items a second, depending on the writer.
@@ -109,6 +112,8 @@ def _refuse_truth_values(value: object, key: str) -> None:
 
 
 def _parse_binary(kind: Any, data: bytes) -> Any:
+    if data.count(b"\x0a") > MAX_OBJECTS:  # the tag of every entry, and of each metric's name
+        raise too_many(MAX_OBJECTS, "records")
     try:
         message = kind.FromString(data)
     except (DecodeError, UnicodeDecodeError):
@@ -130,6 +135,7 @@ def _parse_text(kind: Any, text: str) -> Any:
 
     message = kind()
     require_few_lines(text)
+    require_few_values(text)
     if "\\" * _MOST_BACKSLASHES in text:  # protobuf takes quadratic time to unescape such a run
         raise KernelgateError(
             f"it holds {_MOST_BACKSLASHES} backslashes in a row, so it is damaged"

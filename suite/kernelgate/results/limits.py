@@ -1,7 +1,8 @@
-"""Gets a file's bytes, gzipped or not, within stated limits."""
+"""The limits on a result file, and reading its bytes within them, gzipped or not."""
 
 import gzip
 import io
+import sys
 import zlib
 from pathlib import Path
 
@@ -10,6 +11,11 @@ from kernelgate.errors import KernelgateError
 MAX_BYTES = 256 << 20  # as stored, and unpacked
 MAX_NESTING = 100
 MAX_LINES = 2_000_000  # of the formats that are read line by line
+# Parsed, `{},` takes 25 times its size, so the limit in bytes does not bound the memory.
+MAX_OBJECTS = 4_000_000
+MAX_VALUES = 16_000_000
+
+STANDARD_INPUT = Path("/dev/stdin")
 
 _CHUNK_BYTES = 1 << 20
 
@@ -17,7 +23,10 @@ _CHUNK_BYTES = 1 << 20
 def load(path: Path) -> bytes:
     if path.stat().st_size > MAX_BYTES:
         raise too_large("it")
-    with path.open("rb") as file:
+    if path == STANDARD_INPUT and sys.stdin.closed:
+        raise KernelgateError("standard input can stand for only one file")
+    # Opening /dev/stdin fails where it is a socket.
+    with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)  # a pipe has no size
     if len(data) > MAX_BYTES:
         raise too_large("it")
@@ -25,7 +34,7 @@ def load(path: Path) -> bytes:
 
 
 def split_lines(text: str) -> list[str]:
-    """The last item is empty unless the last line is unfinished."""
+    """Split at line ends. The last item is empty unless the last line is unfinished."""
     require_few_lines(text)
     return text.split("\n")
 
@@ -33,6 +42,20 @@ def split_lines(text: str) -> list[str]:
 def require_few_lines(text: str) -> None:
     if text.count("\n") > MAX_LINES:
         raise KernelgateError(f"it has more than the limit of {MAX_LINES:,} lines; split it")
+
+
+def require_few_values(text: str) -> None:
+    """Refuse JSON or proto text by its punctuation, before parsing it takes gigabytes."""
+    if text.count("{") + text.count("[") > MAX_OBJECTS:
+        raise too_many(MAX_OBJECTS, "objects and lists")
+    if text.count(",") > MAX_VALUES:
+        raise too_many(MAX_VALUES, "values")
+
+
+def too_many(limit: int, things: str) -> KernelgateError:
+    return KernelgateError(
+        f"it holds more than the limit of {limit:,} {things}; save fewer cases or samples in a file"
+    )
 
 
 def too_large(subject: str) -> KernelgateError:
