@@ -11,7 +11,11 @@ from typing import Any
 from kernelgate.worker import scheduling
 
 _HARNESS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
-_IMPORT_SYSTEM = "<frozen importlib"
+# Both list every folder on `sys.path`, for the sake of its modules or packages alone.
+_IMPORT_SYSTEM = (
+    "<frozen importlib",
+    os.path.join(sysconfig.get_path("stdlib"), "importlib", "metadata"),
+)
 _CHILD_EVENTS = (
     "os.exec",
     "os.fork",

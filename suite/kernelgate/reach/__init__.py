@@ -1,0 +1,1 @@
+"""Works out which suite files an edit can reach, for `compare --changed`."""

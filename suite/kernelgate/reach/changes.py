@@ -1,0 +1,105 @@
+"""Finds the cases that run alike on both sides of a comparison."""
+
+import os
+import posixpath
+from collections.abc import Iterable
+from pathlib import Path
+
+from kernelgate.git import GitFailed
+from kernelgate.measure.side import Side
+from kernelgate.reach.code import is_module
+from kernelgate.reach.rules import Reach, is_within, reaches_everything
+from kernelgate.reach.snapshots import Snapshot, commit_snapshot, edit_between, file_ids, stamp_of
+from kernelgate.reach.traces import Trace, variable_digests
+from kernelgate.reach.tracing import Workspace
+from kernelgate.worker import layout
+
+
+class Untraceable(Exception):
+    """The sides differ in a way that may reach any case. The message says how."""
+
+
+class Changes:
+    """What differs between `old` and the working tree. Raises Untraceable."""
+
+    def __init__(self, workspace: Workspace, old: Side) -> None:
+        self._workspace, new = workspace, workspace.side
+        if new.installed or old.installed:
+            raise Untraceable("a build may read any file")
+        if old.python != new.python:
+            raise Untraceable("the sides run in different environments")
+        if (old.identity.suites, old.identity.sources) != (
+            new.identity.suites,
+            new.identity.sources,
+        ):
+            raise Untraceable("the sides have different suites or sources")
+        self._edit = edit_between(self._snapshot_of(old), workspace.snapshot)
+        if path := reaches_everything(self._edit):
+            raise Untraceable(f"{path} changed")
+        root = workspace.project.root
+        own = [root / path for path in (*new.identity.suites, *new.identity.sources)]
+        own = [path for path in own if path.is_relative_to(root) and path.exists()]
+        self._measured = self._paths(layout.top_level(root, path) for path in own)
+        self._roots = self._paths(f for path in own for f in layout.import_folders(root, path))
+        self._suites = [workspace.path_of(suite) for suite in new.identity.suites]
+
+    def unaffected(self, trace: Trace) -> set[str]:
+        """Return the traced cases that neither the edit nor a change since the trace reaches."""
+        return {name for file in self._unreached(trace) for name in trace.suites[file].cases}
+
+    def leave_all_cases_alone(self, trace: Trace) -> bool:
+        """Tell whether both sides still declare and run every case just as in the trace."""
+        since = edit_between(trace.snapshot, self._workspace.snapshot)
+        entries = since.added_or_deleted | self._edit.added_or_deleted
+        if any(is_within(path, self._suites) for path in entries):
+            return False
+        return self._unreached(trace) == trace.suites.keys()
+
+    def _unreached(self, trace: Trace) -> set[str]:
+        workspace = self._workspace
+        if trace.environment != workspace.environment:
+            return set()
+        if any(stamp_of(workspace.top / path) != stamp for path, stamp in trace.stamps.items()):
+            return set()
+        since = edit_between(trace.snapshot, workspace.snapshot)
+        variables = {name for name, _ in trace.variables.items() ^ variable_digests().items()}
+        modules = [p for p in workspace.snapshot if is_module(p) and is_within(p, self._measured)]
+        reach = Reach(trace, workspace.top, modules, self._roots, self._measured)
+        return {
+            file
+            for file in trace.suites
+            if not reach.reaches(self._edit, file)
+            and not reach.reaches(since, file)
+            and not (variables and reach.mentions(file, variables))
+        }
+
+    def _paths(self, places: Iterable[Path]) -> list[str]:
+        return [
+            path for place in places if (path := self._workspace.locate(str(place))) is not None
+        ]
+
+    def _snapshot_of(self, old: Side) -> Snapshot:
+        workspace = self._workspace
+        try:
+            snapshot = commit_snapshot(workspace.top, old.identity.commit)
+        except GitFailed:
+            raise Untraceable("the baseline's commit is not in this repository") from None
+        if not old.identity.dirty:
+            return snapshot
+        # The baseline was recorded with edits, which only its replayed files show.
+        for tree, object_id in old.identity.trees.items():
+            inside = [workspace.path_of(tree)]
+            snapshot = {p: known for p, known in snapshot.items() if not is_within(p, inside)}
+            if workspace.side.identity.trees.get(tree) == object_id:
+                snapshot |= {
+                    p: now for p, now in workspace.snapshot.items() if is_within(p, inside)
+                }
+                continue
+            files = [tree] + [
+                posixpath.relpath(posixpath.join(folder, name), old.root)
+                for folder, folders, names in os.walk(old.root / tree)
+                for name in (*folders, *names)
+            ]
+            ids = file_ids(workspace.top, old.root, files)
+            snapshot |= {workspace.path_of(path): found for path, found in ids.items()}
+        return snapshot

@@ -1,0 +1,170 @@
+"""Reads what Python code could import or name, on any branch, without running it."""
+
+import ast
+import importlib.machinery
+import posixpath
+import re
+import sys
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_IMPORTING_CALLS = frozenset({"__import__", "import_module", "importorskip"})
+# Names that betray an import, or a child process, of which the source does not tell the target.
+_HIDDEN_IMPORTS = frozenset({
+    *("exec", "eval", "exec_module", "load_module", "run_module", "run_path", "resolve_name"),
+    *("entry_points", "pydoc", "pickle", "cloudpickle", "dill", "joblib", "shelve", "read_pickle"),
+})  # fmt: skip
+_CHILDREN = re.compile(
+    r"subprocess|multiprocessing|ProcessPoolExecutor|create_subprocess_\w+|system|popen"
+    r"|fork|forkpty|posix_spawnp?|(spawn|exec)[lv]p?e?"
+)
+# These parts of the standard library can open a file without an audit event.
+_NATIVE = frozenset({"ctypes", "sqlite3", "dbm", "shelve", "ssl", "tkinter", "readline"})
+_DOTTED_NAME = re.compile(r"\.*[^\W\d]\w*(\.\w+)*")
+_LONGEST_PATH = 1024
+
+
+@dataclass
+class Code:
+    """What one module, or a module with all that it imports, can do."""
+
+    files: set[str] = field(default_factory=set)
+    imports: set[str] = field(default_factory=set)  # with the packages above them
+    strings: set[str] = field(default_factory=set)  # of a path, the last part
+    hidden_imports: set[str] = field(default_factory=set)  # the files that have any
+    may_start_child: bool = False
+    native: bool = False
+
+    def include(self, other: "Code") -> None:
+        self.files |= other.files
+        self.imports |= other.imports
+        self.strings |= other.strings
+        self.hidden_imports |= other.hidden_imports
+        self.may_start_child |= other.may_start_child
+        self.native |= other.native
+
+
+def is_module(path: str) -> bool:
+    return path.endswith((".py", *importlib.machinery.EXTENSION_SUFFIXES))
+
+
+def names_of(path: str) -> list[str]:
+    """Return each name under which a module or package could be imported, the shortest first."""
+    *folders, last = path.split("/")
+    stem = last.partition(".")[0]
+    parts = folders if stem == "__init__" else [*folders, stem]
+    return [".".join(parts[start:]) for start in reversed(range(len(parts)))]
+
+
+class ImportGraph:
+    """Follows imports among `files`, which are paths below `top`.
+
+    It takes any folder but a package to be on `sys.path`, as well as `roots`. `aliases` holds
+    the names and files of the imports that have been seen to happen.
+    """
+
+    def __init__(
+        self,
+        top: Path,
+        files: Collection[str],
+        roots: Collection[str] = (),
+        aliases: Iterable[tuple[str, str]] = (),
+    ) -> None:
+        self._top, self._files, self._roots = top, set(files), roots
+        self._scanned: dict[str, Code] = {}
+        self._by_name: dict[str, set[str]] = {}
+        for name, file in [*aliases, *((n, f) for f in files for n in self._importable_as(f))]:
+            self._by_name.setdefault(name, set()).add(file)
+        self._own_packages = {name.partition(".")[0] for name in self._by_name} | {"kernelgate"}
+
+    def closure(self, files: Iterable[str]) -> Code:
+        whole, pending = Code(), set(files)
+        while pending:
+            whole.include(code := self._scan(pending.pop()))
+            pending.update(*(self._by_name.get(name, ()) for name in code.imports))
+            pending -= whole.files
+        return whole
+
+    def _importable_as(self, file: str) -> Iterator[str]:
+        parts = file.split("/")[: -1 if file.endswith("/__init__.py") else None]
+        for length, name in enumerate(names_of(file), start=1):
+            folder = "/".join(parts[:-length])
+            if folder in self._roots or posixpath.join(folder, "__init__.py") not in self._files:
+                yield name
+
+    def _scan(self, file: str) -> Code:
+        if file not in self._scanned:
+            code = self._scanned[file] = Code({file})
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    tree = ast.parse((self._top / file).read_bytes())
+            except (OSError, SyntaxError, ValueError, RecursionError):  # such as an extension
+                code.hidden_imports, code.native = {file}, True
+            else:
+                self._read(file, tree, code)
+        return self._scanned[file]
+
+    def _read(self, file: str, tree: ast.Module, code: Code) -> None:
+        imported, words, texts = _gather(tree)
+        code.strings = {re.split(r"[/\\]", text.rstrip("/\\"))[-1] for text in texts}
+        code.may_start_child = any(map(_CHILDREN.fullmatch, words))
+        if words & (_HIDDEN_IMPORTS | _IMPORTING_CALLS):
+            code.hidden_imports = {file}
+        libraries = {name.partition(".")[0] for name in imported} - self._own_packages - {""}
+        code.native = bool(libraries - sys.stdlib_module_names or libraries & _NATIVE)
+        # A string may name a module too, for `mock.patch`, `__all__` or a plug-in's loader.
+        named = [
+            found[0] for text in texts if (found := _DOTTED_NAME.fullmatch(text.split(":")[0]))
+        ]
+        packages = list(self._importable_as(posixpath.join(posixpath.dirname(file), "__init__.py")))
+        for name in [*imported, *named, *(f".{name}" for name in named), "."]:
+            for absolute in _absolute(name, packages):
+                parts = absolute.split(".")
+                code.imports.update(".".join(parts[: end + 1]) for end in range(len(parts)))
+
+
+def _absolute(name: str, packages: Iterable[str]) -> list[str]:
+    rest = name.lstrip(".")
+    if not (level := len(name) - len(rest)):
+        return [name]
+    bases = (package.rsplit(".", level - 1)[0] for package in packages)
+    return [f"{base}.{rest}".rstrip(".") for base in bases]
+
+
+def _gather(tree: ast.Module) -> tuple[set[str], set[str], set[str]]:
+    """Return a module's imports as written, the names that it uses, and its strings."""
+    imported: set[str] = set()
+    words: set[str] = set()
+    texts: set[str] = set()
+    pending: list[ast.AST] = [tree]
+    while pending:
+        match node := pending.pop():
+            case ast.Name(id=word):
+                words.add(word)
+                continue
+            case ast.Attribute(attr=word):
+                words.add(word)
+            case ast.Expr(value=ast.Constant()):
+                continue  # a docstring
+            case ast.Constant(value=str(text) | bytes(text)) if len(text) <= _LONGEST_PATH:
+                texts.add(text if isinstance(text, str) else text.decode(errors="replace"))
+            case ast.Import(names=names):
+                imported.update(alias.name for alias in names)
+                words.update(alias.name.partition(".")[0] for alias in names)
+            case ast.ImportFrom(module=module, names=names, level=level):
+                origin = "." * level + (f"{module}." if module else "")
+                imported.update(origin + alias.name for alias in names)
+                words.add(origin.partition(".")[0])
+                # Under its own name, an importing function is judged where it is called.
+                words.update(a.name for a in names if a.asname or a.name not in _IMPORTING_CALLS)
+            case ast.Call(
+                func=ast.Name(id=word) | ast.Attribute(attr=word),
+                args=[ast.Constant(value=str(name))],
+                keywords=[],
+            ) if word in _IMPORTING_CALLS:
+                imported.add(name)
+                continue
+        pending += ast.iter_child_nodes(node)
+    return imported, words, texts
