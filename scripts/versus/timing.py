@@ -1,8 +1,9 @@
 """Alternating slices of our loop and of each setting of its peer."""
 
-import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from scripts.versus import VersusError
 from scripts.versus.figures import Cost, Trial
@@ -49,13 +50,9 @@ class _Runner:
     def best_ns(self) -> float:
         return min(cost.wall_ns for cost in self.costs)
 
-    @property
-    def median(self) -> Cost:
-        return Cost(*(float(f"{statistics.median(c):.4g}") for c in zip(*self.costs, strict=True)))
-
 
 def alternate(our_loop: Loop, settings: Mapping[str, Loop]) -> Trial:
-    """Race one pair of processes, and return the median slice of ours and of each setting."""
+    """Race one pair of processes, and return the typical cost of ours and of each setting."""
     ours, peers = _Runner(our_loop), {name: _Runner(loop) for name, loop in settings.items()}
     runners = [ours, *peers.values()]
     for runner in runners:
@@ -69,4 +66,15 @@ def alternate(our_loop: Loop, settings: Mapping[str, Loop]) -> Trial:
         order = runners[::-1] if turn // 2 % 2 else runners
         spent_ns += sum(runner.take_turn(turn) for runner in order)
         turn += 1
-    return Trial(ours.median, {name: peer.median for name, peer in peers.items()})
+    paired = {name: _typical(peer.costs, ours.costs) for name, peer in peers.items()}
+    return Trial(_typical(ours.costs, ours.costs), paired)
+
+
+def _typical(costs: list[Cost], ours: list[Cost]) -> Cost:
+    """Return our median cost, times the median ratio of slices from the same turn.
+
+    A shared machine flips between speeds, and each side's own median could fall in another.
+    """
+    ratios = np.divide(costs, ours[: len(costs)])
+    typical = np.median(ours, axis=0) * np.median(ratios, axis=0)
+    return Cost(*(float(f"{value:.4g}") for value in typical))

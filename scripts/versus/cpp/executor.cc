@@ -8,7 +8,6 @@
 
 #include "graphs.h"
 #include "tensorflow/core/common_runtime/executor_factory.h"
-#include "tensorflow/core/common_runtime/lower_functional_ops.h"
 #include "tensorflow/core/common_runtime/step_stats_collector.h"
 #include "tensorflow/core/graph/algorithm.h"
 #include "tensorflow/core/lib/random/simple_philox.h"
@@ -205,40 +204,60 @@ FunctionDefLibrary LoopFunctions(int32_t limit, int64_t width) {
   return library;
 }
 
-void CountingLoop(int32_t limit, int64_t width, bool lowered) {
-  auto graph = std::make_unique<Graph>(OpRegistry::Global());
-  Ok(graph->AddFunctionLibrary(LoopFunctions(limit, width)));
+void RaceLoop(Graph& graph, Node* loop) {
+  Add(graph, NewNode(graph, "Identity").Input(loop));
+  BareExecutors executors(graph);
+  Serve(executors.AllSettings());
+  const Recorder run = executors.Record();
+  for (const Tensor& variable : run.outputs.at(loop->name())) AnswerTensor<int32_t>(variable);
+}
+
+FAMILY(BM_FunctionalWhileLoop) {
+  Graph graph(OpRegistry::Global());
+  Ok(graph.AddFunctionLibrary(LoopFunctions(args[0], args[1])));
   NameAttrList condition, body;
   condition.set_name("Continues");
   body.set_name("Step");
-  const std::vector<NodeBuilder::NodeOut> starts(width, Constant(*graph, Tensor(0)));
-  Node* loop = Add(*graph, NodeBuilder("loop", "While")
-                               .Input(starts)
-                               .Attr("cond", condition)
-                               .Attr("body", body)
-                               .Attr("parallel_iterations", 100)
-                               .Attr(LowerFunctionalOpsPass::kLowerUsingSwitchMergeAttr, true));
-  Add(*graph, NewNode(*graph, "Identity").Input(loop));
-  if (lowered) {
-    SessionOptions session;
-    session.config.mutable_graph_options()->mutable_optimizer_options()->set_do_function_inlining(
-        true);
-    FunctionLibraryDefinition definitions(graph->flib_def());
-    GraphOptimizationPassOptions options;
-    options.session_options = &session;
-    options.graph = &graph;
-    options.flib_def = &definitions;
-    Ok(LowerFunctionalOpsPass().Run(options));
-    for (Node* node : graph->op_nodes()) Require(!node->IsWhileNode(), "a While is left");
-  }
-  BareExecutors executors(*graph);
-  Serve(executors.AllSettings());
-  const Recorder run = executors.Record();
-  for (const Tensor& variable : run.outputs.at("loop")) AnswerTensor<int32_t>(variable);
+  const std::vector<NodeBuilder::NodeOut> starts(args[1], Constant(graph, Tensor(0)));
+  NodeBuilder loop = NewNode(graph, "While").Input(starts);
+  RaceLoop(graph, Add(graph, loop.Attr("cond", condition).Attr("body", body)));
 }
 
-FAMILY(BM_LoweredWhileLoop) { CountingLoop(args[0], args[1], true); }
-FAMILY(BM_FunctionalWhileLoop) { CountingLoop(args[0], args[1], false); }
+// This is the graph that our lowering makes. Upstream's pass also leaves an Identity for each
+// argument and result of the two functions, which about doubles TensorFlow's time.
+FAMILY(BM_LoweredWhileLoop) {
+  Graph graph(OpRegistry::Global());
+  auto apply = [&](const char* op, std::initializer_list<NodeBuilder::NodeOut> inputs) {
+    NodeBuilder node = NewNode(graph, op);
+    for (const auto& input : inputs) node.Input(input);
+    return Add(graph, node);
+  };
+  auto constant_after = [&](Node* pivot, int32_t value) {
+    Node* constant = Constant(graph, Tensor(value));
+    graph.AddControlEdge(pivot, constant);
+    return constant;
+  };
+  Node* start = Constant(graph, Tensor(0));
+  std::vector<Node*> merges;
+  for (int64_t index = 0; index < args[1]; ++index) {
+    NodeBuilder enter = NewNode(graph, "Enter").Input(start).Attr("frame_name", "loop");
+    // The second input stands in for the back edge.
+    const std::vector<NodeBuilder::NodeOut> inputs(
+        2, Add(graph, enter.Attr("parallel_iterations", 100)));
+    merges.push_back(Add(graph, NewNode(graph, "Merge").Input(inputs)));
+  }
+  Node* more =
+      apply("LoopCond", {apply("LessEqual", {merges[0], constant_after(merges[0], args[0])})});
+  std::vector<NodeBuilder::NodeOut> exits;
+  for (Node* merge : merges) {
+    Node* branch = apply("Switch", {merge, more});
+    exits.push_back(apply("Exit", {{branch, 0}}));
+    Node* next = apply("Identity", {{branch, 1}});
+    if (merge == merges[0]) next = apply("Add", {next, constant_after(next, 1)});
+    Ok(graph.UpdateEdge(apply("NextIteration", {next}), 0, merge, 1));
+  }
+  RaceLoop(graph, Add(graph, NewNode(graph, "IdentityN").Input(exits)));
+}
 
 // Split
 

@@ -57,3 +57,13 @@ def test_a_long_array_is_spelled_as_the_ports_fingerprint_it():
 def test_answers_must_agree_in_every_item(theirs):
     with pytest.raises(VersusError, match="differ at item"):
         require_same(["1", "2"], theirs)
+
+
+def test_a_machine_that_changes_speed_does_not_move_the_ratio():
+    def drifting(each_ns, slow_from):
+        return lambda count, warm_up, turn: Cost(*[each_ns * (2 if turn >= slow_from else 1)] * 2)
+
+    # Slices of 0.1 s give four turns, and the machine slows down in the middle of the third.
+    trial = alternate(drifting(1e8, slow_from=3), {"": drifting(1e8, slow_from=2)})
+
+    assert trial.speedup == 1

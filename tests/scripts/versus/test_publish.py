@@ -1,0 +1,57 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from scripts.versus import chart, tables
+from scripts.versus.figures import Cost, Figures, Row, Trial
+from scripts.versus.publish import rewritten
+
+
+def row(name, *speedups):
+    trials = [Trial(Cost(1000, 2000), {"pool": Cost(1000 * x, 1000 * x)}) for x in speedups]
+    return Row("Split", name, "C++", 2, trials)
+
+
+ROWS = [row("BM_wins", 9, 8, 1), row("BM_ties<", 1), row("BM_loses", 0.5), row("BM_worst", 0.25)]
+
+
+@pytest.mark.parametrize(
+    ("speedup", "outcome"), [(1.06, "win"), (1.04, "tie"), (0.96, "tie"), (0.94, "loss")]
+)
+def test_sides_within_five_percent_tie(speedup, outcome):
+    assert row("case", speedup).outcome == outcome
+
+
+def test_the_summary_counts_outcomes_and_averages_the_median_trials():
+    assert "| **All 4** | 1 | 1 | 2 | 1.00 | 0.75 | 0.25 | 8.00 |" in tables.summary(ROWS)
+
+
+def test_a_row_shows_its_median_trial_and_the_range():
+    expected = "| `BM_wins` | 2 | 1 µs | 8 µs | 8.00 | 1.00 to 9.00 | 4.00 | C++, pool |"
+
+    assert tables.details(ROWS[:1]).endswith(expected)
+
+
+def test_publishing_keeps_the_prose_and_the_causes_of_what_still_loses(tmp_path):
+    Figures("a machine", "2.22", ROWS).save(tmp_path / "figures.json")
+    page = (
+        "Before\n<!-- losses -->\n| `BM_loses` | 1 s | 1 s | 0.1 | It parses `bytes` |\n"
+        "| `BM_wins` | 1 s | 1 s | 0.1 | Mended since |\n<!-- end -->\nAfter\n"
+    )
+
+    lines = rewritten(page, Figures.load(tmp_path / "figures.json")).splitlines()
+
+    assert lines[:2] == ["Before", "<!-- losses -->"]
+    assert lines[4:] == [
+        "| `BM_worst` | 1 µs | 250 ns | 0.25 | Not yet known |",
+        "| `BM_loses` | 1 µs | 500 ns | 0.50 | It parses `bytes` |",
+        "<!-- end -->",
+        "After",
+    ]
+
+
+def test_the_chart_names_every_port_with_its_ratio():
+    texts = [element.text for element in ElementTree.fromstring(chart.draw(ROWS))]
+
+    for name, ratio in [("wins", "8.00"), ("ties<", "1.00"), ("worst", "0.25")]:
+        assert texts[texts.index(name) + 2] == ratio
