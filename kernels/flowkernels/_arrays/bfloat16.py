@@ -11,9 +11,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
 from flowkernels._arrays.arguments import plain_array
-from flowkernels._compile import callback, inlined, kernel
+from flowkernels._compile import inlined, kernel
 from flowkernels._dtypes import bfloat16_dtype
-from flowkernels._native.memory import address_of, c_function
+from flowkernels._native.memory import (
+    WORD_BYTES,
+    address_of,
+    export,
+    exported_address,
+    load,
+    stack_buffer,
+    store,
+)
 from flowkernels._native.streaming import (
     LINE_BYTES,
     STREAMING_MIN_BYTES,
@@ -24,7 +32,7 @@ from flowkernels._native.streaming import (
     finish_streaming,
     prefetch,
 )
-from flowkernels._native.threads import claim, share, worth_sharing
+from flowkernels._native.threads import claim, share, worker
 from flowkernels.errors import InvalidArgumentError
 
 # The modes of `convert`. The Cast op's Truncate attribute means TRUNCATE_KEEPING_NAN.
@@ -73,12 +81,7 @@ def _convert_array(
 
     direct = out is not None and out.flags.c_contiguous and not np.may_share_memory(source, out)
     target = out if out is not None and direct else allocator.empty(source.shape, target_dtype)
-    source_bytes, target_bytes = bytes_of(source.ravel()), bytes_of(target)
-    moved_bytes = source.size * _MOVED_BYTES_PER_ELEMENT
-    if worth_sharing(moved_bytes):
-        share(_convert_parts, moved_bytes, mode, source_bytes, target_bytes, source.size)
-    else:
-        _convert_whole(mode, source_bytes, target_bytes, source.size)
+    _convert_bytes(mode, bytes_of(source.ravel()), bytes_of(target), source.size)
     if out is None or direct:
         return target
     np.copyto(out, target)
@@ -137,12 +140,12 @@ def _loop(conversion: Callable[[Any, Any], Any], source_size: int, target_size: 
     """Compiled `f(source, target, first, last, streaming)` over those elements of two buffers."""
     line_elements = LINE_BYTES // target_size
 
-    def step(lanes: int, store: Callable[[Any, Any, Any], None]) -> Any:
+    def step(lanes: int, emit: Callable[[Any, Any, Any], None]) -> Any:
         def define(typing_context: Any, source: Any, target: Any) -> Any:
             def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
                 vector = ir.VectorType(ir.IntType(8 * source_size), lanes)
                 values = emit_load(builder, arguments[0], vector)
-                store(builder, arguments[1], conversion(builder, values))
+                emit(builder, arguments[1], conversion(builder, values))
 
             return types.void(types.int64, types.int64), generate
 
@@ -180,43 +183,45 @@ _truncate_keeping_nan_range = _loop(_truncate_keeping_nan, 4, 2)
 _widen_range = _loop(_widen, 2, 4)
 
 
-@callback("void(int64, int64, int64, int64, int64, int64)")
-def _dispatch(mode: int, source: int, target: int, first: int, last: int, count: int) -> None:
+_MODE, _SOURCE, _TARGET, _COUNT, _JOB_WORDS = range(1, 6)
+_JOB_BYTES = _JOB_WORDS * WORD_BYTES
+
+
+@worker
+def _convert_parts(job: int, seat: int) -> None:
+    mode, count = load(job, _MODE), load(job, _COUNT)
+    source, target = load(job, _SOURCE), load(job, _TARGET)
     streaming = count * _MOVED_BYTES_PER_ELEMENT >= STREAMING_MIN_BYTES
-    if mode == ROUND:
-        _round_range(source, target, first, last, streaming)
-    elif mode == TRUNCATE:
-        _truncate_range(source, target, first, last, streaming)
-    elif mode == TRUNCATE_KEEPING_NAN:
-        _truncate_keeping_nan_range(source, target, first, last, streaming)
-    else:
-        _widen_range(source, target, first, last, streaming)
+    last = 0
+    while last < count:
+        first = claim(job) * _PART_ELEMENTS
+        last = min(first + _PART_ELEMENTS, count)
+        if mode == ROUND:
+            _round_range(source, target, first, last, streaming)
+        elif mode == TRUNCATE:
+            _truncate_range(source, target, first, last, streaming)
+        elif mode == TRUNCATE_KEEPING_NAN:
+            _truncate_keeping_nan_range(source, target, first, last, streaming)
+        else:
+            _widen_range(source, target, first, last, streaming)
     if streaming:
         finish_streaming()
 
 
-# Called by name, so that it is compiled once and not again inside every caller.
-_convert_range = c_function("flowkernels_bfloat16", _dispatch, types.void(*[types.int64] * 6))
+export("flowkernels_bfloat16", _convert_parts.address)
 
 
 @kernel
 def convert(mode: int, source_address: int, target_address: int, count: int) -> None:
-    """For compiled callers: convert `count` contiguous elements on this thread, unchecked."""
-    _convert_range(mode, source_address, target_address, 0, count, count)
+    """Convert `count` contiguous elements, unchecked. This is for compiled callers."""
+    job = stack_buffer(_JOB_BYTES)
+    store(job, _MODE, mode)
+    store(job, _SOURCE, source_address)
+    store(job, _TARGET, target_address)
+    store(job, _COUNT, count)
+    share(exported_address("flowkernels_bfloat16"), job, count * _MOVED_BYTES_PER_ELEMENT)
 
 
 @kernel
-def _convert_whole(mode: int, source: NDArray[Any], target: NDArray[Any], count: int) -> None:
-    _convert_range(mode, address_of(source), address_of(target), 0, count, count)
-
-
-@kernel
-def _convert_parts(
-    cursor: NDArray[np.int64], mode: int, source: NDArray[Any], target: NDArray[Any], count: int
-) -> None:
-    while True:
-        first = claim(address_of(cursor)) * _PART_ELEMENTS
-        if first >= count:
-            return
-        last = min(first + _PART_ELEMENTS, count)
-        _convert_range(mode, address_of(source), address_of(target), first, last, count)
+def _convert_bytes(mode: int, source: NDArray[Any], target: NDArray[Any], count: int) -> None:
+    convert(mode, address_of(source), address_of(target), count)

@@ -1,40 +1,30 @@
 """TensorFlow's Split: equal pieces along one axis, as views where it aliases and else as copies."""
 
-import math
 import operator
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
-from numba import types
 from numpy.typing import ArrayLike, NDArray
 
 from flowkernels import allocator
 from flowkernels._arrays.arguments import plain_array
-from flowkernels._compile import callback, inlined, kernel
-from flowkernels._native.memory import (
-    WORD_BYTES,
-    address_of,
-    as_owner,
-    c_function,
-    copy_bytes,
-    stack_buffer,
-    store,
-)
-from flowkernels._native.pool import ALIGNMENT_BYTES, HEADER_BYTES
-from flowkernels._native.streaming import (
-    LINE_BYTES,
-    STREAMING_MIN_BYTES,
-    bytes_of,
-    copy_streaming,
-    finish_streaming,
-    prefetch,
-)
-from flowkernels._native.threads import claim, share, worth_sharing
+from flowkernels._arrays.tiles import copy_pieces, pieces_alias
+from flowkernels._compile import inlined
+from flowkernels._native import cpython as py
+from flowkernels._native.cpython import VIEW_BYTES
+from flowkernels._native.memory import WORD_BYTES, copy_bytes, load, stack_buffer, store
+from flowkernels._native.pool import HEADER_BYTES, take
 from flowkernels.errors import InvalidArgumentError
 
 _MAX_COUNT = 2**31 - 1  # as in TensorFlow
 _MAX_RANK = 63  # NumPy's limit, less the axis along which the pieces are stacked
+_DIMS_BYTES = (_MAX_RANK + 1) * WORD_BYTES
+# So few pieces are usually all unpacked, and then a tuple costs least.
+_MAX_TUPLE_COUNT = 8
+# A smaller copy ends within a microsecond, which is not worth handing the GIL over for.
+_MIN_BYTES_WITHOUT_GIL = 16 << 10
 
 
 def split(array: ArrayLike, count: int, axis: int = 0) -> Sequence[NDArray[Any]]:
@@ -66,19 +56,14 @@ def split(array: ArrayLike, count: int, axis: int = 0) -> Sequence[NDArray[Any]]
     if len(shape) > _MAX_RANK:
         raise InvalidArgumentError(f"split takes ranks up to {_MAX_RANK}, not {len(shape)}")
 
+    if size_bytes and source.flags.c_contiguous:
+        return split(source, count, axis)  # the builtin, which hands back no such call
+
     before, after = shape[:axis], (shape[axis] // count, *shape[axis + 1 :])
     if pieces_alias(count, axis, shape[0], size_bytes):
         return _Pieces(source.reshape(count, *after))
-    stacked_shape, rows = (count, *before, *after), math.prod(before)
-    if not (size_bytes and source.flags.c_contiguous):
-        target = allocator.empty(stacked_shape, source.dtype)
-        np.copyto(target, np.moveaxis(source.reshape(*before, count, *after), axis, 0))
-    elif worth_sharing(2 * size_bytes):
-        target = allocator.empty(stacked_shape, source.dtype)
-        share(_copy_parts, 2 * size_bytes, bytes_of(source), bytes_of(target), rows, count)
-    else:
-        buffer = _copy_to_new_buffer(bytes_of(source), rows, count)
-        target = np.ndarray(stacked_shape, source.dtype, buffer)
+    target = allocator.empty((count, *before, *after), source.dtype)
+    np.copyto(target, np.moveaxis(source.reshape(*before, count, *after), axis, 0))
     return _Pieces(target)
 
 
@@ -117,181 +102,120 @@ class _Pieces(Sequence[NDArray[Any]]):
         return f"<{len(self)} pieces of {self._stacked.dtype}{list(self._stacked.shape[1:])}>"
 
 
-@inlined
-def pieces_alias(count: int, axis: int, first_size: int, total_bytes: int) -> bool:
-    """Whether the pieces are views: TensorFlow aliases only where each piece stays aligned."""
-    return count == 1 or (
-        axis == 0 and first_size > 0 and total_bytes // first_size % ALIGNMENT_BYTES == 0
-    )
-
-
-# The copy turns [rows, count, run] into [count, rows, run], a run being the contiguous bytes that
-# one row gives one piece. Tiles of it keep both sides local, and are what threads share.
-
-_TILE_BYTES = 256 << 10
-# Shorter runs are gathered in the cache, where they add up to whole lines.
-_LONG_RUN_BYTES = 512
-_GATHER_BYTES = 4 << 10
-_BLOCK_BYTES = 16 << 10
-_BLOCKS_PER_TILE = _TILE_BYTES // _BLOCK_BYTES
-
-
-@kernel
-def copy_pieces(
-    source_address: int, target_address: int, rows: int, count: int, run_bytes: int
-) -> None:
-    """For compiled callers: copy all pieces into one buffer on this thread, unchecked."""
-    if rows and run_bytes:
-        cursor = stack_buffer(WORD_BYTES)
-        store(cursor, 0, 0)
-        _copy_tiles(cursor, source_address, target_address, rows, count, run_bytes)
-
-
-@kernel
-def _copy_to_new_buffer(source: NDArray[Any], rows: int, count: int) -> Any:
-    """Allocates too, in the same call: that halves the time of a small split."""
-    target = allocator.allocate_raw(allocator.default_pool(), source.size)
-    buffer = as_owner(target - HEADER_BYTES)
-    copy_pieces(address_of(source), target, rows, count, source.size // (rows * count))
-    return buffer
-
-
-@kernel
-def _copy_parts(
-    cursor: NDArray[np.int64], source: NDArray[Any], target: NDArray[Any], rows: int, count: int
-) -> None:
-    run_bytes = source.size // (rows * count)
-    _copy_tiles(address_of(cursor), address_of(source), address_of(target), rows, count, run_bytes)
+py.export_constant("split", split)
+py.export_constant("split_parameters", tuple(map(sys.intern, ("array", "count", "axis"))))
+py.export_constant("Pieces", _Pieces)
+for _name in ("_stacked", "dtype", "hasobject"):
+    py.export_constant(f".{_name}", sys.intern(_name))
 
 
 @inlined
-def _copy_long_runs(
-    cursor: int, source: int, target: int, rows: int, count: int, run_bytes: int, streaming: bool
-) -> None:
-    """A tile is a stretch of the source, which is read in order."""
-    total_bytes = rows * count * run_bytes
-    while True:
-        position = claim(cursor) * _TILE_BYTES
-        if position >= total_bytes:
-            return
-        end = min(position + _TILE_BYTES, total_bytes)
-        run, skipped = divmod(position, run_bytes)
-        row, piece = divmod(run, count)
-        while position < end:
-            size_bytes = min(run_bytes - skipped, end - position)
-            destination = target + (piece * rows + row) * run_bytes + skipped
-            if streaming:
-                copy_streaming(destination, source + position, size_bytes)
-            else:
-                copy_bytes(destination, source + position, size_bytes)
-            position += size_bytes
-            skipped = 0
-            piece += 1
-            if piece == count:
-                row, piece = row + 1, 0
+def _count_in_order(positional: int, keywords: int) -> int:
+    """Return the number of arguments, or 0 unless any keywords are `split`'s in their order."""
+    total: int = positional + (py.tuple_size(keywords) if keywords else 0)
+    if total > 3:
+        return 0
+    for index in range(positional, total):
+        expected = py.tuple_item(py.constant("split_parameters"), index)
+        if py.tuple_item(keywords, index - positional) != expected:
+            return 0
+    return total
 
 
 @inlined
-def _copy_short_runs(
-    cursor: int, source: int, target: int, rows: int, count: int, run_bytes: int, streaming: bool
-) -> None:
-    """A tile is several blocks of rows and pieces, each gathered within the first-level cache."""
-    row_bytes = count * run_bytes
-    # Small blocks let reading, gathering and writing overlap: with rows of 400 bytes, 16 rows take
-    # little over half the time of 160. Wide rows need more, to write several lines at once.
-    if 16 * row_bytes <= _BLOCK_BYTES:
-        block_rows = max(16, 64 // run_bytes, _GATHER_BYTES // row_bytes)
+def _small_integer(value: int) -> int:
+    """Return the value of a plain int, or else a number that is neither a count nor an axis."""
+    if py.has_type(value, py.constant("int")):
+        number: int = py.int_value(value)
+        if number != -1 or not py.error_occurred():
+            return number
+        py.clear_error()
+    return -_MAX_COUNT
+
+
+@inlined
+def _as_sequence(
+    dtype: int, rank: int, dims: int, data: int, size_bytes: int, base: int, writeable: bool
+) -> int:
+    """Return the pieces that lie end to end at `data`. `dims` holds their count and their shape."""
+    count = load(dims, 0)
+    if count > _MAX_TUPLE_COUNT:
+        stacked = py.new_array(dtype, rank + 1, dims, data, base, writeable)
+        pieces: int = py.new_instance(py.constant("Pieces"), 0) if stacked else 0
+        if pieces:
+            py.set_attribute(pieces, py.constant("._stacked"), stacked)
+        py.decref(stacked)
+        return pieces
+    pieces, piece_bytes = py.new_tuple(count), size_bytes // count
+    for index in range(count if pieces else 0):
+        start = data + index * piece_bytes
+        piece = py.new_array(dtype, rank, dims + WORD_BYTES, start, base, writeable)
+        if not piece:
+            py.decref(pieces)
+            return 0
+        py.set_tuple_item(pieces, index, piece)
+    return pieces
+
+
+@inlined
+def _cut(array: int, view: int, dtype: int, count: int, axis: int) -> int:
+    """Return the pieces of a contiguous array that is not empty, given valid arguments."""
+    if count == 1:
+        whole: int = py.new_tuple(1)
+        if whole:
+            py.set_tuple_item(whole, 0, py.new_reference(array))
+        return whole
+    rank, shape, dims = py.view_rank(view), load(view, py.VIEW_DIMS), stack_buffer(_DIMS_BYTES)
+    store(dims, 0, count)
+    copy_bytes(dims + WORD_BYTES, shape, rank * WORD_BYTES)
+    store(dims, 1 + axis, load(shape, axis) // count)
+    data, size_bytes = load(view, py.VIEW_ADDRESS), load(view, py.VIEW_SIZE_BYTES)
+    if pieces_alias(count, axis, load(shape, 0), size_bytes):
+        base, writeable = py.new_reference(array), py.view_is_writeable(view)
     else:
-        block_rows = min(64, _GATHER_BYTES // 2 // run_bytes)
-    block_rows = min(block_rows, _GATHER_BYTES // run_bytes)
-    if block_rows > 16:
-        block_rows -= block_rows % 16  # runs of whole words then fill whole lines
-    block_rows = min(block_rows, rows)
-    block_pieces = min(count, _BLOCK_BYTES // (block_rows * run_bytes))
-    blocks_across = -(-count // block_pieces)
-    blocks = blocks_across * -(-rows // block_rows)
-    # Far-apart rows compete for the same cache sets, so a line that serves several runs is moved
-    # next to its neighbours first.
-    staging = blocks_across > 1 and run_bytes < LINE_BYTES // 2
-    staged, gathered = stack_buffer(_BLOCK_BYTES), stack_buffer(_GATHER_BYTES)
-    while True:
-        first_block = claim(cursor) * _BLOCKS_PER_TILE
-        if first_block >= blocks:
-            return
-        for block in range(first_block, min(first_block + _BLOCKS_PER_TILE, blocks)):
-            row, piece = block // blocks_across * block_rows, block % blocks_across * block_pieces
-            runs, pieces = min(block_rows, rows - row), min(block_pieces, count - piece)
-            origin, stride_bytes = source + row * row_bytes + piece * run_bytes, row_bytes
-            width_bytes, column_bytes = pieces * run_bytes, runs * run_bytes
-            if blocks_across > 1:
-                for index in range(runs):
-                    start = origin + index * row_bytes
-                    if streaming:
-                        prefetch(start + width_bytes, width_bytes)
-                    if staging:
-                        copy_bytes(staged + index * width_bytes, start, width_bytes)
-            if staging:
-                origin, stride_bytes = staged, width_bytes
-            for index in range(pieces):
-                destination = target + ((piece + index) * rows + row) * run_bytes
-                if streaming and blocks_across == 1:  # a share of the next block
-                    prefetch(origin + (pieces + index) * column_bytes, column_bytes)
-                joined = gathered if streaming else destination
-                _gather(joined, origin + index * run_bytes, runs, run_bytes, stride_bytes)
-                if streaming:
-                    copy_streaming(destination, gathered, column_bytes)
+        block = take(allocator.default_pool(), size_bytes)
+        base, writeable = py.new_buffer(block) if block else py.no_memory(), True
+        if not base:
+            return 0
+        rows = 1
+        for earlier in range(axis):
+            rows *= load(shape, earlier)
+        thread = py.release_gil() if size_bytes >= _MIN_BYTES_WITHOUT_GIL else 0
+        copy_pieces(data, block + HEADER_BYTES, rows, count, size_bytes // (rows * count))
+        if thread:
+            py.acquire_gil(thread)
+        data = block + HEADER_BYTES
+    pieces = _as_sequence(dtype, rank, dims, data, size_bytes, base, writeable)
+    py.decref(base)
+    return pieces
 
 
-@inlined
-def _gather(target: int, source: int, runs: int, run_bytes: int, stride_bytes: int) -> None:
-    """Join strided runs with moves of constant size, which cost a fraction of a call to memcpy."""
-    if run_bytes > 64:
-        for run in range(runs):
-            copy_bytes(target + run * run_bytes, source + run * stride_bytes, run_bytes)
-    elif run_bytes > 32:
-        _gather_with(32, target, source, runs, run_bytes, stride_bytes)
-    elif run_bytes >= 16:
-        _gather_with(16, target, source, runs, run_bytes, stride_bytes)
-    elif run_bytes >= 8:
-        _gather_with(8, target, source, runs, run_bytes, stride_bytes)
-    elif run_bytes >= 4:
-        _gather_with(4, target, source, runs, run_bytes, stride_bytes)
-    elif run_bytes >= 2:
-        _gather_with(2, target, source, runs, run_bytes, stride_bytes)
-    else:
-        _gather_with(1, target, source, runs, run_bytes, stride_bytes)
+@py.c_entry
+def _split_contiguous(module: int, arguments: int, positional: int, keywords: int) -> Any:
+    """Serve valid calls on plain, contiguous arrays, and hand all others to the function above."""
+    total, view = _count_in_order(positional, keywords), stack_buffer(VIEW_BYTES)
+    array = load(arguments, 0) if total >= 2 else 0
+    if array and py.has_type(array, py.constant("ndarray")) and py.open_view(array, view):
+        rank, count = py.view_rank(view), _small_integer(load(arguments, 1))
+        axis = _small_integer(load(arguments, 2)) if total == 3 else 0
+        axis += rank if axis < 0 else 0
+        dtype = py.get_attribute(array, py.constant(".dtype"))
+        has_objects = py.get_attribute(dtype, py.constant(".hasobject"))
+        served = (
+            has_objects == py.constant("False")
+            and load(view, py.VIEW_SIZE_BYTES) > 0
+            and 0 <= axis < rank <= _MAX_RANK
+            and 1 <= count <= _MAX_COUNT
+            and load(load(view, py.VIEW_DIMS), axis) % count == 0
+        )
+        pieces = _cut(array, view, dtype, count, axis) if served else 0
+        py.decref(has_objects)
+        py.decref(dtype)
+        py.close_view(view)
+        if served:
+            return pieces
+    return py.call_with_keywords(py.constant("split"), arguments, positional, keywords)
 
 
-@inlined
-def _gather_with(
-    move_bytes: int, target: int, source: int, runs: int, run_bytes: int, stride_bytes: int
-) -> None:
-    """One move covers a run of its size, and two that overlap cover one of up to twice that."""
-    rest = run_bytes - move_bytes
-    if rest:
-        for run in range(runs):
-            start, destination = source + run * stride_bytes, target + run * run_bytes
-            copy_bytes(destination, start, move_bytes)
-            copy_bytes(destination + rest, start + rest, move_bytes)
-    else:
-        for run in range(runs):
-            copy_bytes(target + run * move_bytes, source + run * stride_bytes, move_bytes)
-
-
-@callback("void(int64, int64, int64, int64, int64, int64)")
-def _tile_loop(
-    cursor: int, source: int, target: int, rows: int, count: int, run_bytes: int
-) -> None:
-    streaming = 2 * rows * count * run_bytes >= STREAMING_MIN_BYTES
-    if rows == 1:  # the pieces already lie end to end
-        count, run_bytes = 1, count * run_bytes
-    if run_bytes >= _LONG_RUN_BYTES:
-        _copy_long_runs(cursor, source, target, rows, count, run_bytes, streaming)
-    else:
-        _copy_short_runs(cursor, source, target, rows, count, run_bytes, streaming)
-    if streaming:
-        finish_streaming()
-
-
-# Called by name, so that it is compiled once and not again inside every caller.
-_copy_tiles = c_function("flowkernels_copy_tiles", _tile_loop, types.void(*[types.int64] * 6))
+# Bound to its module, the builtin pickles by name, as a function does.
+split = py.builtin(_split_contiguous, like=split, bound=sys.modules[__name__])

@@ -172,6 +172,12 @@ def view_rank(view: int) -> int:
     return rank
 
 
+@inlined
+def view_is_writeable(view: int) -> bool:
+    """Return whether the viewed memory may be written."""
+    return not load(view, _VIEW_READ_ONLY_AND_RANK) & 0xFFFF_FFFF
+
+
 def c_entry(function: Callable[[int, int, int, int], int]) -> Any:
     """Compile `function(bound, arguments, count, keywords)` at once, for `builtin`.
 

@@ -136,6 +136,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_helpers)  # the child inherits none of the threads
 
 
+@inlined_subroutine
+def run_alone(function: int, context: int) -> None:
+    """Do what `run_together` does with one thread."""
+    _call(function, context, 0)
+
+
 @subroutine
 def run_together(function: int, context: int, threads: int) -> None:
     """Call the C function `void function(context, seat)` here and on up to `threads - 1` helpers.

@@ -1,36 +1,32 @@
-"""Helper threads that share one kernel's work with its caller.
+"""Shares a kernel that is bound by memory between its caller and the helper threads.
 
 numba's own layers do not serve: OpenMP spins while idle and dies after fork, the work queue aborts
 when two threads call at once, and both fix their size when they start.
-
-`share` is for Python callers. Compiled code, such as an op's kernel, uses `helpers.run_together`.
 """
 
-import operator
-import os
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-# Waking a helper and waiting for it takes about 0.1 ms, the time in which one core moves 2 MiB.
+from flowkernels._compile import callback, inlined_subroutine
+from flowkernels._native import helpers
+from flowkernels._native.memory import store
+
+# Waking a helper and waiting for it takes up to 0.1 ms, the time in which one core moves 2 MiB.
 _MIN_BYTES_PER_THREAD = 4 << 20
 # These kernels are bound by memory, which a few cores saturate.
 _MAX_THREADS = 8
 
 
-def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MAX_THREADS - 1, thread_name_prefix="flowkernels")
+def worker(function: Callable[[int, int], None]) -> Any:
+    """Compile `function(job, seat)` at once, for `share`. It must `claim` parts until none is left.
 
-
-_pool: ThreadPoolExecutor
-_new_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)  # the child inherits none of the threads
+    The job is the address of words that say what to do, of which the first is `claim`'s.
+    """
+    helpers.enable()
+    return callback("void(int64, int64)")(function)
 
 
 @intrinsic
@@ -45,45 +41,17 @@ def claim(typing_context: Any, cursor: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+@inlined_subroutine
 def worth_sharing(moved_bytes: int) -> bool:
     return moved_bytes >= 2 * _MIN_BYTES_PER_THREAD
 
 
-def share(worker: Callable[..., None], moved_bytes: int, *arguments: Any) -> None:
-    """Run `worker(cursor, *arguments)` here and on helpers; it `claim`s parts until none is left.
-
-    Pass arrays, not addresses: after Ctrl-C a helper may outlive the caller's references.
-    """
-    task: list[Any] = [worker, np.zeros(1, np.int64), *arguments]
-    cores = _allowed_cores()
-    helpers: list[Future[None]] = []
-    for _ in range(min(len(cores), _MAX_THREADS, moved_bytes // _MIN_BYTES_PER_THREAD) - 1):
-        helpers.append(Future())  # ours, since a `submit` that fails may have queued the task
-        try:
-            _pool.submit(_help, helpers[-1], cores, task)
-        except RuntimeError:  # the interpreter is exiting, or no thread can start
-            break
-    operator.call(*task)
-    for helper in helpers:
-        if not helper.cancel():  # one that is still queued behind another caller is not needed
-            helper.result()
-    task.clear()  # what is still queued must not keep the arrays from their pool
-
-
-def _allowed_cores() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
-
-
-def _help(done: Future[None], cores: set[int], task: list[Any]) -> None:
-    if not done.set_running_or_notify_cancel():
-        return
-    try:
-        if _allowed_cores() != cores:  # affinity belongs to a thread, and the caller's has changed
-            os.sched_setaffinity(0, cores)
-        operator.call(*task)
-    except BaseException as error:
-        done.set_exception(error)
+@inlined_subroutine
+def share(worker_address: int, job: int, moved_bytes: int) -> None:
+    """Run a worker on as many threads as pay for a job that reads and writes so many bytes."""
+    store(job, 0, 0)
+    if worth_sharing(moved_bytes):
+        threads = min(moved_bytes // _MIN_BYTES_PER_THREAD, _MAX_THREADS)
+        helpers.run_together(worker_address, job, threads)
     else:
-        done.set_result(None)
+        helpers.run_alone(worker_address, job)

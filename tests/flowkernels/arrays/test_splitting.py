@@ -1,4 +1,8 @@
+import contextlib
+import inspect
 import math
+import pickle
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -7,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowkernels import InvalidArgumentError, split
-from flowkernels._arrays.splitting import copy_pieces
+from flowkernels._arrays.tiles import copy_pieces
 from flowkernels._native.streaming import STREAMING_MIN_BYTES
+from flowkernels.allocator import cpu_allocator
 
 DTYPES = ["?", "i1", "f2", ">f4", "f8", "c16", "S3", "U17", "M8[s]", "i1,f8", ml_dtypes.bfloat16]
 
@@ -29,7 +34,7 @@ def assert_splits_like_numpy(array, count, axis):
 @settings(max_examples=300)
 @given(
     piece_shape=st.lists(st.integers(0, 9), min_size=1, max_size=4),
-    count=st.integers(1, 6),
+    count=st.integers(1, 10),
     dtype=st.sampled_from(DTYPES),
     layout=st.sampled_from([np.asarray, np.asarray, np.asfortranarray, np.flip]),
     data=st.data(),
@@ -103,6 +108,74 @@ def test_the_result_is_a_sequence():
         pieces[3]
 
 
+def test_many_pieces_are_a_sequence_too():
+    pieces = split(np.arange(20), 10)
+
+    assert (len(pieces), pieces[-1].tolist(), len(pieces[2:])) == (10, [18, 19], 8)
+    assert np.concatenate(pieces).tolist() == [*range(20)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: split(x, 2, axis=1),
+        lambda x: split(x, count=2, axis=-1),
+        lambda x: split(array=x, count=2, axis=1),
+        lambda x: split(x, axis=1, count=2),
+        lambda x: split(x, 2, **{"".join("axis"): True}),
+        lambda x: pickle.loads(pickle.dumps(split))(x, 2, 1),
+    ],
+)
+def test_arguments_may_be_spelled_in_any_way(call):
+    pieces = call(np.arange(4).reshape(2, 2))
+
+    assert [piece.tolist() for piece in pieces] == [[[0], [2]], [[1], [3]]]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: split(),
+        lambda x: split(x),
+        lambda x: split(x, axis=2),
+        lambda x: split(x, 2, 0, 0),
+        lambda x: split(x, 2, 0, axis=0),
+        lambda x: split(x, 2, count=0),
+    ],
+)
+def test_a_call_that_does_not_fit_the_signature_is_a_type_error(call):
+    assert str(inspect.signature(split)) == "(array, count, axis=0)"
+    with pytest.raises(TypeError):
+        call(np.arange(4))
+
+
+@pytest.mark.parametrize("count", [2, 16])
+@pytest.mark.parametrize("writeable", [False, True])
+def test_views_are_as_writeable_as_the_input_and_copies_always_are(count, writeable):
+    array = np.zeros((16, 16), np.float32)
+    array.flags.writeable = writeable
+
+    assert split(array, count, 0)[1].flags.writeable == writeable
+    assert split(array, count, 1)[1].flags.writeable
+
+
+@pytest.mark.parametrize(("count", "axis"), [(1, 0), (2, 0), (16, 0), (2, 1), (16, 1), (3, 1)])
+def test_a_call_leaks_no_reference_and_no_buffer(monkeypatch, count, axis):
+    array = np.zeros((16, 16), "i2,i2")
+    monkeypatch.setattr(cpu_allocator, "collects_statistics", True)
+
+    def held():
+        counts = sys.getrefcount(array), sys.getrefcount(array.dtype)
+        return counts, cpu_allocator.statistics().bytes_in_use
+
+    before = held()
+    for _ in range(3):
+        with contextlib.suppress(InvalidArgumentError):
+            split(array, count, axis)
+
+    assert held() == before
+
+
 def test_a_kept_piece_survives_later_splits():
     kept = split(np.arange(10), 2, 0)[1]
 
@@ -123,6 +196,10 @@ def test_a_kept_piece_survives_later_splits():
         (np.zeros(4), 0, 0, "at least 1"),
         (np.zeros(4), -2, 0, "at least 1"),
         (np.zeros(0), 1 << 70, 0, "at most"),
+        (np.zeros(4), 1 << 70, 0, "at most"),
+        (np.zeros(4), 2, -1 << 70, "outside"),
+        (np.array(1.0), 1, 0, "axis 0 is outside"),
+        (np.array(["a", "b"], "T"), 2, 0, "fixed size"),
         (np.zeros(4), 3, 0, "3 does not divide 4"),
         (np.zeros(4, object), 2, 0, "fixed size"),
         (np.zeros((2,) + (1,) * 63), 2, 0, "ranks up to 63"),

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import platform
 
 import ml_dtypes
 import numpy as np
@@ -76,7 +77,40 @@ def test_broadcasts_are_right_across_stretches_and_in_place(axes):
     assert described(Session(graph).run([fresh, reused])) == described([x + y] * 2)
 
 
-def test_a_chain_of_elementwise_ops_reuses_one_buffer():
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((1_100_003,), ()),
+        ((400_001, 3), (3,)),
+        ((70_001, 17), (70_001, 1)),
+        ((31, 1, 37), (1_001, 1)),
+        ((23, 50_001), (23, 1)),
+    ],
+    ids=str,
+)
+def test_ops_that_threads_share_are_right_and_flush_denormals_on_every_thread(shapes):
+    x, y = (numbers(shape, np.float64, seed) for seed, shape in enumerate(shapes))
+    graph = Graph()
+    total, tiny = graph.constant(x) + y, graph.constant(np.full_like(x, 1e-200)) * (y * 1e-120)
+
+    positive, flushed = Session(graph).run([graph.add("Relu", total), tiny])
+
+    assert np.array_equal(positive, np.maximum(x + y, 0))
+    assert not flushed.any() or platform.machine() != "x86_64"
+
+
+@pytest.mark.parametrize(
+    ("rows", "widths"),
+    [(1, [3_000_001, 0, 7, 500_000]), (3, [700_001, 1, 400_000]), (300_001, [5, 0, 1, 6])],
+)
+def test_a_large_concat_is_right_across_tiles(rows, widths):
+    whole = np.arange(rows * sum(widths), dtype=np.int32).reshape(rows, -1)
+    parts = np.split(whole, np.cumsum(widths[:-1]), axis=1)
+
+    assert_gives([whole], "ConcatV2", *parts, np.int32(1))
+
+
+def test_a_chain_of_elementwise_ops_reuses_one_buffer(monkeypatch):
     graph, x = Graph(), numbers(1 << 12)
     node = graph.constant(x) + 1
     for _ in range(4):
@@ -87,15 +121,11 @@ def test_a_chain_of_elementwise_ops_reuses_one_buffer():
         expected = np.maximum(2 * expected + x, 0)
     assert np.array_equal(session.run(node), expected)
 
-    cpu_allocator.collects_statistics = True
-    try:
-        cpu_allocator.clear_statistics()
-        session.run([], targets=node)
-        before = cpu_allocator.statistics()
-        session.run([], targets=node)
-        assert cpu_allocator.statistics().num_allocs == before.num_allocs + 1
-    finally:
-        cpu_allocator.collects_statistics = False
+    session.run([], targets=node)
+    monkeypatch.setattr(cpu_allocator, "collects_statistics", True)
+    cpu_allocator.clear_statistics()
+    session.run([], targets=node)
+    assert cpu_allocator.statistics().num_allocs == 1
 
 
 @pytest.mark.parametrize("shape", [(64, 16), (64, *[1] * 20, 16)], ids=["matrix", "long-shape"])

@@ -1,54 +1,58 @@
+"""How many threads a job gets. `test_helpers.py` tests the threads themselves."""
+
 import os
 import subprocess
 import sys
-import threading
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from flowkernels import split
-from flowkernels._native import threads
-from flowkernels._native.threads import share
 
 CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
-needs_two_cores = pytest.mark.skipif(len(CORES) < 2, reason="needs Linux and two cores")
-TWO_THREADS_OF_WORK = 8 << 20
+
+# It prints how many threads each step starts. OpenBLAS is kept from starting its own.
+COUNTING_THREADS = """
+import os, sys
+import numpy as np
+from flowkernels import Graph, Session, round_to_bfloat16, split
+
+def run(op, *inputs, **attrs):
+    graph = Graph()
+    Session(graph).run([], targets=graph.add(op, *inputs, **attrs))
+
+steps = {
+    "split": lambda x: split(x, 2),
+    "round": round_to_bfloat16,
+    "Split": lambda x: run("Split", 0, x, num_split=2),
+    "ConcatV2": lambda x: run("ConcatV2", x, x, 0),
+    "Add": lambda x: run("Add", x, x),
+    "Relu": lambda x: run("Relu", x),
+}
+small, large = np.ones(1 << 10, np.float32), np.ones(3 << 19, np.float32)
+for name, step in steps.items():
+    step(small)
+    assert len(os.listdir("/proc/self/task")) == 1, name
+for name, step in steps.items():
+    if os.fork() == 0:
+        step(large)
+        os._exit(len(os.listdir("/proc/self/task")) > 1)
+    print(name, os.waitstatus_to_exitcode(os.wait()[1]))
+    step(large)  # the next child inherits none of these helpers, and must start its own
+"""
 
 
-def affinities_of_two_threads():
-    both_are_in = threading.Barrier(2)
-    seen = []
+@pytest.mark.skipif(len(CORES) < 2, reason="needs Linux and two cores")
+def test_only_large_jobs_start_helpers_and_a_forked_child_starts_its_own():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
 
-    def worker(cursor):
-        seen.append(os.sched_getaffinity(0))
-        both_are_in.wait(60)
+    result = subprocess.run(
+        [sys.executable, "-c", COUNTING_THREADS], capture_output=True, text=True, env=environment
+    )
 
-    share(worker, TWO_THREADS_OF_WORK)
-    return seen
-
-
-@needs_two_cores
-def test_a_caller_pinned_to_one_core_works_alone():
-    workers = set()
-    os.sched_setaffinity(0, {min(CORES)})
-    try:
-        share(lambda cursor: workers.add(threading.current_thread()), 1 << 30)
-    finally:
-        os.sched_setaffinity(0, CORES)
-
-    assert workers == {threading.current_thread()}
-
-
-@needs_two_cores
-def test_helpers_take_the_callers_affinity():
-    affinities_of_two_threads()
-    for thread in threading.enumerate():
-        if thread.name.startswith("flowkernels"):
-            os.sched_setaffinity(thread.native_id, {min(CORES)})
-
-    assert affinities_of_two_threads() == [CORES, CORES]
+    names = ["split", "round", "Split", "ConcatV2", "Add", "Relu"]
+    assert result.stdout.splitlines() == [f"{name} 1" for name in names], result.stderr
 
 
 def test_several_threads_may_call_at_once():
@@ -58,56 +62,3 @@ def test_several_threads_may_call_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(splits_right, range(16)))
-
-
-@needs_two_cores
-def test_a_forked_child_gets_its_own_helpers_and_an_exiting_process_does_without():
-    program = f"""
-import atexit, os, threading
-from flowkernels._native.threads import share
-def meet():
-    barrier = threading.Barrier(2)
-    share(lambda cursor: barrier.wait(60), {TWO_THREADS_OF_WORK})
-meet()
-if os.fork() == 0:
-    meet()
-    os._exit(7)
-print(os.waitstatus_to_exitcode(os.wait()[1]))
-atexit.register(share, lambda cursor: print("alone"), {TWO_THREADS_OF_WORK})
-"""
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-
-    assert result.stdout.split() == ["7", "alone"], result.stderr
-
-
-@needs_two_cores
-def test_a_task_left_queued_by_a_thread_that_cannot_start_holds_and_does_nothing(monkeypatch):
-    queued, calls = [], []
-
-    def queue_then_fail(*task):
-        queued.append(task)
-        raise RuntimeError("can't start new thread")
-
-    monkeypatch.setattr(threads._pool, "submit", queue_then_fail)
-    array = np.zeros(1)
-    alive = weakref.ref(array)
-
-    share(lambda cursor, array: calls.append(array.size), TWO_THREADS_OF_WORK, array)
-    del array
-    ((late_helper, *arguments),) = queued
-    late_helper(*arguments)
-
-    assert (calls, alive()) == ([1], None)
-
-
-@needs_two_cores
-def test_a_helpers_error_reaches_the_caller():
-    both_are_in = threading.Barrier(2)
-
-    def worker(cursor):
-        both_are_in.wait(60)
-        if threading.current_thread().name.startswith("flowkernels"):
-            raise MemoryError
-
-    with pytest.raises(MemoryError):
-        share(worker, TWO_THREADS_OF_WORK)

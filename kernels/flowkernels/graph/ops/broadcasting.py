@@ -8,27 +8,30 @@ short, they are lengthened, and an operand that does both is first gathered into
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic
 
 from flowkernels._compile import inlined_subroutine, subroutine
 from flowkernels.graph.structs import INT64, address, at, offset, struct
-from flowkernels.graph.values import NO_MEMORY, OK, VALUE, allocate, overwrite, product
+from flowkernels.graph.values import NO_MEMORY, OK, allocate, overwrite, product
 
 LANES = 16
-_SHORT_RUN = 128  # from here on, finding where a run starts costs less than gathering it
+PART_ELEMENTS = 1 << 15  # what a thread takes at a time
+_SHORT_RUN = 32  # from here on, starting a run costs less than gathering it
 _GATHERED = 512  # elements; both operands' buffers stay in the first-level cache
 
 READER = struct(
     "Reader",
-    value=VALUE,
-    output=VALUE,
     step=INT64,  # between the elements that `read` gives: 1, or 0 if they are all the same
     gathers=INT64,
-    buffered=INT64,  # the index of the value's element with which the buffer starts
+    repeats=INT64,  # how often in a row each element is wanted
+    buffered=INT64,  # the index of the operand's element with which the buffer starts
+    buffered_count=INT64,
 )
 # Behind the struct lie the buffer, and where in the value each of its elements comes from.
 _BUFFER_OFFSET_BYTES = 64
-_SOURCES_OFFSET_BYTES = _BUFFER_OFFSET_BYTES + 8 * _GATHERED
+_SOURCES_OFFSET_BYTES = _BUFFER_OFFSET_BYTES + 8 * (_GATHERED + LANES)
 READER_BYTES = _SOURCES_OFFSET_BYTES + 2 * _GATHERED
 
 
@@ -38,6 +41,17 @@ def _pointer_like(typing_context: Any, model: Any, location: Any) -> Any:
         return builder.inttoptr(arguments[1], arguments[0].type)
 
     return model(model, INT64), generate
+
+
+@intrinsic
+def _fill_lanes(typing_context: Any, target: Any, element: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = ir.VectorType(arguments[1].type, LANES)(None)
+        for lane in range(LANES):
+            lanes = builder.insert_element(lanes, arguments[1], ir.IntType(32)(lane))
+        builder.store(lanes, builder.bitcast(arguments[0], lanes.type.as_pointer()), align=1)
+
+    return types.void(target, target.dtype), generate
 
 
 @inlined_subroutine
@@ -84,41 +98,55 @@ def _uniform_run(value: Any, z: Any) -> tuple[int, bool]:
     return length, advances
 
 
-@subroutine
+@inlined_subroutine
 def open_readers(x_reader: Any, y_reader: Any, x: Any, y: Any, z: Any) -> tuple[int, int]:
-    """Return a span, which divides `z`, and the stretch in which to read each span."""
+    """Return a span, which divides `z`, and the stretch in which to read each span.
+
+    Within a span, each operand moves on by the same distance from one stretch to the next.
+    """
     (x_run, x_advances), (y_run, y_advances) = _uniform_run(x, z), _uniform_run(y, z)
-    span = stretch = min(x_run, y_run)
-    if span < min(_SHORT_RUN, z.size):
-        span = 1
-        for back in range(1, z.rank + 1):
-            inner, span = span, span * z.dims[z.rank - back]
-            stretch = span
-            if span > _GATHERED:
-                rows = _GATHERED // inner
-                stretch = inner * (rows & -LANES or rows)
-                break
-    _open(x_reader, x, z, x_run < span, x_advances, stretch)
-    _open(y_reader, y, z, y_run < span, y_advances, stretch)
+    run = min(x_run, y_run)
+    longest = run if run >= _SHORT_RUN else _GATHERED
+    span = stretch = 1
+    for back in range(1, z.rank + 1):
+        inner, span = span, span * z.dims[z.rank - back]
+        stretch = span
+        if span > longest:
+            rows = longest // inner
+            stretch = inner * (rows & -LANES or rows)
+            break
+    if run > PART_ELEMENTS:
+        span, stretch = run, PART_ELEMENTS
+    _open(x_reader, x, z, x_run, x_advances, stretch)
+    _open(y_reader, y, z, y_run, y_advances, stretch)
     return span, stretch
 
 
 @inlined_subroutine
-def _open(reader: Any, value: Any, z: Any, gathers: bool, advances: bool, stretch: int) -> None:
-    reader.value, reader.output, reader.buffered = value, z, -1
-    reader.gathers, reader.step = gathers, gathers or advances
-    if gathers:
-        _list_sources(reader, stretch)
+def next_stretch(index: int, span: int, stretch: int) -> int:
+    """Return where the first stretch at or after this element of the output starts."""
+    if not index:
+        return 0
+    into = index % span
+    return index - into + min(-(-into // stretch) * stretch, span)
+
+
+@inlined_subroutine
+def _open(reader: Any, value: Any, z: Any, run: int, advances: bool, stretch: int) -> None:
+    reader.gathers, reader.step = run < stretch, run < stretch or advances
+    reader.repeats, reader.buffered, reader.buffered_count = 1 if advances else run, -1, 0
+    if reader.gathers:
+        _list_sources(reader, value, z, stretch)
 
 
 @subroutine
-def _list_sources(reader: Any, stretch: int) -> None:
+def _list_sources(reader: Any, value: Any, z: Any, stretch: int) -> None:
     """Every stretch takes the same elements, counted from its first."""
-    sources, z = at(address(reader) + _SOURCES_OFFSET_BYTES, np.int16), reader.output
+    sources = at(address(reader) + _SOURCES_OFFSET_BYTES, np.int16)
     sources[0] = 0
     length = stride = back = 1
     while length < stretch:
-        size = _size_from_end(reader.value, back)
+        size = _size_from_end(value, back)
         total = min(length * z.dims[z.rank - back], stretch)
         for i in range(length, total):
             sources[i] = sources[i - length] + (stride if size > 1 else 0)
@@ -126,10 +154,12 @@ def _list_sources(reader: Any, stretch: int) -> None:
 
 
 @inlined_subroutine
-def _source_index(value: Any, z: Any, index: int) -> int:
+def source_index(value: Any, z: Any, index: int) -> int:
     """Return which element of `value` lands on element `index` of `z`."""
-    if value.size == z.size or not index:
+    if value.size == z.size:
         return index
+    if value.size == 1 or not 0 < index < z.size:
+        return 0
     source, stride = 0, 1
     for back in range(1, value.rank + 1):
         full = z.dims[z.rank - back]
@@ -141,21 +171,31 @@ def _source_index(value: Any, z: Any, index: int) -> int:
 
 
 @subroutine
-def read(reader: Any, elements: Any, start: int, count: int) -> Any:
-    """Point to the operand's part of the output's stretch at `start`; `elements` is its data."""
-    index = _source_index(reader.value, reader.output, start)
+def _gather(reader: Any, first: Any, buffer: Any, count: int) -> None:
+    sources = at(address(reader) + _SOURCES_OFFSET_BYTES, np.int16)
+    repeats = reader.repeats
+    if repeats == 1:
+        for i in range(count):
+            buffer[i] = first[sources[i]]
+        return
+    i = 0
+    while i < count:  # each run overwrites what the last one wrote too much
+        element, lane, i = first[sources[i]], i, i + repeats
+        while lane < i:
+            _fill_lanes(offset(buffer, lane), element)
+            lane += LANES
+
+
+@inlined_subroutine
+def read(reader: Any, elements: Any, index: int, count: int) -> Any:
+    """Point to an operand's part of a stretch, which begins with its `elements[index]`."""
     first = offset(elements, index)
     if reader.step and not reader.gathers:
         return first
     buffer = _pointer_like(elements, address(reader) + _BUFFER_OFFSET_BYTES)
-    if reader.buffered != index:  # stretches that start alike are alike, and the longest is first
-        reader.buffered = index
-        if reader.gathers:
-            sources = at(address(reader) + _SOURCES_OFFSET_BYTES, np.int16)
-            for i in range(count):
-                buffer[i] = first[sources[i]]
-        else:
-            repeated = first[0]
-            for i in range(LANES):
-                buffer[i] = repeated
+    if not reader.gathers:
+        _fill_lanes(buffer, first[0])
+    elif reader.buffered != index or reader.buffered_count < count:
+        reader.buffered, reader.buffered_count = index, count
+        _gather(reader, first, buffer, count)
     return buffer

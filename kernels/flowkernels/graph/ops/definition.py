@@ -10,6 +10,7 @@ import numpy as np
 
 from flowkernels._compile import callback
 from flowkernels._dtypes import is_bfloat16
+from flowkernels._native.threads import worker
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes
 from flowkernels.graph.dtypes import Array, DType
@@ -80,13 +81,23 @@ def find_op(name: str) -> Op:
 @functools.cache
 def compiled(make: Callable[..., Callable[[Any], int]], *variant: Any) -> int:
     """The address of the kernel `make(*variant)`. Only kernels that a graph uses are compiled."""
-    compute = make(*variant)
+    return _address(callback(INT64(CALL)), make, variant)
+
+
+@functools.cache
+def compiled_worker(make: Callable[..., Callable[[int, int], None]], *variant: Any) -> int:
+    """Return the address of `make(*variant)`, which a kernel may `threads.share`."""
+    return _address(worker, make, variant)
+
+
+def _address(compiler: Callable[[Any], Any], make: Any, variant: tuple[Any, ...]) -> int:
+    function = make(*variant)
     # numba names cache files and symbols after the function, so each variant needs its own name.
     words = [getattr(part, "__name__", str(part)) for part in (make, *variant)]
-    compute.__name__ = compute.__qualname__ = "_".join(words)
-    function = callback(INT64(CALL))(compute)
-    _LOADED.append(function)
-    return int(function.address)
+    function.__name__ = function.__qualname__ = "_".join(words)
+    code = compiler(function)
+    _LOADED.append(code)
+    return int(code.address)
 
 
 _LOADED: list[Any] = []  # their code lives as long as they do

@@ -5,16 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from flowkernels._arrays.splitting import copy_pieces, pieces_alias
+from flowkernels._arrays.tiles import copy_pieces, pieces_alias
 from flowkernels._compile import inlined_subroutine
-from flowkernels._native.memory import copy_bytes
+from flowkernels._native.memory import copy_bytes, stack_buffer
+from flowkernels._native.streaming import STREAMING_MIN_BYTES, copy_streaming, finish_streaming
+from flowkernels._native.threads import claim, share
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph.boundary import data_address
 from flowkernels.graph.dtypes import BOOL, INT32, INT64, Array
 from flowkernels.graph.layout import Kind
-from flowkernels.graph.ops.definition import Arg, Attr, Attrs, Kernel, Op, bits, compiled, define
-from flowkernels.graph.structs import at, offset
+from flowkernels.graph.ops.definition import (
+    Arg,
+    Attr,
+    Attrs,
+    Kernel,
+    Op,
+    bits,
+    compiled,
+    compiled_worker,
+    define,
+)
+from flowkernels.graph.structs import INT64 as WORD
+from flowkernels.graph.structs import address, at, offset, struct
 from flowkernels.graph.values import (
+    CALL,
     NO_MEMORY,
     OK,
     allocate,
@@ -141,6 +155,47 @@ define(
 
 
 _MAX_LENGTH = (1 << 63) - 1
+_JOIN = struct("Join", cursor=WORD, call=CALL, rows=WORD)
+_JOIN_BYTES = _JOIN.dtype.itemsize
+_TILE_BYTES = 256 << 10
+_TILE_BYTES_PER_INPUT = 1 << 10  # every tile looks at every input
+_MIN_STREAMED_RUN_BYTES = 4 << 10  # a shorter run is largely ragged ends
+
+
+def _join_tiles() -> Any:
+    """A tile is several whole rows of the output, or one part of a long row."""
+
+    def work(job_address: int, seat: int) -> None:
+        job = at(job_address, _JOIN)
+        call, rows = job.call, job.rows
+        joined, item_bytes, count = call.outputs[0], call.parameters[0], call.input_count - 1
+        row_bytes = joined.size // rows * item_bytes
+        streaming = 2 * rows * row_bytes >= STREAMING_MIN_BYTES
+        tile_bytes = max(_TILE_BYTES, count * _TILE_BYTES_PER_INPUT)
+        height, across = max(tile_bytes // row_bytes, 1), -(-row_bytes // tile_bytes)
+        while True:
+            down, right = divmod(claim(job_address), across)
+            top, left = down * height, right * tile_bytes
+            if top >= rows:
+                break
+            start = 0
+            for index in range(count):
+                part = call.inputs[index]
+                run_bytes = part.size // rows * item_bytes
+                first = max(start, left)
+                size_bytes = min(start + run_bytes, left + tile_bytes) - first
+                for row in range(top, min(top + height, rows) if size_bytes > 0 else top):
+                    target = joined.data + row * row_bytes + first
+                    source = part.data + row * run_bytes + first - start
+                    if streaming and size_bytes >= _MIN_STREAMED_RUN_BYTES:
+                        copy_streaming(target, source, size_bytes)
+                    else:
+                        copy_bytes(target, source, size_bytes)
+                start += run_bytes
+        if streaming:
+            finish_streaming()
+
+    return work
 
 
 def _concatenate() -> Any:
@@ -172,17 +227,17 @@ def _concatenate() -> Any:
         for other in range(first.rank):
             joined.dims[other] = length if other == axis else first.dims[other]
         if size:
-            rows = _rows_before(first, axis)
-            target, row_bytes = joined.data, size // rows * item_bytes
-            for index in range(count):
-                part = call.inputs[index]
-                run_bytes = part.size // rows * item_bytes
-                for row in range(rows):
-                    copy_bytes(target + row * row_bytes, part.data + row * run_bytes, run_bytes)
-                target += run_bytes
+            job = at(stack_buffer(_JOIN_BYTES), _JOIN)
+            job.call, job.rows = call, _rows_before(first, axis)
+            share(call.parameters[2], address(job), 2 * size * item_bytes)
         return OK
 
     return compute
+
+
+def _concatenate_kernel(attrs: Attrs) -> Kernel:
+    parameters = attrs["T"].itemsize, attrs["Tidx"].itemsize, compiled_worker(_join_tiles)
+    return Kernel(compiled(_concatenate), parameters)
 
 
 def _concatenate_gradient(
@@ -203,9 +258,7 @@ define(
             "T": Attr("type"),
             "Tidx": Attr("type", INT32, allowed=(INT32, INT64)),
         },
-        kernel=lambda attrs: Kernel(
-            compiled(_concatenate), (attrs["T"].itemsize, attrs["Tidx"].itemsize)
-        ),
+        kernel=_concatenate_kernel,
         failures=(
             "the axis must be a scalar",
             "the axis is outside [-rank, rank)",
