@@ -1,6 +1,7 @@
 """Large inputs for the ports that memory bandwidth limits."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from flowkernels import allocator
 from flowkernels._compile import kernel
+from flowkernels._native.memory import address_of, load
+from flowkernels._native.threads import claim, share, worker
+from flowkernels.graph.structs import at
+
+_ADDRESS, _COUNT = 1, 2  # the words of a job
+_PART_WORDS = 1 << 19  # one huge page
 
 
 def patterned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -17,7 +24,8 @@ def patterned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     The allocator gives it huge pages and the same alignment in every process.
     """
     array = allocator.empty(shape, dtype)
-    _fill(array.ravel().view(np.uint32))
+    # Most of the time goes to the system's clearing of fresh pages, which threads share too.
+    _share(_filler().address, np.array([0, array.ctypes.data, array.nbytes // 4]), array.nbytes)
     return array
 
 
@@ -39,7 +47,20 @@ def fingerprint(words: NDArray[np.uint32]) -> int:
     return int(np.int64(total))
 
 
+@functools.cache
+def _filler() -> Any:
+    return worker(_fill_parts)
+
+
+def _fill_parts(job: int, seat: int) -> None:
+    words, count, last = at(load(job, _ADDRESS), np.uint32), load(job, _COUNT), 0
+    while last < count:
+        first = claim(job) * _PART_WORDS
+        last = min(first + _PART_WORDS, count)
+        for index in range(first, last):
+            words[index] = np.uint32(index + 1) * np.uint32(0x9E37_79B1)  # odd, hence one to one
+
+
 @kernel
-def _fill(words: NDArray[np.uint32]) -> None:
-    for index in range(words.size):
-        words[index] = np.uint32(index + 1) * np.uint32(0x9E37_79B1)  # odd, hence one to one
+def _share(worker_address: int, job: NDArray[np.int64], size_bytes: int) -> None:
+    share(worker_address, address_of(job), size_bytes)

@@ -13,6 +13,8 @@ from kernelgate import State, benchmark
 from tfports._inputs import fingerprint, patterned, releasing_memory
 
 ELEMENTS = 1 << 25
+_CHECKED_AT_ONCE = 1 << 16
+_SAMPLE = np.s_[::4099]
 
 
 @benchmark(tags=["bfloat16"], threads="all")
@@ -42,9 +44,11 @@ def _time(
     target = allocator.empty(ELEMENTS, target_dtype)
     for _ in state:
         convert(source, target)
-    step = 1 if state.verifying else 4099
-    expected = expected_bits(source[::step])
-    state.check(np.array_equal(target[::step].view(expected.dtype), expected), "wrong bits")
+    # Every bit in parts that stay in the cache, or else one sample.
+    starts = range(0, ELEMENTS, _CHECKED_AT_ONCE)
+    for part in [np.s_[i : i + _CHECKED_AT_ONCE] for i in starts] if state.verifying else [_SAMPLE]:
+        expected = expected_bits(source[part])
+        state.check(np.array_equal(target[part].view(expected.dtype), expected), "wrong bits")
     if state.verifying:
         state.output(fingerprint(target.view(np.uint32)))
     state.set_items_processed(state.iterations * ELEMENTS)

@@ -1,4 +1,4 @@
-"""Split of float32 vectors and matrices, from five elements to 800 MiB."""
+"""Split of float32 vectors and matrices, from five elements to 800 MiB, in the bare executor."""
 
 import functools
 import math
@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-import flowkernels
-from flowkernels import allocator
+from flowkernels import InvalidArgumentError
 from flowkernels._native.threads import worth_sharing
+from flowkernels.allocator import cpu_allocator, empty
+from flowkernels.graph import Executor, Graph
+from flowkernels.graph.dtypes import FLOAT32, INT64
+from flowkernels.graph.ops.definition import Arg, Attr, Kernel, Op, compiled, find_op
+from flowkernels.graph.structs import at
+from flowkernels.graph.table import Endpoint
+from flowkernels.graph.values import NO_MEMORY, OK, allocate
 from kernelgate import State, benchmark
-from tfports._inputs import fingerprint, patterned, releasing_memory
+from tfports._inputs import patterned, releasing_memory
 
 
 class SplitCase(NamedTuple):
@@ -68,51 +73,109 @@ CASES = [_vector(*sizes) for sizes in _VECTORS] + [
 
 @releasing_memory()
 def _time(case: SplitCase, state: State) -> None:
-    split, count, axis = flowkernels.split, case.count_of_pieces, case.axis
     # Making views reads no element, so only the worker that checks them pays to fill the input.
     unread = case.aliases and not state.verifying
-    source = (allocator.empty if unread else patterned)(case.shape, np.float32)
-    pieces: Sequence[NDArray[Any]] = ()
-    for _ in state:
-        pieces = ()  # released first, as between two runs of a graph
-        pieces = split(source, count, axis)
-    state.check(len(pieces) == count, f"{len(pieces)} pieces")
-    state.check(
-        np.may_share_memory(pieces[0], source) == case.aliases, "views for copies, or the reverse"
-    )
+    source = (empty if unread else patterned)(case.shape, np.float32)
+    graph = Graph()
+    constant = graph.table.intern(find_op("Const"), {"value": source, "dtype": FLOAT32})
+    whole = graph[graph.table.add("whole", constant, [])]  # `graph.constant` would copy the input
+    node = graph.add("Split", case.axis, whole, num_split=case.count_of_pieces)
+    executor = Executor(graph, prune=False)
+    copied = _largest_allocation(executor) >= case.size_bytes
+    state.check(copied != case.aliases, "views for copies, or the reverse")
+    fired = sum(executor.repeat(runs) for runs in state.batches())
+    state.check(fired == 3 * state.iterations, f"{fired} nodes fired, not 3 a run")
     if state.verifying:
-        _check_pieces(state, case, source, pieces)
+        del executor  # so that the next run finds its memory in the pool
+        pieces = [(node.index, port) for port in range(case.count_of_pieces)]
+        check_pieces(state, case, graph, graph.endpoint(whole), pieces)
     state.set_label(case.label)
     state.set_items_processed(state.iterations * source.size)
 
 
-def _check_pieces(
-    state: State, case: SplitCase, source: NDArray[Any], pieces: Sequence[NDArray[Any]]
+def _largest_allocation(executor: Executor) -> int:
+    """Run once, which also warms up, and return the bytes of the largest buffer that it took."""
+    collected = cpu_allocator.collects_statistics
+    cpu_allocator.collects_statistics = True
+    try:
+        cpu_allocator.clear_statistics()
+        executor.repeat(1)
+        return cpu_allocator.statistics().largest_alloc_size
+    finally:
+        cpu_allocator.collects_statistics = collected
+
+
+def check_pieces(
+    state: State, case: SplitCase, graph: Graph, whole: Endpoint, pieces: Sequence[Endpoint]
 ) -> None:
-    shape = list(case.shape)
-    shape[case.axis] //= case.count_of_pieces
-    rows = math.prod(shape[: case.axis])
-    expected = source.view(np.uint32).reshape(rows, case.count_of_pieces, -1)
-    # In groups: one NumPy call a piece is slow for 262,144, and joining 800 MiB at once is too.
-    group = max(1, (1 << 20) * case.count_of_pieces // case.size_bytes)
-    fingerprints = []
-    for first in range(0, len(pieces), group):
-        some = list(pieces[first : first + group])
-        state.check(
-            all(piece.shape == tuple(shape) and piece.flags.c_contiguous for piece in some),
-            f"a piece is not a contiguous {shape}",
-        )
-        joined = (np.concatenate(some, case.axis) if len(some) > 1 else some[0]).view(np.uint32)
-        part = expected[:, first : first + group]
-        state.check(
-            np.array_equal(joined.reshape(part.shape), part), "pieces differ from the input"
-        )
-        fingerprints.append(fingerprint(joined.ravel()))
-    state.output(fingerprints)
+    """Run the graph with one more node, which looks at the pieces where they lie.
+
+    Fetching them would copy up to 800 MiB, or make 262,144 arrays.
+    """
+    attrs = {"N": len(pieces), "axis": case.axis, "aliases": case.aliases}
+    graph.table.add("check", graph.table.intern(_CHECK, attrs), [whole, *pieces])
+    try:
+        state.output(Executor(graph, "check")()[0].tolist())
+    except InvalidArgumentError as error:
+        state.check(False, str(error))
+
+
+def _compare() -> Any:
+    """It gives the `fingerprint` of each group of pieces that join to about 1 MiB."""
+
+    def compute(call: Any) -> int:
+        whole, count = call.inputs[0], call.input_count - 1
+        axis, aliases = call.parameters[0], call.parameters[1] != 0
+        rows = whole.dims[0] if axis else 1
+        run, group = whole.size // (rows * count), max(1, (1 << 18) * count // whole.size)
+        groups = -(-count // group)
+        result = call.outputs[0] = allocate(call, 1, groups, 8 * groups)
+        if not result:
+            return NO_MEMORY
+        result.dims[0], total = groups, np.uint64(0)
+        for index in range(count):
+            piece = call.inputs[1 + index]
+            if piece.rank != whole.rank or piece.size != rows * run:
+                return 1
+            for other in range(whole.rank):
+                if piece.dims[other] * (count if other == axis else 1) != whole.dims[other]:
+                    return 1
+            if (whole.data <= piece.data < whole.data + 4 * whole.size) != aliases:
+                return 2
+            number, member = divmod(index, group)
+            members = min(group, count - number * group)
+            total = total if member else np.uint64(0)
+            for row in range(rows):
+                found = at(piece.data + 4 * row * run, np.uint32)
+                expected = at(whole.data + 4 * (row * count + index) * run, np.uint32)
+                place, differences = (row * members + member) * run, np.uint32(0)
+                for i in range(run):
+                    differences |= found[i] ^ expected[i]
+                    total += np.uint64(found[i]) * np.uint64(np.uint32(2 * (place + i) + 1))
+                if differences:
+                    return 3
+            at(result.data, np.uint64)[number] = total
+        return OK
+
+    return compute
+
+
+_CHECK = Op(
+    "CheckPieces",
+    (Arg("whole", FLOAT32), Arg("pieces", FLOAT32, repeats="N")),
+    (Arg("fingerprints", INT64),),
+    {"N": Attr("int"), "axis": Attr("int"), "aliases": Attr("bool")},
+    kernel=lambda attrs: Kernel(compiled(_compare), (attrs["axis"], attrs["aliases"])),
+    failures=(
+        "a piece has the wrong shape",
+        "views for copies, or the reverse",
+        "pieces differ from the input",
+    ),
+)
 
 
 for _case in CASES:
     _threaded = not _case.aliases and worth_sharing(2 * _case.size_bytes)
-    benchmark(name=_case.name, tags=["split"], threads="all" if _threaded else 1)(
+    benchmark(name=_case.name, tags=["split"], version=2, threads="all" if _threaded else 1)(
         functools.partial(_time, _case)
     )

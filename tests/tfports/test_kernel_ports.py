@@ -1,16 +1,19 @@
 """The bfloat16, Split and rendezvous ports pass their checks, and fail them on a wrong kernel."""
 
 import contextlib
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import flowkernels
-from kernelgate.cases.state import CheckFailed
+from kernelgate.cases.state import CheckFailed, State, Summary
 from tests.tfports.running import run
-from tfports import bfloat16, rendezvous, split
+from tfports import bfloat16, own_ops, rendezvous, split
+from tfports._inputs import patterned
 
 SMALL_SPLITS = [case.name for case in split.CASES if case.size_bytes < 50 << 20]
+OWN = ["split_from_python/4/64/32", "matmul/128/128/128", "matmul/512/512/1", "elementwise_chain"]
 CONVERSIONS = {
     "BM_FloatToBFloat16": "truncate_to_bfloat16",
     "BM_RoundFloatToBFloat16": "round_to_bfloat16",
@@ -23,7 +26,7 @@ def _short_conversions(monkeypatch):
     monkeypatch.setattr(bfloat16, "ELEMENTS", 1 << 16)
 
 
-@pytest.mark.parametrize("name", [*CONVERSIONS, *SMALL_SPLITS, "BM_SendRecv"])
+@pytest.mark.parametrize("name", [*CONVERSIONS, *SMALL_SPLITS, *OWN, "BM_SendRecv"])
 def test_the_answer_does_not_depend_on_the_iteration_count(name):
     assert run(name, 1).output_digest == run(name, 3).output_digest != ""
 
@@ -67,18 +70,56 @@ def test_one_wrong_bit_fails_a_conversion(monkeypatch, name, function):
 
 
 @pytest.mark.parametrize(
-    ("wrong", "message"),
+    ("axis", "width", "order", "aliases", "message"),
     [
-        (np.split, "views"),
-        (lambda *arguments: [piece.copy() for piece in np.split(*arguments)][::-1], "differ"),
-        (lambda *arguments: [piece.flatten() for piece in np.split(*arguments)], "contiguous"),
+        (0, 16, [0, 1], False, "views"),
+        (1, 16, [0, 1], True, "views"),
+        (1, 16, [1, 0], False, "differ"),
+        (0, 3, [0, 0], False, "differ"),
+        (0, 3, [0, 1, 1, 1], False, "shape"),
     ],
 )
-def test_a_wrong_split_fails(monkeypatch, wrong, message):
-    monkeypatch.setattr(flowkernels, "split", wrong)
+def test_wrong_pieces_fail_a_split(axis, width, order, aliases, message):
+    graph = flowkernels.Graph()
+    whole = graph.constant(patterned((4, width), np.float32))
+    node = graph.add("Split", axis, whole, num_split=2)
+    pieces, case = [(node.index, port) for port in order], Mock(axis=axis, aliases=aliases)
 
     with pytest.raises(CheckFailed, match=message):
-        run("BM_Split_2d_1_1024_10_10")
+        split.check_pieces(State([], Summary()), case, graph, (whole.index, 0), pieces)
+
+
+@pytest.mark.parametrize("name", ["BM_Split_1d_1_100000", "BM_Split_2d_1_1024_10_10"])
+def test_every_worker_checks_whether_a_split_copies(monkeypatch, name):
+    right = split.SplitCase.aliases.fget
+    monkeypatch.setattr(split.SplitCase, "aliases", property(lambda case: not right(case)))
+
+    with pytest.raises(CheckFailed, match="views"):
+        run(name, verifying=False)
+
+
+def test_the_pattern_has_no_gap_between_threads_parts():
+    words = patterned((3_000_001,), np.uint32)
+
+    assert np.array_equal(words, np.arange(1, 3_000_002, dtype=np.uint32) * np.uint32(0x9E3779B1))
+
+
+def test_a_wrong_split_from_python_fails(monkeypatch):
+    monkeypatch.setattr(flowkernels, "split", lambda *arguments: np.split(*arguments)[::-1])
+
+    with pytest.raises(CheckFailed, match="differ"):
+        run("split_from_python/1/5/5")
+
+
+@pytest.mark.parametrize("name", ["matmul/512/512/1", "elementwise_chain"])
+def test_a_wrong_graph_result_fails(monkeypatch, name):
+    constant = flowkernels.Graph.constant
+    monkeypatch.setattr(
+        own_ops.Graph, "constant", lambda graph, value, *rest: constant(graph, value + 1, *rest)
+    )
+
+    with pytest.raises(CheckFailed, match="differs"):
+        run(name)
 
 
 @pytest.mark.parametrize("name", ["BM_SendRecv", "BM_RecvSend", "BM_PingPong/100"])
