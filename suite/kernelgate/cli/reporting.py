@@ -7,9 +7,6 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from rich.console import Console
-from rich.segment import Segments
-
 from kernelgate.cli import options
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
@@ -18,11 +15,13 @@ from kernelgate.gate.selection import select
 from kernelgate.judge.model import Comparison, Outcome
 from kernelgate.judge.policy import Policy
 from kernelgate.report.json_report import comparison_to_json
-from kernelgate.report.terminal import render_comparison, render_run
 from kernelgate.results.model import Run
 from kernelgate.settings.project import Project
 
+# Renderers are imported on use, so that no command waits for a library that it does not need.
 if TYPE_CHECKING:
+    from rich.segment import Segments
+
     from kernelgate.report.page.trends import Trends
 
 _Subject = TypeVar("_Subject")
@@ -82,10 +81,14 @@ def select_names(names: Collection[str], pattern: str) -> list[str]:
 
 
 def print_run(run: Run) -> None:
+    from kernelgate.report.terminal import render_run
+
     print_report(render_run, run)
 
 
-def print_report(render: Callable[[_Subject, int], Segments], subject: _Subject) -> None:
+def print_report(render: Callable[[_Subject, int], "Segments"], subject: _Subject) -> None:
+    from rich.console import Console
+
     # Left to itself, rich keeps bold and dim under NO_COLOR.
     console = Console(color_system=None if os.environ.get("NO_COLOR") else "auto")
     with console.capture() as capture:
@@ -102,6 +105,8 @@ def latest_comparison(project: Project) -> Path:
 
 def emit(comparison: Comparison, arguments: argparse.Namespace, project: Project) -> int:
     """Write and print every report of `comparison`, and return the exit status."""
+    from kernelgate.report.terminal import render_comparison
+
     as_json = comparison_to_json(comparison)
     try:
         write_atomically(latest_comparison(project), as_json)
@@ -127,7 +132,6 @@ def render_report(name: str, comparison: Comparison, trends: "Trends | None" = N
     """The text of one of REPORTS."""
     if name == "json":
         return comparison_to_json(comparison)
-    # Each is imported on demand: the libraries of the page take longer than most comparisons.
     if name == "markdown":
         from kernelgate.report.markdown import render_markdown
 

@@ -20,7 +20,7 @@ BRANCH = "kernelgate-history"
 
 _REF = f"refs/heads/{BRANCH}"
 _AUTHOR = ("user.name=kernelgate", "user.email=kernelgate@localhost")
-_MOST_REFUSALS = 4
+_MAX_REFUSALS = 4
 _LOCK_WAIT_SECONDS = 0.25
 
 _Entries = dict[str, list[str]]  # mode, type and id, by name
@@ -59,7 +59,7 @@ def push_runs(root: Path, folder: Path) -> int:
             time.sleep(_LOCK_WAIT_SECONDS * refusals)
             before, tip = tip, _fetch(root)
             refusals += tip.commit == before.commit
-            if refusals == _MOST_REFUSALS:
+            if refusals == _MAX_REFUSALS:
                 raise
     return len(new)
 

@@ -11,7 +11,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
-from kernelgate.history.series import TIME, Entry, History, assemble, points_of, quantities_of
+from kernelgate.history.series import (
+    TIME,
+    Entry,
+    History,
+    Point,
+    assemble,
+    points_of,
+    quantities_of,
+)
 from kernelgate.judge.policy import Policy
 from kernelgate.results import go_names
 from kernelgate.results.model import Run
@@ -34,7 +42,8 @@ def record_run(run: Run, folder: Path) -> Path:
 
 def read_history(paths: Sequence[Path], policy: Policy, quantity: str = TIME) -> History:
     """Read one quantity of every case. Only its points are kept, so a year of runs is small."""
-    runs, notes = [], list[str]()
+    runs: list[tuple[Entry, dict[str, Point]]] = []
+    notes: list[str] = []
     other_quantities: set[str] = set()
     go_packages: dict[int, str] = {}
     for path, run in _distinct_runs(paths, notes):

@@ -14,7 +14,7 @@ from kernelgate.results.model import OWN_FORMAT, CaseResult, Run, Status
 from kernelgate.results.readers.google_benchmark import ROW_KEYS
 from kernelgate.results.readers.google_benchmark_csv import COLUMNS
 from kernelgate.results.readers.rows import RATES, listing
-from kernelgate.results.readers.spreadsheet import protect
+from kernelgate.results.readers.spreadsheet import escape_formula
 
 _NANOSECONDS = 1e9
 _CACHE_TYPES = {"d": "Data", "i": "Instruction", "": "Unified"}
@@ -55,7 +55,7 @@ def to_csv(run: Run) -> str:
     columns = [*COLUMNS, *(name for name in counters if name not in COLUMNS)]
     output = io.StringIO()
     writer = csv.writer(output)
-    writer.writerow(map(protect, columns))
+    writer.writerow(map(escape_formula, columns))
     for case in run.cases.values():
         for row in _rows(case):
             if case.status is not Status.TIMED:
@@ -64,12 +64,14 @@ def to_csv(run: Run) -> str:
                     "error_message": _reason(case),
                 }
             cells = (case.name, *(row.get(column) for column in columns[1:]))
-            writer.writerow(protect(cell) if isinstance(cell, str) else cell for cell in cells)
+            writer.writerow(
+                escape_formula(cell) if isinstance(cell, str) else cell for cell in cells
+            )
     return output.getvalue()
 
 
 def losses(run: Run, keeps_context: bool) -> list[str]:
-    """What these formats cannot hold of this run. CSV has no context either."""
+    """List what these formats cannot hold of this run. CSV has no context either."""
     cases, machine = run.cases.values(), run.machine
     metrics = [item for case in cases for item in case.metrics.items()]
     unwritten = {name: None for case in cases for name in case.metrics.keys() - _counters(case)}

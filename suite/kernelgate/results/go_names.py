@@ -29,7 +29,7 @@ def cores_allowed(cases: Iterable[CaseResult]) -> int:
 
 
 def with_packages(names: Iterable[str], package: str, others: Collection[str]) -> dict[str, str]:
-    """Map each of a package's names to the one of `others` that is it with its package.
+    """Map each bare name of `package` to its qualified form, where `others` has that.
 
     If the package is unknown, a name is matched only where one package alone has it.
     """

@@ -46,6 +46,8 @@ def require_few_lines(text: str) -> None:
 
 def require_few_values(text: str) -> None:
     """Refuse JSON or proto text by its punctuation, before parsing it takes gigabytes."""
+    if len(text) <= MAX_OBJECTS:
+        return
     if text.count("{") + text.count("[") > MAX_OBJECTS:
         raise too_many(MAX_OBJECTS, "objects and lists")
     if text.count(",") > MAX_VALUES:

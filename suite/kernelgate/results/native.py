@@ -36,7 +36,7 @@ FORMAT_VERSION = 1
 
 _EXTRA = "kernelgate"
 _OPTION = "kernelgate="
-_SEAL = "kernelgate format "
+_VERSION_PREFIX = "kernelgate format "
 _STATUSES = {status.value: status for status in Status}
 _RESTORE = "restore it, or record it again"
 
@@ -50,23 +50,23 @@ def to_message(run: Run) -> Any:
     for case in run.cases.values():
         _write_case(checked(case), message.entries.entry.add())
     message.build_configuration.opts.append(_OPTION + _to_json(_run_record(run)))
-    message.run_mode = f"{_SEAL}{FORMAT_VERSION}"
+    message.run_mode = f"{_VERSION_PREFIX}{FORMAT_VERSION}"
     return message
 
 
 def is_native(message: Any) -> bool:
-    return message.run_mode.startswith(_SEAL) or any(
+    return message.run_mode.startswith(_VERSION_PREFIX) or any(
         _EXTRA in entry.extras for entry in message.entries.entry
     )
 
 
 def from_message(message: Any) -> Run:
-    seal = re.fullmatch(_SEAL + r"([0-9]{1,9})", message.run_mode)
-    if not seal:
+    version = re.fullmatch(_VERSION_PREFIX + r"([0-9]{1,9})", message.run_mode)
+    if not version:
         raise KernelgateError(f"it is truncated: its closing record is missing; {_RESTORE}")
-    if int(seal[1]) > FORMAT_VERSION:
+    if int(version[1]) > FORMAT_VERSION:
         raise KernelgateError(
-            f"it is in format version {seal[1]}, and this kernelgate reads up to "
+            f"it is in format version {version[1]}, and this kernelgate reads up to "
             f"{FORMAT_VERSION}; upgrade kernelgate"
         )
     options = [option for option in message.build_configuration.opts if option.startswith(_OPTION)]
@@ -269,7 +269,7 @@ def _without_blanks(**values: object) -> Record:
 
 
 def _pack(values: Sequence[float]) -> str:
-    """Exact, at half the size of decimal digits."""
+    """Encode floats as base64, which is exact and half the size of decimal digits."""
     return binascii.b2a_base64(struct.pack(f"<{len(values)}d", *values), newline=False).decode()
 
 

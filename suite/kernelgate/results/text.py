@@ -15,6 +15,8 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
     except UnicodeDecodeError as error:
         before = decode_text(data[: len(data) - len(error.object) + error.start], "replace")
         raise undecodable(before) from error
+    if "\r" not in text:
+        return text
     # CR CR LF is what a CRLF file becomes after a second conversion.
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 

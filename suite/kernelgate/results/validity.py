@@ -18,7 +18,7 @@ def is_time(seconds: float) -> bool:
 
 
 def first_invalid(times: Sequence[float]) -> float | None:
-    """The first value that cannot be a time, if there is one."""
+    """Return the first value that cannot be a time, if there is one."""
     # min() may pass over a NaN, but the sum cannot.
     if not times or (min(times) > _SHORTEST_SECONDS and sum(times) < _LONGEST_SECONDS):
         return None
@@ -26,7 +26,7 @@ def first_invalid(times: Sequence[float]) -> float | None:
 
 
 def checked(case: CaseResult) -> CaseResult:
-    """The case itself, or an error if it claims a time that is NaN, zero or negative."""
+    """Return the case, or an error if it claims a time that is NaN, zero or negative."""
     if case.status is not Status.TIMED:
         return case
     if case.wall_seconds is None:
@@ -57,7 +57,7 @@ def minor_version(python: str) -> str:
 
 
 def median(values: Sequence[float]) -> float:
-    """NaN if any value is, where `statistics.median` would return an arbitrary value."""
+    """Return the median, or NaN if any value is; `statistics.median` would return any value."""
     if len(values) == 1:
         return values[0]
     if any(map(math.isnan, values)):

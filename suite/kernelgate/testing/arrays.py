@@ -17,7 +17,7 @@ def to_array(value: object) -> Any:
 
 
 def to_numbers(value: object) -> Any:
-    """As `to_array`, with bfloat16 and its kin widened to a type that NumPy can test."""
+    """Convert to an array, and widen ml_dtypes' types to one that NumPy can test."""
     array = to_array(value)
     return array.astype(np.float64) if array.dtype.type.__module__ == "ml_dtypes" else array
 
@@ -59,7 +59,7 @@ def _encoded(array: Any) -> Any:
 
 
 def _leaves(a: Any, b: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
-    """Pairs of arrays at the same place in two structures. Raises ValueError if those differ."""
+    """Yield the arrays at each place in two structures. Raise ValueError if those differ."""
     a, b = (value._asdict() if hasattr(value, "_asdict") else value for value in (a, b))
     if isinstance(a, Mapping) != isinstance(b, Mapping):
         raise ValueError(f"Can't compare dict to non-dict, a{path} vs b{path}")

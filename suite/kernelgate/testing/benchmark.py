@@ -26,7 +26,7 @@ class Benchmark:
 
     @classmethod
     def is_abstract(cls) -> bool:
-        """Whether to leave this class's own methods unrun."""
+        """Return whether to leave this class's own methods unrun."""
         return inspect.isabstract(cls)
 
     def report_benchmark(
@@ -132,18 +132,18 @@ class Benchmark:
         return values | {"extras": reported_extras | further_extras}
 
     def evaluate(self, tensors: Any) -> Any:
-        """The values of a tensor, or of nested lists, tuples and dicts of tensors."""
+        """Return the values of a tensor, or of nested lists, tuples and dicts of tensors."""
         return evaluate(tensors)
 
 
 def benchmark_config() -> Any:
-    """TensorFlow's session options for benchmarks if it is imported, or else None."""
+    """Return TensorFlow's session options for benchmarks if it is imported, or else None."""
     tensorflow = imported_tensorflow()
     return None if tensorflow is None else tensorflow.test.benchmark_config()
 
 
 def _outermost_method() -> tuple[str, str]:
-    """The names of the class and method, for a method that was called directly."""
+    """Return the names of the class and method, for a method that was called directly."""
     callers = [
         (type(owner).__name__, frame.f_code.co_name)
         for frame, _ in traceback.walk_stack(sys._getframe(1))

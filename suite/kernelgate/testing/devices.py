@@ -19,7 +19,7 @@ _CPU_KINDS = (
 
 
 def imported_tensorflow() -> Any:
-    """The `tensorflow` module if the program has imported it, or else None."""
+    """Return the `tensorflow` module if the program has imported it, or else None."""
     return sys.modules.get("tensorflow")
 
 
@@ -46,12 +46,12 @@ def is_gpu_available(
 
 
 def gpu_device_name() -> str:
-    """The name of a GPU that ops can run on, or an empty string."""
+    """Return the name of a GPU that ops can run on, or an empty string."""
     return str(_ask_tensorflow("gpu_device_name") or "")
 
 
 def is_cpu_target_available(target: str) -> bool:
-    """Whether code can run on `target`: "x86", "aarch64", "arm", "ppc" or "s390x"."""
+    """Return whether code can run on `target`: "x86", "aarch64", "arm", "ppc" or "s390x"."""
     if (kind := _cpu_kind(target)) is None:
         raise ValueError(f"Unknown CPU target: {target}")
     return kind == _cpu_kind(platform.machine())

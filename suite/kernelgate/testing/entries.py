@@ -28,7 +28,7 @@ class Entry:
         self.extras[name] = float(value) if is_number else str(value)  # type: ignore[arg-type]
 
     def to_message(self) -> Any:
-        """A BenchmarkEntries that holds this entry."""
+        """Return a BenchmarkEntries that holds this entry."""
         from kernelgate.results.protos import BenchmarkEntries
 
         message = BenchmarkEntries()

@@ -9,7 +9,7 @@ import tempfile
 
 @functools.cache
 def get_temp_dir() -> str:
-    """A folder for the whole process, removed when it exits."""
+    """Return a folder for the whole process, which is removed when it exits."""
     parent = os.environ.get("TEST_TMPDIR") or None
     if parent:
         os.makedirs(parent, exist_ok=True)
@@ -19,7 +19,7 @@ def get_temp_dir() -> str:
 
 
 def test_src_dir_path(relative_path: str) -> str:
-    """The absolute path of test data: in Bazel's runfiles, or else from the current folder."""
+    """Return the absolute path of test data, in Bazel's runfiles or else the current folder."""
     runfiles = os.environ.get("TEST_SRCDIR")
     if not runfiles:
         return os.path.abspath(relative_path)

@@ -56,7 +56,7 @@ def run_method(cls: Any, name: str, receive: Callable[[Entry], object]) -> None:
 
 
 def running_names() -> tuple[str, str] | None:
-    """The class and the method that `run_method` is running."""
+    """Return the names of the class and the method that `run_method` is running."""
     return (_calls[-1].class_name, _calls[-1].method_name) if _calls else None
 
 
@@ -65,7 +65,7 @@ def deliver(entry: Entry) -> None:
 
 
 def publish(entry: Entry) -> None:
-    """What TensorFlow does with a report. An empty prefix means the current folder."""
+    """Print the entry or write its file, as TensorFlow does. An empty prefix still writes."""
     prefix = os.environ.get(PREFIX_VARIABLE)
     if prefix is None:
         print(entry.to_message())  # noqa: T201

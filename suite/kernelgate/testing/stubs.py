@@ -26,7 +26,7 @@ class StubOutForTesting:
         _patch(self._plain, parent, child_name, new_child)
 
     def SmartSet(self, obj: object, attr_name: str, new_attr: object) -> None:
-        """As `Set`, but what an instance gets from its class is replaced on the class."""
+        """Replace an attribute like `Set`, but on the class if the instance gets it from there."""
         from_class = not inspect.isclass(obj) and attr_name not in getattr(obj, "__dict__", {})
         owner = type(obj) if from_class and hasattr(type(obj), attr_name) else obj
         _patch(self._smart, owner, attr_name, new_attr)

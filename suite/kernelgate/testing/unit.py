@@ -53,12 +53,12 @@ class TestCase(unittest.TestCase):
         importlib.import_module("numpy.random").seed(_SEED)
 
     def get_temp_dir(self) -> str:
-        """A folder of this test's own."""
+        """Return a folder of this test's own."""
         self._temp_dir = self._temp_dir or tempfile.mkdtemp(dir=get_temp_dir())
         return self._temp_dir
 
     def evaluate(self, tensors: Any) -> Any:
-        """The values of a tensor, or of nested lists, tuples and dicts of tensors."""
+        """Return the values of a tensor, or of nested lists, tuples and dicts of tensors."""
         return evaluate(tensors)
 
     def assertAllEqual(self, a: object, b: object, msg: object = None) -> None:
@@ -71,7 +71,7 @@ class TestCase(unittest.TestCase):
     def assertAllClose(
         self, a: object, b: object, rtol: float = 1e-6, atol: float = 1e-6, msg: object = None
     ) -> None:
-        """`|a - b| <= atol + rtol * |b|`, throughout nested lists, tuples and dicts."""
+        """Assert `|a - b| <= atol + rtol * |b|` throughout nested lists, tuples and dicts."""
         _arrays().assert_close(a, b, rtol, atol, str(msg or ""))
 
     def assertNotAllClose(
@@ -94,7 +94,7 @@ class TestCase(unittest.TestCase):
         bfloat16_atol: float = 1e-2,
         msg: object = None,
     ) -> None:
-        """As `assertAllClose`, with the loosest tolerances that either side's type calls for."""
+        """Assert closeness, with the loosest tolerances that either side's type calls for."""
         by_type = {
             "float32": (float_rtol, float_atol),
             "complex64": (float_rtol, float_atol),
@@ -119,7 +119,7 @@ class TestCase(unittest.TestCase):
     def assertNDArrayNear(
         self, ndarray1: object, ndarray2: object, err: float, msg: object = None
     ) -> None:
-        """The Euclidean distance is below `err`."""
+        """Assert that the Euclidean distance is below `err`."""
         difference = _arrays().to_numbers(ndarray1) - _arrays().to_numbers(ndarray2)
         self.assertLess(importlib.import_module("numpy.linalg").norm(difference), err, msg)
 

@@ -111,13 +111,26 @@ def test_no_color_turns_off_every_escape(no_color, monkeypatch, capsys):
     assert ("\x1b" in capsys.readouterr().out) == (not no_color)
 
 
-def test_show_imports_no_heavy_library():
+@pytest.mark.parametrize(
+    ("words", "needed"),
+    [
+        (["show", "old.pb"], ["rich"]),
+        ([*COMPARE, "--markdown=r.md", "--junit=r.xml"], ["rich"]),
+        ([*COMPARE, "--html=r.html"], ["jinja2", "plotly", "rich"]),
+        (["convert", "old.pb", "-o", "old.csv"], []),
+        (["merge", "old.pb"], []),
+    ],
+)
+def test_a_command_imports_only_the_heavy_libraries_that_it_uses(words, needed):
+    heavy = {"jinja2", "numba", "numpy", "plotly", "rich", "ruptures", "scipy"}
     program = (
-        "import sys; from kernelgate.cli.main import main; main(['show', 'old.pb']);"
-        "assert not {'jinja2', 'numpy', 'plotly', 'scipy'} & set(sys.modules)"
+        f"import sys; from kernelgate.cli.main import main; main({words});"
+        f"print(sorted({heavy} & set(sys.modules)))"
     )
 
-    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+
+    assert output.splitlines()[-1] == str(needed)
 
 
 def test_history_orders_runs_by_time_and_names_the_commits(nights, capsys):

@@ -9,7 +9,6 @@ from kernelgate.cli import options
 from kernelgate.cli.reporting import print_report, refuse_to_overwrite, select_names
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
-from kernelgate.history.changes import find_changes
 from kernelgate.history.folder import read_history
 from kernelgate.history.series import TIME
 from kernelgate.report.history import history_to_json, render_history
@@ -49,6 +48,8 @@ def execute(arguments: argparse.Namespace) -> int:
         raise KernelgateError("\n".join([advice, *history.notes]))
     names = select_names(history.series, arguments.benchmarks)
     history = dataclasses.replace(history, series={name: history.series[name] for name in names})
+    from kernelgate.history.changes import find_changes  # ruptures takes over a second to import
+
     changes = [change for name in names for change in find_changes(history, name, policy)]
     changes.sort(key=lambda change: (change.index, -change.ratio))
     if arguments.json is not None:

@@ -40,7 +40,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _holds_a_shard(path: Path) -> bool:
-    """Or any results. In `merge --json shards/*`, the first shard is taken for the report."""
+    """Return whether a report must spare the file: `merge --json shards/*` names a shard."""
     try:
         shard = read_shard(path)
     except KernelgateError:

@@ -29,9 +29,9 @@ _CASE_BYTES = 1024  # what a case counts for against the size limit, besides its
 
 def read_asv(document: Record) -> Run:
     benchmarks = dict(_benchmarks(document))
-    if sum(_unrolled_bytes(name, record) for name, record in benchmarks.items()) > MAX_BYTES:
+    if sum(_expanded_bytes(name, record) for name, record in benchmarks.items()) > MAX_BYTES:
         raise too_large("with every combination of parameters written out, it")
-    cases = by_name(case for item in benchmarks.items() for case in _unroll(*item))
+    cases = by_name(case for item in benchmarks.items() for case in _expand(*item))
     notes: list[str] = []
     note_missing_samples(cases, notes, "asv run --record-samples keeps them")
     facts = fields.child(document, "params")
@@ -60,7 +60,7 @@ def read_asv(document: Record) -> Run:
 
 
 def _benchmarks(document: Record) -> Iterator[tuple[str, Record]]:
-    """Each benchmark's columns, as format 2 names them."""
+    """Yield each benchmark's name and columns, as format 2 names them."""
     results, version = fields.child(document, "results"), document.get("version")
     if version == 2:
         columns = fields.texts(document, "result_columns")
@@ -83,7 +83,7 @@ def _parameters(record: Record) -> list[list[str]]:
     ]
 
 
-def _unrolled_bytes(name: str, record: Record) -> int:
+def _expanded_bytes(name: str, record: Record) -> int:
     """A failed benchmark is a single null, however many cases its parameters multiply to."""
     axes = _parameters(record)
     size = _CASE_BYTES + len(name) + sum(max(map(len, axis), default=0) + 2 for axis in axes)
@@ -92,7 +92,7 @@ def _unrolled_bytes(name: str, record: Record) -> int:
     return size
 
 
-def _unroll(name: str, record: Record) -> Iterator[CaseResult]:
+def _expand(name: str, record: Record) -> Iterator[CaseResult]:
     axes = _parameters(record)
     count = math.prod(map(len, axes)) if all(axes) else 0
     columns = [_column(name, record, key, count) for key in ("result", "samples")]

@@ -9,7 +9,7 @@ from kernelgate.results import fields, go_names
 from kernelgate.results.fields import Record
 from kernelgate.results.limits import split_lines
 from kernelgate.results.model import BYTES_PER_SECOND, Machine, Run, SourceIdentity, Status
-from kernelgate.results.readers.rows import BYTES, RATES, Meaning, Row, listing, pool
+from kernelgate.results.readers.rows import BYTES, RATES, MetricKind, Row, listing, pool
 
 _NAME = r"Benchmark(?![a-z])\S*+"
 SIGNATURE = re.compile(
@@ -79,7 +79,7 @@ class _Reader:
     def __init__(self) -> None:
         self._processes = [_Process()]
         self._settings: dict[str, str] = {}
-        self._meanings: dict[str, Meaning] = {
+        self._kinds: dict[str, MetricKind] = {
             **RATES,
             "B/op": BYTES,
             "allocs/op": ("", "lower"),
@@ -133,7 +133,7 @@ class _Reader:
                     )
                 rows.append(row)
         notes = [f"The run did not finish: {listing(self._failures)}."] if self._failures else []
-        cases = pool(rows, notes, self._meanings)
+        cases = pool(rows, notes, self._kinds)
         return Run(
             cases,
             format=go_names.GO_FORMAT,
@@ -176,8 +176,8 @@ class _Reader:
                 row.metrics[BYTES_PER_SECOND] = value * _BYTES_PER_UNIT[unit]
             else:
                 row.metrics[unit] = value
-                if unit not in self._meanings:
-                    self._meanings[unit] = (unit, "higher" if _is_rate_of_work(unit) else None)
+                if unit not in self._kinds:
+                    self._kinds[unit] = (unit, "higher" if _is_rate_of_work(unit) else None)
         self._add(row)
 
     def _read_setting(self, key: str, value: str) -> None:
@@ -190,11 +190,11 @@ class _Reader:
             self._settings[key] = value
 
     def _read_unit(self, unit: str, properties: list[str]) -> None:
-        shown_as, _ = self._meanings.get(unit, (unit, None))
+        shown_as, _ = self._kinds.get(unit, (unit, None))
         if "better=higher" in properties:
-            self._meanings[unit] = (shown_as, "higher")
+            self._kinds[unit] = (shown_as, "higher")
         elif "better=lower" in properties:
-            self._meanings[unit] = (shown_as, "lower")
+            self._kinds[unit] = (shown_as, "lower")
 
 
 def _measurements(words: list[str]) -> dict[str, float] | None:

@@ -75,7 +75,7 @@ def read_json(document: Record) -> Run:
 
 
 def assemble(reports: list[Report], notes: list[str]) -> Run:
-    """Cases rest on repetitions; on the median or mean only where the file has none."""
+    """Build each case from its repetitions or, if the file has none, from its median or mean."""
     reports = _name_statistics(reports)
     best: dict[str, int] = {}
     ranks = {"": 3, "median": 2, "mean": 1}

@@ -90,7 +90,7 @@ def _seconds(digits: str, unit: str, line_number: int) -> float:
 
 
 def _read_tail(row: Row, tail: str, columns: list[str]) -> None:
-    """Counters come first, by name or in columns; whatever is left is the label."""
+    """Read the counters, by name or in columns, and take whatever is left as the label."""
     position = 0
     for name in columns:
         if not (cell := _CELL.match(tail, position)):

@@ -38,7 +38,7 @@ class _Line:
 
 
 def find_delimiter(text: str) -> str | None:
-    """None unless some line is a header."""
+    """Return the delimiter of the first header line, or None if there is no header."""
     searched_to = 0
     for found in HEADER.finditer(text):
         if found.start() < searched_to:
@@ -66,7 +66,7 @@ def read_csv(text: str, delimiter: str) -> Run:
     reports: list[Report] = []
     summarised = None  # the name whose statistics are being listed, with its underscore
     for line in lines:
-        name = spreadsheet.unprotect(line.cells.get("name", ""))
+        name = spreadsheet.unescape_formula(line.cells.get("name", ""))
         if name.endswith("_stddev"):
             summarised = name.removesuffix("stddev")
         is_statistic = name.endswith("_cv") or (summarised and name.startswith(summarised))
@@ -83,7 +83,7 @@ def read_csv(text: str, delimiter: str) -> Run:
 
 def _column(heading: str) -> str:
     standard = heading.strip(' "').lower().replace(" ", "_")
-    return standard if standard in COLUMNS else spreadsheet.unprotect(heading.strip())
+    return standard if standard in COLUMNS else spreadsheet.unescape_formula(heading.strip())
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -91,7 +91,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _table_lines(text: str, delimiter: str) -> Iterator[_Line]:
-    """The rows under each header. Every header starts the output of another process."""
+    """Yield the rows under each header. Every header starts the output of another process."""
     lines = split_lines(text)
     skipped = next(index for index, line in enumerate(lines) if _is_header(line.split(delimiter)))
     reader = csv.reader(
@@ -141,7 +141,7 @@ def _read_header(cells: list[str], line_number: int) -> list[str]:
 
 
 def _is_row(cells: dict[str, str]) -> bool:
-    """As against a line of a log, a title or an empty row."""
+    """Return whether the cells are a result, and not a log line, a title or an empty row."""
     return (
         cells.get("time_unit") in SECONDS_PER_UNIT
         or ("error_occurred" in cells and "name" in cells)
@@ -155,7 +155,7 @@ def _read_row(name: str, line: _Line, decimal_mark: str) -> Report:
     if not name:
         raise KernelgateError("the row has no name")
     if "error_occurred" in cells:
-        message = spreadsheet.unprotect(cells.get("error_message", ""))
+        message = spreadsheet.unescape_formula(cells.get("error_message", ""))
         if cells["error_occurred"].lower() not in _FALSE:
             return Row(name, line.process, Status.ERROR, message), ""
         if "real_time" not in cells:
@@ -180,14 +180,14 @@ def _read_row(name: str, line: _Line, decimal_mark: str) -> Report:
         seconds=None if wall is None else wall * scale,
         cpu_seconds=None if cpu is None else cpu * scale,
         iterations=_iterations(cells.get("iterations", "0")),
-        label=spreadsheet.unprotect(cells.get("label", "")),
+        label=spreadsheet.unescape_formula(cells.get("label", "")),
         metrics=numbers,
     )
     return row, None
 
 
 def _iterations(cell: str) -> int:
-    """A whole number, so of two readings the larger is right: 1.234 means 1234."""
+    """Read a whole number. Of two readings the larger is right: 1.234 means 1234."""
     readings = [spreadsheet.parse_number(cell, mark) for mark in ".,"]
     counts = [int(value) for value in readings if value is not None and 0 <= value < 2**63]
     if not counts:

@@ -16,10 +16,10 @@ _RESULT_KEY = re.compile(
     r'"(?:benchmarks|context|machine_info|results|commit_hash|entries|entry|buildConfiguration)"'
     r'|"Action": ?"output"'
 )
-_MOST_FALSE_STARTS = 100  # each costs a pass over the text before it
+_MAX_FALSE_STARTS = 100  # each costs a pass over the text before it
 
 # Google Benchmark has written non-finite numbers as C prints them, and Windows paths unescaped.
-_FLAW = re.compile(
+_NOT_JSON = re.compile(
     r'(?P<path>"executable": "[^"\n]*+"(?=,\n))|"(?:[^"\\\n]++|\\.)*+"?'
     r"|(?<![\w.])(?P<sign>-?)(?:(?P<nan>(?i:nan)(?:\(\w*+\))?|1\.#(?:IND|QNAN)\w*+)"
     r"|(?P<infinity>inf|1\.#INF\w*+))(?!\w)"
@@ -48,7 +48,7 @@ def _whole(text: str) -> list[Record]:
 def _among_other_text(text: str) -> Iterator[Record]:
     decoder = json.JSONDecoder()
     position, false_starts, is_repaired = 0, 0, False
-    while (start := _next_start(text, position)) >= 0 and false_starts < _MOST_FALSE_STARTS:
+    while (start := _next_start(text, position)) >= 0 and false_starts < _MAX_FALSE_STARTS:
         try:
             document, position = decoder.raw_decode(text, start)
         except RecursionError as error:
@@ -59,7 +59,7 @@ def _among_other_text(text: str) -> Iterator[Record]:
             elif is_repaired:
                 raise _broken(text, error) from error
             else:
-                text, is_repaired = text[:start] + _FLAW.sub(_repair, text[start:]), True
+                text, is_repaired = text[:start] + _NOT_JSON.sub(_repair, text[start:]), True
         except ValueError as error:
             raise KernelgateError("it holds a number with thousands of digits") from error
         else:

@@ -78,8 +78,8 @@ def _read_case(document: Record, benchmark: Record) -> CaseResult:
         )
     if not all(map(math.isfinite, every)):
         return CaseResult(name, Status.ERROR, "a value is NaN or infinite")
-    key, meaning = (PEAK_MEMORY, BYTES) if unit == "byte" else ("value", (unit, None))
-    metric = Metric(median(every), *meaning, samples=tuple(map(median, processes)))
+    key, kind = (PEAK_MEMORY, BYTES) if unit == "byte" else ("value", (unit, None))
+    metric = Metric(median(every), *kind, samples=tuple(map(median, processes)))
     return CaseResult(name, Status.NOT_TIME, metrics={key: metric})
 
 

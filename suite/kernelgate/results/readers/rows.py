@@ -16,10 +16,10 @@ from kernelgate.results.model import (
 )
 from kernelgate.results.validity import by_name, median
 
-Meaning = tuple[str, Direction | None]  # a metric's unit, and which way is better
+MetricKind = tuple[str, Direction | None]  # a metric's unit, and which way is better
 
-BYTES: Meaning = ("B", "lower")
-RATES: Mapping[str, Meaning] = {
+BYTES: MetricKind = ("B", "lower")
+RATES: Mapping[str, MetricKind] = {
     ITEMS_PER_SECOND: ("items/s", "higher"),
     BYTES_PER_SECOND: ("B/s", "higher"),
 }
@@ -42,14 +42,14 @@ class Row:
 
 
 def pool(
-    rows: Iterable[Row], notes: list[str], meanings: Mapping[str, Meaning] = RATES
+    rows: Iterable[Row], notes: list[str], kinds: Mapping[str, MetricKind] = RATES
 ) -> dict[str, CaseResult]:
-    """One case for each name, in order of appearance. Appends to `notes` what is dropped."""
+    """Return one case for each name, in order, and append to `notes` what is dropped."""
     groups: dict[str, list[Row]] = {}
     for row in rows:
         groups.setdefault(row.name, []).append(row)
     dropped: dict[str, None] = {}
-    cases = by_name(_pool_case(group, meanings, dropped) for group in groups.values())
+    cases = by_name(_pool_case(group, kinds, dropped) for group in groups.values())
     if dropped:
         notes.append(f"Values that are NaN or infinite were dropped from: {listing(dropped)}.")
     return cases
@@ -71,7 +71,7 @@ def listing(names: Iterable[str], most: int = 5) -> str:
 
 
 def unix_seconds(date: object, notes: list[str]) -> float | None:
-    """None, with a note, unless the date has its year first. Without a zone it is taken as UTC."""
+    """Parse a date that has its year first, as UTC if it has no zone. Drop others with a note."""
     if not date:
         return None
     try:
@@ -83,13 +83,13 @@ def unix_seconds(date: object, notes: list[str]) -> float | None:
 
 
 def whole_number(value: object) -> int:
-    """A machine fact that tools write as a number or as text; 0 (unknown) if it is neither."""
+    """Read a machine fact that tools write as a number or as text, or return 0 for unknown."""
     found = re.fullmatch(r"([0-9]{1,18})(\.[0-9]*)?", str(value))
     return int(found[1]) if found else 0
 
 
 def _pool_case(
-    rows: list[Row], meanings: Mapping[str, Meaning], dropped: dict[str, None]
+    rows: list[Row], kinds: Mapping[str, MetricKind], dropped: dict[str, None]
 ) -> CaseResult:
     first = rows[0]
     # One failed repetition fails the case: the others' times cannot be trusted.
@@ -121,12 +121,12 @@ def _pool_case(
         cpu_seconds=median(cpu_times) if cpu_times else None,
         iterations=min(iterations, 2**63 - 1),
         label=rows[0].label,
-        metrics=_pool_metrics(rows, meanings, dropped),
+        metrics=_pool_metrics(rows, kinds, dropped),
     )
 
 
 def _pool_metrics(
-    rows: list[Row], meanings: Mapping[str, Meaning], dropped: dict[str, None]
+    rows: list[Row], kinds: Mapping[str, MetricKind], dropped: dict[str, None]
 ) -> dict[str, Metric]:
     values: dict[str, dict[int, list[float]]] = {}
     for row in rows:
@@ -137,7 +137,7 @@ def _pool_metrics(
                 dropped[name] = None
     metrics = {}
     for name, processes in values.items():
-        unit, better = meanings.get(name, ("", None))
+        unit, better = kinds.get(name, ("", None))
         pooled = median([value for group in processes.values() for value in group])
         samples = tuple(map(median, processes.values())) if len(processes) > 1 else ()
         metrics[name] = Metric(pooled, unit, better, samples)

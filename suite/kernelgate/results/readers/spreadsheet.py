@@ -18,17 +18,17 @@ _NUMBERS = {
 }
 
 
-def protect(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Keep a spreadsheet from running the text as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def unprotect(text: str) -> str:
+def unescape_formula(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def parse_number(cell: str, decimal_mark: str) -> float | None:
-    """None unless the cell is a number when written with that mark."""
+    """Return the cell's number, or None if it is not one when written with that mark."""
     if _NUMBERS[decimal_mark].fullmatch(cell):
         return float(cell.replace(_GROUP_MARKS[decimal_mark], "").replace(",", "."))
     if _SPACED_GROUPS.fullmatch(cell):
@@ -38,7 +38,7 @@ def parse_number(cell: str, decimal_mark: str) -> float | None:
 
 
 def read_number(cell: str, decimal_mark: str) -> float | None:
-    """The mark settles only those cells that could be read both ways."""
+    """Return the cell's number. The mark settles only cells that could be read both ways."""
     value = parse_number(cell, decimal_mark)
     return parse_number(cell, _GROUP_MARKS[decimal_mark]) if value is None else value
 
@@ -48,9 +48,9 @@ def is_number(cell: str) -> bool:
 
 
 def find_decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
-    """The mark by which to read cells like 1,234, as the others prove. Cells have line numbers."""
+    """Infer how to read cells like 1,234 from the others. Each cell has its line number."""
     proven: set[str] = set()
-    doubtful: dict[str, tuple[int, str]] = {}  # the first such cell with each separator
+    ambiguous: dict[str, tuple[int, str]] = {}  # the first such cell with each separator
     has_thousands = False
     for line_number, cell in cells:
         separators = cell.count(".") + cell.count(",")
@@ -62,10 +62,10 @@ def find_decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str) -> str:
             proven.add(marks[0])
             has_thousands = has_thousands or separators > 1
         elif marks:
-            doubtful.setdefault("," if "," in cell else ".", (line_number, cell))
+            ambiguous.setdefault("," if "," in cell else ".", (line_number, cell))
     if not proven and delimiter != ";":
         proven.add(".")
-    for separator, (line_number, cell) in doubtful.items():
+    for separator, (line_number, cell) in ambiguous.items():
         if len(proven) != 1 or not (separator in proven or has_thousands):
             raise KernelgateError(
                 f"line {line_number}: {cell!r} is ambiguous, as its separator may mark decimals or "

@@ -25,11 +25,11 @@ from kernelgate.results.limits import (
 )
 from kernelgate.results.model import Run, Status
 from kernelgate.results.protos import POOL, BenchmarkEntries, TestResults
-from kernelgate.results.readers.rows import RATES, Meaning, Row, listing, pool
+from kernelgate.results.readers.rows import RATES, MetricKind, Row, listing, pool
 
-_MOST_BACKSLASHES = 256
+_MAX_BACKSLASHES = 256
 # Throughput is in MB/s or in millions of items a second, depending on the writer.
-_MEANINGS: dict[str, Meaning] = {**RATES, "throughput": ("", "higher"), "cpu_time": ("s", "lower")}
+_KINDS: dict[str, MetricKind] = {**RATES, "throughput": ("", "higher"), "cpu_time": ("s", "lower")}
 
 _FIELDS = "|".join(field.name for field in TestResults.DESCRIPTOR.fields)
 _TOP_LEVEL = {
@@ -40,7 +40,7 @@ _BROKEN_FIELD = re.compile(rf'\bentry\b:?\s*+[{{<]|^(?:{_FIELDS})(?::? ?$|: ")')
 
 
 def read_binary(data: bytes) -> Run | None:
-    """None unless it is one of the two messages."""
+    """Read either of the two messages, or return None if the data is neither."""
     message = _parse_binary(TestResults, data)
     if message is None or not message.HasField("entries"):
         message = _parse_binary(BenchmarkEntries, data)
@@ -52,7 +52,7 @@ def read_json(document: Record) -> Run:
 
     message = BenchmarkEntries() if "entry" in document else TestResults()
     try:
-        _refuse_truth_values(document, "")
+        _refuse_booleans(document, "")
         json_format.ParseDict(dict(document), message, descriptor_pool=POOL)
     except Exception as error:  # it leaks built-in errors for values of the wrong type
         raise _invalid(message, error) from error
@@ -99,16 +99,16 @@ def read_folder(folder: Path) -> Run:
     return run
 
 
-def _refuse_truth_values(value: object, key: str) -> None:
-    """No field holds one, and protobuf would read `true` as a time of one second."""
+def _refuse_booleans(value: object, key: str) -> None:
+    """Refuse booleans: no field holds one, and protobuf would read `true` as one second."""
     if isinstance(value, bool):
         raise ValueError(f"{key!r} cannot be true or false")
     if isinstance(value, dict):
         for name, member in value.items():
-            _refuse_truth_values(member, name)
+            _refuse_booleans(member, name)
     elif isinstance(value, list):
         for member in value:
-            _refuse_truth_values(member, key)
+            _refuse_booleans(member, key)
 
 
 def _parse_binary(kind: Any, data: bytes) -> Any:
@@ -136,10 +136,8 @@ def _parse_text(kind: Any, text: str) -> Any:
     message = kind()
     require_few_lines(text)
     require_few_values(text)
-    if "\\" * _MOST_BACKSLASHES in text:  # protobuf takes quadratic time to unescape such a run
-        raise KernelgateError(
-            f"it holds {_MOST_BACKSLASHES} backslashes in a row, so it is damaged"
-        )
+    if "\\" * _MAX_BACKSLASHES in text:  # protobuf takes quadratic time to unescape such a run
+        raise KernelgateError(f"it holds {_MAX_BACKSLASHES} backslashes in a row, so it is damaged")
     try:
         return text_format.Parse(text, message, descriptor_pool=POOL)
     except RecursionError as error:
@@ -149,7 +147,7 @@ def _parse_text(kind: Any, text: str) -> Any:
 
 
 def _without_log_lines(kind: Any, text: str) -> str | None:
-    """Blank what lies between top-level fields. None if that could hide part of the message."""
+    """Blank the lines between top-level fields, or return None if that could hide a field."""
     kept, is_inside = [], False
     for line in split_lines(text):
         if is_inside:
@@ -179,7 +177,7 @@ def _read_message(message: Any) -> Run:
         return native.from_message(message)
     notes: list[str] = []
     dropped: dict[str, None] = {}
-    cases = pool((_read_entry(entry, dropped) for entry in message.entries.entry), notes, _MEANINGS)
+    cases = pool((_read_entry(entry, dropped) for entry in message.entries.entry), notes, _KINDS)
     if dropped:
         notes.append(f"These text extras and bounds were dropped: {listing(dropped)}.")
     return replace(
