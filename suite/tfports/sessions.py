@@ -41,9 +41,9 @@ def BM_FeedFetch(state: State) -> None:
     _check_outputs(state, outputs)
 
 
-def _time_callable(state: State, fixed_order: bool) -> None:
+def _time_callable(state: State, **options: Any) -> None:
     graph, feeds, fetches = identity_pairs(state.range(0))
-    call = Session(graph, fixed_order=fixed_order).make_callable(fetches, feeds)
+    call = Session(graph, **options).make_callable(fetches, feeds)
     values = [np.array(37, np.float32)] * len(feeds)
     for _ in state:
         outputs = call(*values)
@@ -52,18 +52,17 @@ def _time_callable(state: State, fixed_order: bool) -> None:
 
 @benchmark(args=FEED_COUNTS, tags=["session"])
 def BM_FeedFetchCallable(state: State) -> None:
-    _time_callable(state, fixed_order=False)
+    _time_callable(state)
 
 
-@benchmark(args=FEED_COUNTS, tags=["session"])
+@benchmark(args=FEED_COUNTS, tags=["session"], version=2)
 def BM_FeedFetchCallableSingleThread(state: State) -> None:
-    # The same path as BM_FeedFetchCallable: there is no inter-op pool to turn off.
-    _time_callable(state, fixed_order=False)
+    _time_callable(state, inter_op_threads=1)
 
 
 @benchmark(args=FEED_COUNTS, tags=["session"])
 def BM_FeedFetchCallableSingleThreadExecutor(state: State) -> None:
-    _time_callable(state, fixed_order=True)
+    _time_callable(state, inter_op_threads=1, fixed_order=True)
 
 
 def _square_graph() -> Graph:
@@ -89,7 +88,7 @@ def BM_CreateGraph(state: State) -> None:
 
 @benchmark(tags=["session"])
 def BM_RunGraph(state: State) -> None:
-    session = Session(_square_graph())
+    session = Session(_square_graph(), inter_op_threads=1)
     for _ in state:
         product = session.run("product:0")
     check_square(state, product)

@@ -1,12 +1,13 @@
 """The bfloat16, Split and rendezvous ports pass their checks, and fail them on a wrong kernel."""
 
-import contextlib
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import flowkernels
+from flowkernels.errors import AbortedError
+from flowkernels.rendezvous import Message, Rendezvous
 from kernelgate.cases.state import CheckFailed, State, Summary
 from tests.tfports.running import run
 from tfports import bfloat16, own_ops, rendezvous, split
@@ -124,10 +125,10 @@ def test_a_wrong_graph_result_fails(monkeypatch, name):
 
 @pytest.mark.parametrize("name", ["BM_SendRecv", "BM_RecvSend", "BM_PingPong/100"])
 def test_a_rendezvous_that_delivers_nothing_fails(monkeypatch, name):
-    queues = rendezvous.table.create()
-    rendezvous.compiled.abort(queues)
-    monkeypatch.setattr(rendezvous, "new_table", lambda: contextlib.nullcontext(queues))
+    aborted = Rendezvous()
+    aborted.abort(AbortedError())
+    monkeypatch.setattr(aborted, "recv", lambda *_, **__: Message(np.array(b"val"), False))
+    monkeypatch.setattr(rendezvous, "Rendezvous", lambda: aborted)
 
     with pytest.raises(CheckFailed):
         run(name)
-    rendezvous.table.destroy(queues)

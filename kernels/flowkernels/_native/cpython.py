@@ -90,7 +90,7 @@ def constant(typing_context: Any, name: Any) -> Any:
 
 for _value in (None, True, False):
     export_constant(str(_value), _value)
-for _type in (int, bytes, str, tuple, list, dict, ndarray):
+for _type in (int, float, bytes, str, tuple, list, dict, ndarray):
     export_constant(_type.__name__, _type)
 
 incref = c_api("Py_IncRef", _void, _word)
@@ -100,12 +100,15 @@ clear_error = c_api("PyErr_Clear", _void)
 no_memory = c_api("PyErr_NoMemory", _word)  # sets MemoryError and returns 0
 release_gil = c_api("PyEval_SaveThread", _word)
 acquire_gil = c_api("PyEval_RestoreThread", _void, _word)  # takes what `release_gil` returned
+ensure_gil = c_api("PyGILState_Ensure", _int)  # for code that may or may not hold it
+restore_gil = c_api("PyGILState_Release", _void, _int)  # takes what `ensure_gil` returned
 
 # These return new references.
 call_with_keywords = c_api("PyObject_Vectorcall", _word, _word, _word, _word, _word)
 get_attribute = c_api("PyObject_GetAttr", _word, _word, _word)  # the name is an interned str
 new_instance = c_api("PyType_GenericAlloc", _word, _word, _word)  # (class, 0), with slots unset
 new_int = c_api("PyLong_FromLongLong", _word, _word)
+new_str = c_api("PyUnicode_FromStringAndSize", _word, _word, _word)  # from UTF-8
 new_tuple = c_api("PyTuple_New", _word, _word)
 new_list = c_api("PyList_New", _word, _word)
 _type_of = c_api("PyObject_Type", _word, _word)
@@ -115,11 +118,15 @@ tuple_item = c_api("PyTuple_GetItem", _word, _word, _word)
 list_item = c_api("PyList_GetItem", _word, _word, _word)
 dict_item = c_api("PyDict_GetItemWithError", _word, _word, _word)
 
-# The first two take over the item's reference. All three return 0, or -1 with an exception.
+# The first two take over the item's reference. All four return 0, or -1 with an exception.
 set_tuple_item = c_api("PyTuple_SetItem", _int, _word, _word, _word)
 set_list_item = c_api("PyList_SetItem", _int, _word, _word, _word)
 set_attribute = c_api("PyObject_SetAttr", _int, _word, _word, _word)
+delete_dict_item = c_api("PyDict_DelItem", _int, _word, _word)
 
+is_true = c_api("PyObject_IsTrue", _int, _word)  # 1, 0, or -1 with an exception
+float_value = c_api("PyFloat_AsDouble", types.float64, _word)
+utf8_address = c_api("PyUnicode_AsUTF8AndSize", _word, _word, _word)  # (str, where its size goes)
 int_value = c_api("PyLong_AsLongLong", _word, _word)  # -1 with an exception if it is too large
 tuple_size = c_api("PyTuple_Size", _word, _word)
 list_size = c_api("PyList_Size", _word, _word)
@@ -308,6 +315,13 @@ _new_from_dtype = _numpy_function(
 )
 _set_base = _numpy_function("PyArray_SetBaseObject", 282, _int(_word, _word))
 _WRITEABLE = 0x400
+
+
+@inlined
+def new_empty_array(dtype: int, rank: int, dims: int) -> int:
+    """Return an uninitialised C-contiguous array that owns its memory. `dtype` is borrowed."""
+    array: int = _new_from_dtype(constant("ndarray"), new_reference(dtype), rank, dims, 0, 0, 0, 0)
+    return array
 
 
 @inlined

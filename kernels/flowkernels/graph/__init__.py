@@ -8,7 +8,8 @@ The modules, in the order in which a graph passes through them:
     session, executor        a request for fetches, planned once and run many times
     analysis, plan, layout   the pruned graph as flat arrays, and the structs that describe them
     run_state, boundary      one thread's memory, and NumPy arrays on their way in and out
-    machine, firing          the compiled executor; `transfers` serves its Sends and Recvs
+    machine, firing          the compiled executor
+    transfers, parallel      its Sends and Recvs, and its inter-op pool; each loads on first use
     values, structs          the tensors and pointers that the executor and the ops work on
 """
 

@@ -1,29 +1,35 @@
 """`Executor`: a graph, its feeds and its fetches, planned once and called many times."""
 
 import math
+import numbers
+import operator
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
+from flowkernels._native.helpers import MAX_THREADS
 from flowkernels.errors import DeadlineExceededError, InvalidArgumentError
 from flowkernels.graph import dtypes
-from flowkernels.graph.boundary import encode_expectations
+from flowkernels.graph.boundary import encode_specs, importable
 from flowkernels.graph.builder import Graph, Nodes, listed
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Status
-from flowkernels.graph.machine import advance
+from flowkernels.graph.machine import load_advance
 from flowkernels.graph.plan import Plan, Subgraph
 from flowkernels.graph.run_state import RunState
-from flowkernels.graph.transfers import Transfers
+from flowkernels.graph.transfers import Channels, Transfers
 from flowkernels.rendezvous import Rendezvous
+from flowkernels.rendezvous.table import ABORTED
 
 
 class Executor:
     """Call it with a value for each feed, and get a list with an array for each fetch.
 
     With `prune=False` every node runs, needed or not. With `fixed_order=True` the nodes run in one
-    precomputed order instead of as they become ready, which rules out control flow. Any number of
-    threads may call one executor at once.
+    precomputed order instead of as they become ready, which rules out control flow. Otherwise
+    costly nodes that are ready together share up to `inter_op_threads` threads, by default one for
+    each core that the caller may use. Any number of threads may call one executor at once.
     """
 
     def __init__(
@@ -36,7 +42,10 @@ class Executor:
         prune: bool = True,
         fixed_order: bool = False,
         rendezvous: Rendezvous | None = None,
+        inter_op_threads: int | None = None,
     ) -> None:
+        threads = thread_limit(inter_op_threads)
+        self._threads = 1 if fixed_order else threads
         table = graph.table
         fed = [graph.endpoint(feed) for feed in listed(feeds)]
         fetched = [graph.endpoint(fetch) for fetch in listed(fetches)]
@@ -49,16 +58,20 @@ class Executor:
             (table.dtype(endpoint), table.operation(endpoint[0]).attrs.get("shape"))
             for endpoint in fed
         ]
-        self._expectations = encode_expectations(self._feeds)
+        self._feed_specs = encode_specs(self._feeds)
         self._result_dtypes = [table.dtype(endpoint) for endpoint in fetched]
         self._plan = Plan(Subgraph(table, fed, fetched, wanted if prune else None), fixed_order)
+        self._channels = Channels(self._plan.transfers) if self._plan.transfers else None
+        if not isinstance(rendezvous, Rendezvous | None):
+            raise InvalidArgumentError(f"rendezvous must be a Rendezvous, not {rendezvous!r}")
         self._rendezvous = rendezvous
+        # Without a rendezvous, each run gets one of its own, and can only talk to itself.
+        self._private = self._channels is not None and rendezvous is None
         self._idle: list[RunState] = []
 
     def __call__(self, *values: Any, timeout: float | None = None) -> list[Array]:
         """Run once. After `timeout` seconds, stop and raise `DeadlineExceededError`."""
-        state, results = self._run(values, 1, timeout)
-        self._idle.append(state)
+        results: list[Array] = self._run(values, 1, timeout, None)
         return results
 
     def repeat(self, count: int, *values: Any, timeout: float | None = None) -> int:
@@ -68,9 +81,7 @@ class Executor:
         """
         if count < 1:
             return 0
-        state, _ = self._run(values, count, timeout)
-        fired = int(state.machine["fired"])
-        self._idle.append(state)
+        fired: int = self._run(values, operator.index(count), timeout, _count_fired)
         return fired
 
     def firing_order(self, *values: Any) -> Array:
@@ -78,35 +89,51 @@ class Executor:
         unit = self._plan.top
         if unit.loop_count > 1 or unit.transfer_count:
             raise InvalidArgumentError("the order is kept only without loops, Sends and Recvs")
-        state, _ = self._run(values, 1, None)
-        order: Array = unit.originals[state.ready[: int(state.machine["fired"])]]
-        state.close()
+        order: Array = self._run(
+            values, 1, None, lambda state: unit.originals[state.ready[: _count_fired(state)]]
+        )
         return order[order < unit.table_size]
 
     def _run(
-        self, values: tuple[Any, ...], count: int, timeout: float | None
-    ) -> tuple[RunState, list[Array]]:
+        self,
+        values: tuple[Any, ...],
+        count: int,
+        timeout: float | None,
+        report: Callable[[RunState], Any] | None,
+    ) -> Any:
+        """Return the last run's results, or else what `report` reads from its state."""
         if len(values) != len(self._feeds):
             raise InvalidArgumentError(
                 f"expected a value for each of {self._feed_names}, but got {len(values)} values"
             )
-        deadline = None if timeout is None else time.monotonic() + _seconds(timeout)
+        seconds = None if timeout is None else _seconds(timeout)
         try:
             state = self._idle.pop()
         except IndexError:
-            state = RunState(self._plan, self._expectations, self._result_dtypes)
+            state = self._new_state()
+        deadline = None if seconds is None else time.monotonic() + seconds
         try:
-            results = state.new_results()
-            status = advance(state.address, id(values), id(results), count)
-            if status:
-                if status == Status.UNCONVERTED_FEEDS:
-                    values = tuple(map(self._convert, range(len(values)), values))
-                    status = advance(state.address, id(values), id(results), count)
-                results = self._finish(state, status, results, deadline)
+            if self._private and state.transfers:
+                state.transfers.connect(Rendezvous())
+            results = self._advance(state.address, values, count)
+            if type(results) is int:
+                results = self._finish(state, results, values, count, deadline)
+            if report is not None:
+                results = report(state)
         except BaseException:
-            state.close()
+            state.abandon()
             raise
-        return state, results
+        self._idle.append(state)
+        return results
+
+    def _new_state(self) -> RunState:
+        self._advance = load_advance()
+        state = RunState(self._plan, self._feed_specs, self._result_dtypes, self._threads)
+        if self._channels:
+            state.transfers = Transfers(self._channels, state.machine, state.regions)
+            if self._rendezvous is not None:
+                state.transfers.connect(self._rendezvous)
+        return state
 
     def _convert(self, position: int, value: Any) -> Array:
         dtype, shape = self._feeds[position]
@@ -119,28 +146,52 @@ class Executor:
         except InvalidArgumentError as error:
             name = self._feed_names[position]
             raise InvalidArgumentError(f"cannot feed {name!r}: {error}") from None
-        return array.view(dtype) if array.flags.aligned else array.astype(dtype).view(dtype)
+        return importable(array, dtype)
 
     def _finish(
-        self, state: RunState, status: int, results: list[Array], deadline: float | None
-    ) -> list[Array]:
-        # Between two calls of `advance`, the interpreter handles signals such as Ctrl-C.
-        transfers = None
-        try:
-            while status > Status.DONE_RESHAPED:
-                if status not in (Status.PAUSED, Status.TRANSFERS):
-                    raise state.error(status)
-                if deadline is not None and time.monotonic() > deadline:
-                    raise DeadlineExceededError("the run did not finish before its timeout")
-                if status == Status.TRANSFERS:
-                    transfers = transfers or Transfers(state, self._rendezvous)
-                    transfers.serve(deadline)
-                status = advance(state.address, 0, id(results), 0)
-        except BaseException:
-            if transfers:
-                transfers.cancel()
-            raise
-        return state.take_reshaped_results() if status == Status.DONE_RESHAPED else results
+        self,
+        state: RunState,
+        status: Any,
+        values: tuple[Any, ...],
+        count: int,
+        deadline: float | None,
+    ) -> Any:
+        """Do for the machine what only Python can, until it returns its results."""
+        if status == Status.UNCONVERTED_FEEDS:
+            values = tuple(map(self._convert, range(len(values)), values))
+            status = self._advance(state.address, values, count)
+        # Between two calls of the machine, the interpreter handles signals such as Ctrl-C.
+        while type(status) is int:
+            if status == Status.BATCH:
+                started = time.monotonic()
+                state.load_pool()
+                if deadline is not None:  # compiling is not part of the run
+                    deadline += time.monotonic() - started
+            elif status == Status.WAITING and state.transfers:
+                state.transfers.wait(int(state.machine["region"]), deadline, self._private)
+            elif status == Status.ABORTED and self._rendezvous is not None:
+                raise self._rendezvous._error_of(ABORTED)
+            elif status != Status.PAUSED:
+                raise state.error(status)
+            if deadline is not None and time.monotonic() > deadline:
+                raise DeadlineExceededError("the run did not finish before its timeout")
+            status = self._advance(state.address, values, 0)
+        return status
+
+
+def thread_limit(inter_op_threads: int | None) -> int:
+    """Check the argument of that name, and return the most threads that a run may use."""
+    if inter_op_threads is None:
+        return MAX_THREADS
+    if not isinstance(inter_op_threads, numbers.Integral) or inter_op_threads < 1:
+        raise InvalidArgumentError(
+            f"inter_op_threads must be None or at least 1, not {inter_op_threads!r}"
+        )
+    return min(int(inter_op_threads), MAX_THREADS)
+
+
+def _count_fired(state: RunState) -> int:
+    return int(state.machine["fired"])
 
 
 def _fits(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:

@@ -5,9 +5,23 @@ from typing import Any
 import numpy as np
 
 from flowkernels._compile import inlined_subroutine, subroutine
-from flowkernels.graph.layout import CANDIDATE, COUNT_MASK, DEAD, Edge, Kind, Status, Task
-from flowkernels.graph.structs import at, invoke, offset
+from flowkernels.graph.layout import (
+    CANDIDATE,
+    COUNT_MASK,
+    DEAD,
+    UNKNOWN_COST,
+    Edge,
+    Kind,
+    Status,
+    Task,
+)
+from flowkernels.graph.structs import address, at, invoke, offset
 from flowkernels.graph.values import NO_MEMORY, VALUE, allocate, clear, release, retain
+
+# About 10 ms of work: Ctrl-C feels immediate, and the GIL is rarely asked for.
+WORK_BETWEEN_PAUSES = 1 << 21
+# Some microseconds of work, beside which setting a node aside for a batch costs little.
+_COSTLY = 1 << 12
 
 
 @inlined_subroutine
@@ -142,6 +156,29 @@ def _park(machine: Any, region: Any, index: int, inputs: Any, dead: int) -> bool
     return True
 
 
+@subroutine
+def cost_of(region: Any, index: int) -> int:
+    """Return a ready kernel's work when it last ran, or at first its inputs' elements."""
+    cost: int = region.costs[index]
+    if cost == UNKNOWN_COST:
+        node, cost = region.nodes[index], 0
+        for slot in range(node.first_slot, node[1].first_slot):
+            cost += region.slots[slot].size
+    return cost
+
+
+@subroutine
+def _defer(machine: Any, index: int) -> bool:
+    """Set a node aside for the next batch if it is costly, and say whether it was."""
+    if cost_of(machine.region, index) < _COSTLY:
+        return False
+    if not machine.deferred_count:
+        machine.deferred = machine.room_to_defer
+    machine.deferred[machine.deferred_count] = index
+    machine.deferred_count += 1
+    return True
+
+
 @inlined_subroutine
 def fire_ready_nodes(machine: Any) -> int:
     region, call, ready = machine.region, machine.call, machine.ready
@@ -202,15 +239,21 @@ def fire_ready_nodes(machine: Any) -> int:
             push_task(machine, Task.START_WHILE.value, region, index)
             continue
         else:
-            if call.work_left < 0:
+            work_left, costs = call.work_left, region.costs
+            if work_left < 0:
                 machine.head, machine.tail = head - 1, tail
                 return Status.PAUSED.value
+            suspect = address(costs) != 0 and costs[index] >= _COSTLY
+            if suspect and (head < tail or machine.deferred_count) and _defer(machine, index):
+                continue
             step = machine.steps[node.argument]
             call.inputs, call.input_count = inputs, input_count
             call.parameters, call.output_count = step.parameters, step.output_count
             machine.failure = invoke(step.function, call)
             if machine.failure:
                 return fail(machine, Status.KERNEL_FAILED.value, index)
+            if address(costs):
+                costs[index] = work_left - call.work_left
             clear(call, inputs, input_count)
             if step.output_count != 1:
                 tail = publish_all(machine, node, outputs, step.output_count, dead, tail)
@@ -220,6 +263,9 @@ def fire_ready_nodes(machine: Any) -> int:
                 region.parked[index] = retain(value)
         tail = publish(call, region, node, value, port, dead, ready, tail)
 
+    if machine.deferred_count:
+        machine.head = machine.tail = tail
+        return Status.BATCH.value
     region.fired += tail
     machine.fired += tail
     call.work_left -= tail + 1

@@ -20,7 +20,7 @@ class Kind(IntEnum):
     EXIT = 8
     NEXT_ITERATION = 9
     RESULT = 10  # holds a fetched or returned value
-    TRANSFER = 11  # Send and Recv, which Python serves
+    TRANSFER = 11  # Send and Recv
 
 
 class Edge(IntEnum):
@@ -44,16 +44,17 @@ class Task(IntEnum):
 
 class Status(IntEnum):
     DONE = 0
-    DONE_RESHAPED = 1  # and the results' shapes differ from the last run's
-    RUNNING = 2
-    UNCONVERTED_FEEDS = 3  # nothing has begun
-    PAUSED = 4
-    TRANSFERS = 5
+    RUNNING = 1
+    UNCONVERTED_FEEDS = 2  # nothing has begun
+    PAUSED = 3
+    WAITING = 4  # for a message
+    BATCH = 5  # of costly nodes
     KERNEL_FAILED = 6
     DEAD_RESULT = 7
     EXITED_TWICE = 8
     STALLED = 9
-    NO_MEMORY_FOR_FEEDS = 10
+    ABORTED = 10  # the rendezvous
+    RAISED = 11  # Python code left an exception set
 
 
 # A node's pending word holds the number of edges that it waits for, and whether one was dead. For
@@ -62,11 +63,14 @@ COUNT_MASK = (1 << 31) - 1
 DEAD = 1 << 31
 CANDIDATE = 1 << 32
 
+UNKNOWN_COST = 1 << 62  # of a node that has not run yet
+
 # Each range ends where the next node's begins.
 NODE = struct(
     "Node",
     kind=INT32,
-    argument=INT32,  # a step; an Enter's frame; whether a Merge's index is read
+    # A step; an Enter's frame; a transfer's receipt; whether a Merge's index is read.
+    argument=INT32,
     first_slot=INT32,
     first_data_edge=INT32,
     first_control_edge=INT32,
@@ -86,6 +90,7 @@ REGION = struct(
     pending=pointer_to(INT64),
     slots=VALUES,
     parked=VALUES,
+    costs=pointer_to(INT64),  # each kernel's work when it last ran; null without a pool
     # Its own nodes, which are consecutive.
     first=INT64,
     size=INT64,
@@ -104,6 +109,7 @@ REGION = struct(
     entered=INT64,
     fired=INT64,
     receiving=INT64,
+    arrivals=INT64,
 )
 
 TASK = struct("Task", action=INT64, region=REGION, node=INT64)
@@ -121,8 +127,18 @@ MACHINE = struct(
     task_count=INT64,
     transfers=_INDICES,
     transfer_count=INT64,
+    deferred=_INDICES,  # costly nodes that wait for a batch, somewhere within `room_to_defer`
+    deferred_count=INT64,
+    room_to_defer=_INDICES,
+    threads=INT64,
+    # Code that is loaded only for the graphs that need it, and what that code needs.
+    serve_transfers=INT64,
+    port=INT64,
+    float_mode=INT64,  # the caller's
+    run_batch=INT64,
+    work=INT64,
     feeds=VALUES,
-    feed_expectations=pointer_to(INT64),
+    feed_specs=INT64,
     runs_left=INT64,
     fired=INT64,
     failed_node=INT64,

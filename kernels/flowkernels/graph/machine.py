@@ -5,30 +5,35 @@ their pending counts reach zero, until none is ready. Only then does the machine
 *task* from a stack: start a loop, end an iteration, or return from a function. So iterations never
 overlap, each region needs one set of counts and input slots, and memory stays flat.
 
-All state lives in structs, so that `advance` can return to Python at any point and be resumed.
+All state lives in structs, so that `_advance` can return to Python at any point and be resumed.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from flowkernels._compile import inlined_subroutine, kernel_with_gil, subroutine
-from flowkernels._native.memory import copy_bytes
+from flowkernels._compile import inlined_subroutine, subroutine
+from flowkernels._native import cpython as py
+from flowkernels._native.memory import copy_bytes, load
 from flowkernels.graph.boundary import (
-    conform,
-    export_arrays,
-    import_arrays,
+    SPEC,
+    export_results,
+    import_objects,
     leave_python,
-    note_shapes,
     return_to_python,
 )
-from flowkernels.graph.firing import fail, fire_ready_nodes, publish, publish_all, push_task
+from flowkernels.graph.firing import (
+    WORK_BETWEEN_PAUSES,
+    fail,
+    fire_ready_nodes,
+    publish,
+    publish_all,
+    push_task,
+)
 from flowkernels.graph.layout import DEAD, MACHINE, Kind, Status, Task
-from flowkernels.graph.structs import address, at, offset
+from flowkernels.graph.structs import address, at, invoke, offset
 from flowkernels.graph.values import VALUE, clear, retain
-
-# About 10 ms of work: Ctrl-C feels immediate, and the GIL is rarely asked for.
-_WORK_BETWEEN_PAUSES = 1 << 21
 
 
 @subroutine
@@ -165,8 +170,7 @@ def _end_run(machine: Any) -> int:
         push_task(machine, Task.START_RUN.value, top, 0)
         return status
     _clear(machine, machine.feeds, top.entry_count)
-    reshaped = note_shapes(machine.call)
-    return Status.DONE_RESHAPED.value if reshaped else Status.DONE.value
+    return Status.DONE.value
 
 
 @inlined_subroutine
@@ -174,7 +178,8 @@ def _take_task(machine: Any) -> int:
     task = machine.tasks[machine.task_count - 1]
     action, region = task.action, task.region
     if machine.transfer_count or (machine.region.receiving and action >= Task.END_RUN):
-        return Status.TRANSFERS.value
+        status: int = invoke(machine.serve_transfers, machine)
+        return status
     if machine.call.work_left < 0:
         return Status.PAUSED.value
     machine.task_count -= 1
@@ -192,45 +197,38 @@ def _take_task(machine: Any) -> int:
     return Status.RUNNING.value
 
 
-@kernel_with_gil
-def advance(machine_address: int, feeds_id: int, results_id: int, runs: int) -> int:
-    """Run until the end, a failure, a transfer or the next pause, and say which.
+def _advance(bound: int, arguments: int, count: int, keywords: int) -> int:
+    """Take `(machine, feeds, runs)`. Return the list of results, or the status that stopped it.
 
-    It begins that many `runs` on a tuple of feeds, or with 0 goes on where it stopped. If it
-    returns DONE, it has filled in the list of results.
+    It begins that many runs on the tuple of feeds, or with 0 goes on where it stopped.
     """
-    machine = at(machine_address, MACHINE)
-    call, top = machine.call, machine.regions
+    machine, runs = at(py.int_value(load(arguments, 0)), MACHINE), py.int_value(load(arguments, 2))
+    call, top, status = machine.call, machine.regions, Status.RUNNING.value
+    if runs < 0:  # too many for a word, and the exception is set
+        return 0
     if runs:
-        if not conform(feeds_id, top.entry_count, machine.feed_expectations):
-            return Status.UNCONVERTED_FEEDS.value
-        if not import_arrays(call, machine.feeds, feeds_id, top.entry_count, 0):
-            return Status.NO_MEMORY_FOR_FEEDS.value
+        specs = at(machine.feed_specs, SPEC)
+        if not import_objects(call, machine.feeds, load(arguments, 1), top.entry_count, specs):
+            refusal: int = py.new_int(Status.UNCONVERTED_FEEDS.value)
+            return refusal
         machine.region, machine.runs_left, machine.fired = top, runs, 0
         push_task(machine, Task.START_RUN.value, top, 0)
-    call.work_left = _WORK_BETWEEN_PAUSES
+    call.work_left = WORK_BETWEEN_PAUSES
     saved = leave_python()
-    status = Status.RUNNING.value
+    machine.float_mode = saved[1]
     while status == Status.RUNNING:
         status = fire_ready_nodes(machine)
         if status == Status.RUNNING:
             status = _take_task(machine)
+        elif status == Status.BATCH and machine.run_batch:
+            status = invoke(machine.run_batch, machine)
     return_to_python(saved)
     if status == Status.DONE:
-        export_arrays(call, results_id)
-    return status
+        return export_results(call)
+    return 0 if status == Status.RAISED else py.new_int(status)
 
 
-@kernel_with_gil
-def finish_transfer(
-    machine_address: int, index: int, outputs_id: int, item_bytes: int, dead: bool
-) -> bool:
-    """Publish a Send or Recv of the current region. With `item_bytes`, it has one live output."""
-    machine = at(machine_address, MACHINE)
-    outputs, node, count = machine.call.outputs, machine.region.nodes[index], min(item_bytes, 1)
-    inputs = offset(machine.region.slots, node.first_slot)
-    _clear(machine, inputs, node[1].first_slot - node.first_slot)
-    if not import_arrays(machine.call, outputs, outputs_id, count, item_bytes):
-        return False
-    machine.tail = publish_all(machine, node, outputs, count, DEAD if dead else 0, machine.tail)
-    return True
+@functools.cache
+def load_advance() -> Any:
+    """Return `_advance` as a builtin."""
+    return py.builtin(py.c_entry(_advance), like=_advance, bound=None)

@@ -1,29 +1,34 @@
 """`OpKernel`: one op, instantiated from a NodeDef and called without a graph."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from flowkernels._compile import kernel_with_gil
+from flowkernels._native import cpython as py
+from flowkernels._native.memory import load
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes, graph_def
 from flowkernels.graph.attrs import read_attrs
 from flowkernels.graph.boundary import (
+    SPEC,
     Workspace,
     data_address,
-    export_arrays,
-    import_arrays,
+    encode_specs,
+    export_results,
+    import_objects,
+    importable,
     leave_python,
-    note_shapes,
     return_to_python,
 )
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Kind
 from flowkernels.graph.ops import Operation, find_op
+from flowkernels.graph.ops.definition import Kernel
 from flowkernels.graph.structs import at, invoke
 from flowkernels.graph.table import about
-from flowkernels.graph.values import CALL, NO_MEMORY, OK, clear
+from flowkernels.graph.values import CALL, NO_MEMORY, clear
 from flowkernels.protos import NodeDef
 
 _TRACE_NAMES = dict(
@@ -76,30 +81,31 @@ class OpKernel:
         return f"{self.name}:{self.op}#shape=({shapes})#"
 
     def __call__(self, *inputs: Any) -> list[Array]:
+        try:
+            call = self._idle.pop()
+        except IndexError:
+            if self._kernel is None:
+                return [array.copy() for array in self._convert(inputs)]
+            call = _Call(self._operation, self._kernel)
+        outputs: Any = call.compute(inputs)
+        if outputs is None:
+            inputs = self._convert(inputs)
+            outputs = call.compute(inputs)
+        if type(outputs) is not list:
+            call.close()
+            shapes = [np.shape(each) for each in inputs]
+            raise self._operation.error(self.name, outputs or NO_MEMORY, shapes)
+        self._idle.append(call)
+        return outputs
+
+    def _convert(self, inputs: tuple[Any, ...]) -> tuple[Array, ...]:
         expected = self._operation.input_dtypes
         try:
             if len(inputs) != len(expected):
                 raise InvalidArgumentError(f"it takes {len(expected)} inputs, not {len(inputs)}")
-            arrays = tuple(map(dtypes.as_array, inputs, expected))
+            return tuple(map(importable, map(dtypes.as_array, inputs, expected), expected))
         except InvalidArgumentError as error:
             raise about(self.name, self.op, error) from None
-        if self._kernel is None:
-            return [array.copy() for array in arrays]
-        try:
-            call = self._idle.pop()
-        except IndexError:
-            call = _Call(self._operation, self._kernel.parameters)
-        outputs = call.new_results()
-        failure, reshaped = _compute(
-            self._kernel.address, call.call_address, id(arrays), id(outputs)
-        )
-        if failure:
-            call.close()
-            raise self._operation.error(self.name, failure, [array.shape for array in arrays])
-        if reshaped:
-            outputs = call.take_reshaped_results()
-        self._idle.append(call)
-        return outputs
 
 
 def _needs_a_graph(*_: object) -> NoReturn:
@@ -107,32 +113,38 @@ def _needs_a_graph(*_: object) -> NoReturn:
 
 
 class _Call(Workspace):
-    def __init__(self, operation: Operation, parameters: Sequence[int]) -> None:
+    def __init__(self, operation: Operation, kernel: Kernel) -> None:
         super().__init__(len(operation.output_dtypes), operation.output_dtypes)
         self._inputs = np.zeros(len(operation.input_dtypes), np.int64)
-        self._parameters = np.array(parameters, np.int64)
+        self._parameters = np.array(kernel.parameters, np.int64)
+        self._specs = encode_specs([(dtype, None) for dtype in operation.input_dtypes])
         self.call["inputs"] = data_address(self._inputs)
         self.call["input_count"] = len(self._inputs)
         self.call["output_count"] = len(operation.output_dtypes)
         self.call["parameters"] = data_address(self._parameters)
         self.call["outputs"] = self.call["results"]
+        addresses = kernel.address, self.call_address, data_address(self._specs)
+        self.compute = py.builtin(_load_compute(), like=_compute, bound=addresses)
 
 
-@kernel_with_gil
-def _compute(function: int, call_address: int, inputs_id: int, outputs_id: int) -> tuple[int, bool]:
-    """The kernel's failure, if any, and whether its outputs had other shapes than those given."""
-    call = at(call_address, CALL)
-    inputs, parameters = call.inputs, call.parameters
-    if not import_arrays(call, inputs, inputs_id, call.input_count, 0):
-        return NO_MEMORY, False
+def _compute(bound: int, arguments: int, count: int, keywords: int) -> int:
+    """Return the outputs for a tuple of inputs, a failure's number, or None to ask for arrays."""
+    function = py.int_value(py.tuple_item(bound, 0))
+    call = at(py.int_value(py.tuple_item(bound, 1)), CALL)
+    specs = at(py.int_value(py.tuple_item(bound, 2)), SPEC)
+    items, inputs, parameters = load(arguments, 0), call.inputs, call.parameters
+    complete = py.tuple_size(items) == call.input_count
+    if not complete or not import_objects(call, inputs, items, call.input_count, specs):
+        return py.new_reference(py.constant("None"))
     saved = leave_python()
     failure = invoke(function, call)
     return_to_python(saved)
     call.inputs, call.parameters = inputs, parameters  # a chain of kernels moves them
-    if failure:
-        return failure, False
     clear(call, inputs, call.input_count)
-    if note_shapes(call):
-        return OK, True
-    export_arrays(call, outputs_id)
-    return OK, False
+    result: int = py.new_int(failure) if failure else export_results(call)
+    return result
+
+
+@functools.cache
+def _load_compute() -> Any:
+    return py.c_entry(_compute)

@@ -129,6 +129,7 @@ class Unit:
         number[self.originals] = np.arange(self.size, dtype=np.int32)
         kinds = graph.kinds[self.originals]
         self.transfer_count = int(np.count_nonzero(kinds == Kind.TRANSFER))
+        self.kernel_count = int(np.count_nonzero(kinds == Kind.KERNEL))
         self.loop_count = int(np.count_nonzero(kinds == Kind.WHILE)) + len(frames.parents)
 
         self.nodes = np.zeros(self.size + 1, NODE.dtype)
@@ -210,6 +211,9 @@ class Unit:
         arguments = self.nodes["argument"][:-1]
         enters = kinds == Kind.ENTER
         arguments[enters] = self.first_region + frames.of_output[self.originals[enters]]
+        for index in np.flatnonzero(kinds == Kind.TRANSFER).tolist():
+            arguments[index] = len(plan.transfers)
+            plan.transfers.append((self, index))
         stepping = (kinds == Kind.KERNEL) | (kinds == Kind.CONSTANT) | (kinds == Kind.WHILE)
         operation_of = indices(self.table.operation_of)[self.originals[stepping]]
         steps = np.zeros(len(self.table.operations), np.int32)
@@ -237,6 +241,7 @@ class Plan:
 
     def __init__(self, graph: Subgraph, fixed_order: bool) -> None:
         self.regions: list[Unit] = []  # the unit of each region
+        self.transfers: list[tuple[Unit, int]] = []  # the Send and Recv nodes
         self.max_outputs = 0
         self._steps: list[tuple[int, int, int]] = []
         self._parameters: list[int] = []

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from flowkernels.errors import FailedPreconditionError, InvalidArgumentError
 from flowkernels.graph.builder import Graph, Nodes, listed
-from flowkernels.graph.executor import Executor
+from flowkernels.graph.executor import Executor, thread_limit
 from flowkernels.rendezvous import Rendezvous
 
 _MAX_CACHED_PLANS = 256
@@ -14,13 +14,19 @@ _SEQUENCES = (list, tuple)
 
 
 class Session:
-    """Any number of threads may run one session at once, each on its own thread.
+    """Any number of threads may run one session at once.
 
-    `fixed_order` is as for `Executor`. The graph's Send and Recv nodes use `rendezvous`.
+    `fixed_order` and `inter_op_threads` are as for `Executor`. The graph's Send and Recv nodes use
+    `rendezvous`.
     """
 
     def __init__(
-        self, graph: Graph, *, fixed_order: bool = False, rendezvous: Rendezvous | None = None
+        self,
+        graph: Graph,
+        *,
+        fixed_order: bool = False,
+        rendezvous: Rendezvous | None = None,
+        inter_op_threads: int | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
             raise InvalidArgumentError(
@@ -28,6 +34,7 @@ class Session:
             )
         self.graph = graph
         self._fixed_order, self._rendezvous = fixed_order, rendezvous
+        self._threads = None if inter_op_threads is None else thread_limit(inter_op_threads)
         # For each request, its executor and the positions of fetches that have no output.
         self._plans: dict[Any, tuple[Executor, list[int]]] = {}
         self._lock = threading.Lock()
@@ -46,11 +53,10 @@ class Session:
         Only the nodes that the fetches and `targets` need are run. Fetching a node that has no
         outputs runs it and gives None. After `timeout` seconds, `DeadlineExceededError` is raised.
         """
-        feeds = feed_dict or {}
         single = not isinstance(fetches, _SEQUENCES)
         request = (
             (fetches,) if single else tuple(fetches),
-            tuple(feeds),
+            tuple(feed_dict) if feed_dict else (),
             listed(targets) if targets != () else (),
             self.graph.table.revision,
         )
@@ -58,7 +64,8 @@ class Session:
             executor, gaps = self._plans[request]
         except (KeyError, TypeError):
             executor, gaps = self._plan(request)
-        results: list[Any] = executor(*feeds.values(), timeout=timeout)
+        values = tuple(feed_dict.values()) if feed_dict else ()
+        results: list[Any] = executor._run(values, 1, timeout, None)
         for position in gaps:
             results.insert(position, None)
         return results[0] if single else results
@@ -79,6 +86,7 @@ class Session:
             targets,
             fixed_order=self._fixed_order,
             rendezvous=self._rendezvous,
+            inter_op_threads=self._threads,
         )
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ need no atomics. A null value is a dead tensor.
 from typing import Any
 
 from flowkernels._compile import inlined_subroutine, kernel, subroutine
+from flowkernels._native.memory import lock, unlock
 from flowkernels._native.pool import HEADER_BYTES, MAX_BLOCK_BYTES, take
 from flowkernels.allocator import deallocate_raw, default_pool
 from flowkernels.graph.structs import INT64, Struct, address, at, pointer_to, struct
@@ -37,11 +38,13 @@ CALL = struct(
     # Not for kernels.
     results=VALUES,
     result_count=INT64,
-    result_item_bytes=pointer_to(INT64),
-    result_shapes=pointer_to(INT64),
+    result_specs=INT64,
     free=VALUE,
     made=VALUE,  # every value ever made, in use or not
+    lender=Struct("Call"),  # in a parallel batch, the call whose values all threads draw on
+    lock=INT64,
 )
+_LOCK = CALL.dtype.fields["lock"][1] // 8  # type: ignore[index]
 
 # A kernel returns OK, NO_MEMORY, or the number of one of its op's failures, from 1.
 OK, NO_MEMORY = 0, -1
@@ -52,24 +55,33 @@ _INLINE_BYTES = 192 - _HEADER_BYTES
 
 
 @subroutine
-def _take(size_bytes: int) -> int:
+def take_buffer(size_bytes: int) -> int:
     block = take(default_pool(), size_bytes)
     return block + HEADER_BYTES if block else 0
 
 
 @subroutine
-def _give_back(buffer: int) -> None:
+def give_back_buffer(buffer: int) -> None:
     deallocate_raw(default_pool(), buffer)
 
 
 @subroutine
 def _make_value(call: Any) -> None:
-    value = at(_take(_HEADER_BYTES + _INLINE_BYTES), VALUE)
+    owner = call.lender if call.lender else call
+    lock(address(owner), _LOCK)
+    value = owner.free
     if value:
-        value.buffer = 0
-        value.base = value.next_free = at(0, VALUE)
-        value.next_made = call.made
-        call.made = call.free = value
+        owner.free = value.next_free
+    unlock(address(owner), _LOCK)
+    if not value:
+        value = at(take_buffer(_HEADER_BYTES + _INLINE_BYTES), VALUE)
+        if not value:
+            return
+        value.buffer, value.base = 0, at(0, VALUE)
+        lock(address(owner), _LOCK)
+        value.next_made, owner.made = owner.made, value
+        unlock(address(owner), _LOCK)
+    value.next_free, call.free = at(0, VALUE), value
 
 
 @inlined_subroutine
@@ -95,7 +107,7 @@ def allocate(call: Any, rank: int, size: int, size_bytes: int) -> Any:
         dims_bytes = 8 * rank
         if dims_bytes + size_bytes > _INLINE_BYTES:
             dims_bytes = (dims_bytes + 63) & -64
-            storage = value.buffer = _take(dims_bytes + size_bytes)
+            storage = value.buffer = take_buffer(dims_bytes + size_bytes)
             call.work_left -= size_bytes >> 5
             if not storage:
                 return at(0, VALUE)
@@ -152,7 +164,7 @@ def release(call: Any, value: Any) -> None:
         if value.references:
             return
         if value.buffer:
-            _give_back(value.buffer)
+            give_back_buffer(value.buffer)
             value.buffer = 0
         value.next_free = call.free
         call.free = value
@@ -177,6 +189,6 @@ def free_values(call_address: int) -> None:
         value = call.made
         call.made = value.next_made
         if value.buffer:
-            _give_back(value.buffer)
-        _give_back(address(value))
+            give_back_buffer(value.buffer)
+        give_back_buffer(address(value))
     call.free = at(0, VALUE)

@@ -1,7 +1,8 @@
 """Named queues that pass values from producers to consumers, whichever arrives first.
 
-`table` holds the queues and matches the two sides. `Rendezvous` puts Python objects through it,
-and `compiled` puts buffers through it without the GIL.
+`table` holds the queues and matches the two sides, and `messages` is what travels through them.
+`Rendezvous` is the way in for Python, and `compiled` the way into the same queues for code that
+runs without the GIL, such as the executor.
 """
 
 from flowkernels.rendezvous.cancellation import Cancellation

@@ -1,150 +1,162 @@
-"""A rendezvous of byte buffers for compiled code: no call here needs the GIL.
+"""Sending and receiving in compiled code, on the table of a `Rendezvous`.
 
-Its table comes from `table.create`, and is for these functions alone. Each returns an outcome from
-`table`. A message's payload is (owner, address, size, is_dead) and holds one reference to its
-buffer; a waiter's is (callback, context, 0, 0).
+No call here needs the GIL, but each takes it to deal with a Python object or callback. A waiter is
+
+    a Python callback     (ticket, held, 0)
+    a compiled one        (context, 0, address of a `CALLBACK`)
+    a thread in `recv`    (mailbox, 0, 0)
 """
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-from flowkernels._compile import inlined, kernel
-from flowkernels._native.memory import address_of, as_bytes
+from flowkernels._compile import inlined_subroutine, kernel, subroutine
+from flowkernels._native import bell
+from flowkernels._native import cpython as py
+from flowkernels._native.memory import WORD_BYTES, load, stack_buffer, store
+from flowkernels.rendezvous import cancellation as cancelling
+from flowkernels.rendezvous import table as queues
+from flowkernels.rendezvous.messages import drop, redeem, unpack
 from flowkernels.rendezvous.table import (
     ABORTED,
+    CANCELLED,
     EMPTY,
     MATCHED,
     MESSAGE,
-    OUT_OF_MEMORY,
     POLL,
     QUEUED,
+    RAISED,
     WAITER,
     Key,
     Payload,
-    close_and_pop,
     exchange,
-    words,
 )
 
-CALLBACK = "void(int64, int64, int64, int64, int64, int64)"
-"""The signature of a `numba.cfunc` `f(context, outcome, owner, address, size, is_dead)`.
+CALLBACK = "void(int64, int64, int64, int64, int64)"
+"""The signature of `f(context, outcome, *message)`. It owns the message, and must not block."""
 
-It must take over the reference with `as_bytes(owner, address, size)`, exactly once.
-"""
-
-_CALLBACK_ARGUMENTS = 6
-_NOTHING = (0, 0, 0, 0)
-# Stands for the callback of a thread that sleeps in `recv`. Its context is a mailbox.
-_SLEEPER = 0
-_BELL, _OUTCOME, _LETTER = range(3)
-
-# Python's own locks sleep properly on every system, and work without the GIL.
-_new_lock = types.ExternalFunction("PyThread_allocate_lock", types.int64())
-_acquire = types.ExternalFunction("PyThread_acquire_lock", types.int32(types.int64, types.int32))
-_release = types.ExternalFunction("PyThread_release_lock", types.void(types.int64))
-_free_lock = types.ExternalFunction("PyThread_free_lock", types.void(types.int64))
-
-
-@intrinsic
-def _take_reference(typing_context: Any, buffer: Any) -> Any:
-    if buffer != types.uint8[::1]:
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # Not numba's incref, which it would cancel against a later release by the sender.
-        owner = context.make_array(buffer)(context, builder, arguments[0]).meminfo
-        with builder.if_then(cgutils.is_not_null(builder, owner), likely=True):
-            references = builder.bitcast(owner, cgutils.intp_t.as_pointer())
-            builder.atomic_rmw("add", references, cgutils.intp_t(1), "monotonic")
-        return builder.ptrtoint(owner, cgutils.intp_t)
-
-    return types.int64(buffer), generate
+NOTHING = (0, 0, 0)
+# A mailbox is a `cancelling` listener, whose bell the sender rings too, and then these words.
+_OUTCOME, _LETTER = range(cancelling.LISTENER_WORDS, cancelling.LISTENER_WORDS + 2)
+_MAILBOX_BYTES = WORD_BYTES * (_LETTER + len(NOTHING))
+_ARGUMENTS_BYTES = 3 * WORD_BYTES
 
 
 @intrinsic
 def _call(typing_context: Any, callback: Any, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        function_type = ir.FunctionType(ir.VoidType(), [cgutils.intp_t] * _CALLBACK_ARGUMENTS)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.intp_t] * 5)
         function = builder.inttoptr(arguments[0], function_type.as_pointer())
         builder.call(function, cgutils.unpack_tuple(builder, arguments[1]))
 
-    return types.void(types.int64, types.UniTuple(types.int64, _CALLBACK_ARGUMENTS)), generate
+    return types.void(types.int64, types.UniTuple(types.int64, 5)), generate
+
+
+@subroutine
+def _call_python(waiter: Payload, message: Payload) -> int:
+    gil = py.ensure_gil()
+    callback = redeem(waiter[1], waiter[0])
+    pair, result = unpack(message), 0
+    if callback and pair:
+        arguments = stack_buffer(_ARGUMENTS_BYTES)
+        store(arguments, 0, py.constant("None"))
+        store(arguments, 1, py.tuple_item(pair, 0))
+        store(arguments, 2, py.tuple_item(pair, 1))
+        result = py.call_with_keywords(callback, arguments, 3, 0)
+    py.decref(result)
+    py.decref(pair)
+    py.decref(callback)
+    py.restore_gil(gil)
+    return MATCHED if result else RAISED
+
+
+@inlined_subroutine
+def _deliver(waiter: Payload, outcome: int, message: Payload) -> int:
+    """Only a message is delivered to a Python callback from here; `Rendezvous` does the errors."""
+    context, held, callback = waiter
+    if held:
+        return _call_python(waiter, message)
+    if callback:
+        _call(callback, (context, outcome, message[0], message[1], message[2]))
+    else:
+        store(context, _OUTCOME, outcome)
+        for index in range(len(NOTHING)):
+            store(context, _LETTER + index, message[index])
+        bell.ring(context)
+    return outcome
 
 
 # Constants are passed through `int`, or numba would compile the callee again for each value.
 
 
-@kernel
-def send(table: int, key: Key, buffer: NDArray[np.uint8], is_dead: bool) -> int:
-    """Share `buffer` with the oldest waiter, whose callback runs now, or with a later receiver."""
-    message = (_take_reference(buffer), address_of(buffer), buffer.size, int(is_dead))
+@subroutine
+def send(table: int, key: Key, message: Payload) -> int:
+    """Give the message to the oldest waiter, whose callback runs now, or to a later receiver."""
     outcome, waiter = exchange(table, key, int(MESSAGE), message)
     if outcome == MATCHED:
-        _deliver(waiter, outcome, message)
-    elif outcome != QUEUED:
-        as_bytes(message[0], message[1], message[2])
+        return _deliver(waiter, outcome, message)
+    if outcome != QUEUED:
+        drop(message)
     return outcome
 
 
-@kernel
-def recv_async(table: int, key: Key, callback: int, context: int) -> None:
-    """Call the `CALLBACK` at that address once, now or on the thread that sends or aborts."""
-    waiter = (callback, context, 0, 0)
+@inlined_subroutine
+def poll(table: int, key: Key) -> tuple[int, Payload]:
+    """Return MATCHED and the oldest message, or else EMPTY or ABORTED."""
+    return exchange(table, key, int(POLL), NOTHING)
+
+
+@subroutine
+def recv_async(table: int, key: Key, waiter: Payload) -> int:
+    """Have the waiter served once, now or on the thread that sends or aborts."""
     outcome, message = exchange(table, key, int(WAITER), waiter)
-    if outcome != QUEUED:
-        _deliver(waiter, outcome, message if outcome == MATCHED else _NOTHING)
+    if outcome == MATCHED:
+        return _deliver(waiter, outcome, message)
+    if outcome != QUEUED and not waiter[1]:
+        _deliver(waiter, outcome, NOTHING)
+    return outcome
+
+
+@inlined_subroutine
+def recv(table: int, key: Key, cancellation: int) -> tuple[int, Payload]:
+    """Wait for a message. `cancellation` is 0, or the `_address()` of a `Cancellation`."""
+    outcome, message = poll(table, key)
+    return _wait(table, key, cancellation) if outcome == EMPTY else (outcome, message)
+
+
+@subroutine
+def _wait(table: int, key: Key, cancellation: int) -> tuple[int, Payload]:
+    mailbox = stack_buffer(_MAILBOX_BYTES)
+    for index in range(_OUTCOME):
+        store(mailbox, index, 0)
+    store(mailbox, _OUTCOME, CANCELLED)
+    if recv_async(table, key, (mailbox, 0, 0)) == QUEUED:
+        if cancellation:
+            cancelling.listen(cancellation, mailbox, table, key)
+        bell.wait(mailbox)
+        if cancellation:
+            cancelling.stop_listening(cancellation, mailbox)
+        bell.silence(mailbox)
+    outcome = load(mailbox, _OUTCOME)
+    if outcome != MATCHED:
+        return outcome, NOTHING
+    return outcome, (load(mailbox, _LETTER), load(mailbox, _LETTER + 1), load(mailbox, _LETTER + 2))
 
 
 @kernel
-def recv(table: int, key: Key) -> tuple[int, NDArray[np.uint8], bool]:
-    """Sleep until a message is there: the outcome, its buffer and whether it is dead."""
-    outcome, message = exchange(table, key, int(POLL), _NOTHING)
-    if outcome == EMPTY:
-        outcome, message = _sleep(table, key)
-    return outcome, as_bytes(message[0], message[1], message[2]), message[3] != 0
-
-
-@kernel
-def abort(table: int) -> None:
-    """Drop the messages, and fail the waiters and all later calls with ABORTED."""
-    while True:
-        kind, payload = close_and_pop(table)
+def drain(table: int) -> int:
+    """Close the table and abort what it holds, until a Python callback: return its ticket, or 0."""
+    kind, payload = queues.close_and_pop(table)
+    while kind != POLL:
         if kind == MESSAGE:
-            as_bytes(payload[0], payload[1], payload[2])
-        elif kind == WAITER:
-            _deliver(payload, int(ABORTED), _NOTHING)
+            drop(payload)
+        elif payload[1]:
+            return payload[0]
         else:
-            return
-
-
-@inlined
-def _deliver(waiter: Payload, outcome: int, message: Payload) -> None:
-    if waiter[0] == _SLEEPER:
-        mailbox = words(waiter[1])
-        mailbox[_OUTCOME] = outcome
-        for index in range(4):
-            mailbox[_LETTER + index] = message[index]
-        _release(mailbox[_BELL])
-    else:
-        _call(waiter[0], (waiter[1], outcome, message[0], message[1], message[2], message[3]))
-
-
-@kernel
-def _sleep(table: int, key: Key) -> tuple[int, Payload]:
-    mailbox = np.zeros(_LETTER + 4, np.int64)
-    bell = mailbox[_BELL] = _new_lock()
-    if not bell:
-        return OUT_OF_MEMORY, _NOTHING
-    _acquire(bell, 1)
-    recv_async(table, key, int(_SLEEPER), address_of(mailbox))
-    _acquire(bell, 1)  # until `_deliver` releases it
-    _release(bell)
-    _free_lock(bell)
-    letter = mailbox[_LETTER:]
-    return mailbox[_OUTCOME], (letter[0], letter[1], letter[2], letter[3])
+            _deliver(payload, int(ABORTED), NOTHING)
+        kind, payload = queues.close_and_pop(table)
+    return 0

@@ -1,19 +1,12 @@
 """Keys name a queue as `source;incarnation;destination;name;frame:iteration`."""
 
-import hashlib
-import re
-import struct
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
+from flowkernels._native import cpython as py
+from flowkernels._native.memory import load
 from flowkernels.errors import InvalidArgumentError
-
-_DEVICE = (
-    r"(?:/job:(?:[A-Za-z]\w*|\*)|/(?:replica|task|[cg]pu|[CG]PU):(?:\d+|\*)"
-    r"|/device:(?:[A-Za-z]\w*|\*)(?::(?:\d+|\*))?)+"
-)
-_KEY = re.compile(
-    rf"({_DEVICE});([0-9a-fA-F]{{16}});({_DEVICE});([^;]+);(\d{{1,20}}):(\d{{1,20}})", re.ASCII
-)
+from flowkernels.rendezvous.key_reader import read_key
 
 
 class ParsedKey(NamedTuple):
@@ -27,7 +20,7 @@ class ParsedKey(NamedTuple):
     frame: int
     iteration: int
     fingerprint: tuple[int, int]
-    """128 bits of a cryptographic hash of the text, which stand for it in compiled code."""
+    """The 128 bits of a hash of the text, which stand for it in compiled code."""
 
 
 def create_key(
@@ -41,22 +34,36 @@ def create_key(
 
 
 def parse_key(text: str) -> ParsedKey:
-    parts = _KEY.fullmatch(text) if isinstance(text, str) else None
-    if parts is None:
+    """Check a key, and return it in the form that a `Rendezvous` takes."""
+    fingerprint = isinstance(text, str) and _reader()(text.encode("utf-8", "surrogatepass"))
+    if not fingerprint:
         raise InvalidArgumentError(
             f"invalid rendezvous key {text!r}: expected source;incarnation;destination;name;"
             "frame:iteration, with 16 hex digits of incarnation and devices such as "
             "/job:localhost/replica:0/task:0/device:CPU:0"
         )
-    source, incarnation, destination, name, frame, iteration = parts.groups()
-    digest = hashlib.blake2s(text.encode(errors="surrogatepass"), digest_size=16).digest()
-    return ParsedKey(
-        text,
-        source,
-        int(incarnation, 16),
-        destination,
-        name,
-        int(frame),
-        int(iteration),
-        struct.unpack("<qq", digest),
-    )
+    source, incarnation, destination, name, turn = text.split(";")
+    frame, _, iteration = turn.partition(":")
+    parts = text, source, int(incarnation, 16), destination, name, int(frame), int(iteration)
+    return tuple.__new__(ParsedKey, (*parts, fingerprint))
+
+
+def _read(bound: int, arguments: int, count: int, keywords: int) -> int:
+    """Return the fingerprint of a key's bytes, or None if they are not a key."""
+    text = load(arguments, 0)
+    valid, key = read_key(py.bytes_address(text), py.bytes_size(text))
+    if not valid:
+        return py.new_reference(py.constant("None"))
+    pair: int = py.new_tuple(2)
+    for index in range(2 if pair else 0):
+        word = py.new_int(key[index])
+        if not word:
+            py.decref(pair)
+            return 0
+        py.set_tuple_item(pair, index, word)
+    return pair
+
+
+@functools.cache
+def _reader() -> Any:
+    return py.builtin(py.c_entry(_read), like=_read, bound=None)

@@ -1,4 +1,4 @@
-"""The rendezvous for Python objects, between threads of one process."""
+"""`Rendezvous`: the queues as Python sees them, between threads of one process."""
 
 import functools
 import itertools
@@ -8,32 +8,25 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from flowkernels._native import cpython as py
+from flowkernels._native.memory import load
 from flowkernels.errors import CancelledError, DeadlineExceededError, InvalidArgumentError
-from flowkernels.rendezvous import table
+from flowkernels.rendezvous import compiled, table
 from flowkernels.rendezvous.cancellation import Cancellation, call_all
 from flowkernels.rendezvous.keys import ParsedKey
+from flowkernels.rendezvous.messages import unpack
+from flowkernels.rendezvous.table import ABORTED, EMPTY, MATCHED, MESSAGE, POLL, QUEUED, WAITER
 
 Callback = Callable[[BaseException | None, Any, bool], object]
 
-# The table holds tickets, and each rendezvous keeps the objects that they stand for.
 _tickets = itertools.count(1)
 _FOREVER = threading.TIMEOUT_MAX
+_new_tuple = tuple.__new__  # a named tuple's own constructor takes twice as long
 
 
 class Message(NamedTuple):
     value: Any
     is_dead: bool
-
-
-class _Waiter(NamedTuple):
-    ticket: int
-    callback: Callback
-    cancellation: Cancellation | None
-
-    def finish(self, error: BaseException | None, value: Any = None, is_dead: bool = False) -> None:
-        if self.cancellation is not None:
-            self.cancellation._forget(self.ticket)
-        self.callback(error, value, is_dead)
 
 
 class Rendezvous:
@@ -42,25 +35,21 @@ class Rendezvous:
     _table = 0
 
     def __init__(self) -> None:
-        self._messages: dict[int, tuple[Any, bool]] = {}
-        self._waiters: dict[int, _Waiter] = {}
+        # The table holds tickets. Each stands for a `(value, is_dead)` or a callback in here.
+        self._held: dict[int, Any] = {}
         self._errors: list[BaseException] = []  # of racing aborts, the first counts
-        self._destroy = _loaded_destroy()
+        self._arrive, self._drain, self._destroy = _load()
         self._table = table.create()
 
     def send(self, key: ParsedKey, value: Any, is_dead: bool = False) -> None:
         """Pass `value` itself, never a copy. Never blocks; a waiting callback runs in this call."""
-        fingerprint, ticket = _fingerprint(key), next(_tickets)
-        self._messages[ticket] = value, is_dead
-        outcome, payload = table.exchange(
-            self._table, fingerprint, table.MESSAGE, (ticket, 0, 0, 0)
-        )
-        if outcome == table.QUEUED:
-            return
-        del self._messages[ticket]
-        if outcome != table.MATCHED:
+        if not isinstance(key, ParsedKey):
+            raise _not_a_key(key)
+        held, ticket = self._held, next(_tickets)
+        held[ticket] = value, is_dead
+        outcome = self._arrive(self._table, key.fingerprint, MESSAGE, ticket, held)
+        if outcome > QUEUED:
             raise self._error_of(outcome)
-        self._waiters.pop(payload[0]).finish(None, value, is_dead)
 
     def recv_async(
         self, key: ParsedKey, callback: Callback, cancellation: Cancellation | None = None
@@ -71,7 +60,13 @@ class Rendezvous:
         """
         if not callable(callback):
             raise InvalidArgumentError(f"callback must be callable, not {callback!r}")
-        self._await(key, _Waiter(next(_tickets), callback, cancellation))
+        if not isinstance(key, ParsedKey):
+            raise _not_a_key(key)
+        if cancellation is None:
+            self._enqueue(key, next(_tickets), callback)
+        else:
+            _check_cancellation(cancellation)
+            self._enqueue_cancellable(key, next(_tickets), callback, cancellation)
 
     def recv(
         self, key: ParsedKey, timeout: float | None = None, cancellation: Cancellation | None = None
@@ -80,9 +75,73 @@ class Rendezvous:
 
         A receive that times out, is cancelled or is interrupted leaves the queue.
         """
-        if timeout is not None and (not isinstance(timeout, numbers.Real) or not timeout >= 0):
+        if timeout is not None and not (isinstance(timeout, _REAL) and timeout >= 0):
             raise InvalidArgumentError(f"timeout must be None or at least 0, not {timeout!r}")
-        bell = threading.Lock()
+        if not isinstance(key, ParsedKey):
+            raise _not_a_key(key)
+        if cancellation is not None:
+            _check_cancellation(cancellation)
+        found = self._arrive(self._table, key.fingerprint, POLL, 0, None)
+        if type(found) is tuple:
+            return _new_tuple(Message, found)
+        if found != EMPTY:
+            raise self._error_of(found)
+        return self._wait(key, timeout, cancellation)
+
+    def abort(self, error: BaseException) -> None:
+        """Drop the messages, and fail the waiting receivers and all later calls with `error`."""
+        if not isinstance(error, BaseException):
+            raise InvalidArgumentError(f"abort needs an exception, not {error!r}")
+        self._errors.append(error)
+        _fail(self._close(), self._errors[0])
+
+    def __del__(self) -> None:
+        if self._table:
+            callbacks = self._close()
+            self._destroy(self._table)
+            if callbacks:
+                _fail(callbacks, CancelledError("the rendezvous was deleted"))
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Rendezvous cannot be copied or pickled: share the one object")
+
+    def _close(self) -> list[Callback]:
+        callbacks = []
+        while ticket := self._drain(self._table):
+            callbacks.append(self._held.pop(ticket))
+        return callbacks
+
+    def _enqueue(self, key: ParsedKey, ticket: int, callback: Callback) -> bool:
+        """Return whether the callback has to wait."""
+        held = self._held
+        held[ticket] = callback
+        outcome: int = self._arrive(self._table, key.fingerprint, WAITER, ticket, held)
+        if outcome > QUEUED:
+            held.pop(ticket)(self._error_of(outcome), None, False)
+        return outcome == QUEUED
+
+    def _enqueue_cancellable(
+        self, key: ParsedKey, ticket: int, callback: Callback, cancellation: Cancellation
+    ) -> None:
+        def finish(*outcome: Any) -> None:
+            cancellation._forget(ticket)
+            callback(*outcome)
+
+        def withdraw() -> None:
+            if (rendezvous := owner()) is not None:
+                error = CancelledError(f"the receive of {key.name!r} was cancelled")
+                rendezvous._withdraw(key, ticket, error)
+
+        if self._enqueue(key, ticket, finish):
+            owner = weakref.ref(self)  # a cancellation must not keep the rendezvous alive
+            cancellation._register(ticket, withdraw)
+            if ticket not in self._held:  # a sender came before the registration
+                cancellation._forget(ticket)
+
+    def _wait(
+        self, key: ParsedKey, timeout: float | None, cancellation: Cancellation | None
+    ) -> Message:
+        bell, ticket = threading.Lock(), next(_tickets)
         bell.acquire()
         letter: list[Any] = []
 
@@ -90,91 +149,78 @@ class Rendezvous:
             letter.extend(outcome)
             bell.release()
 
-        waiter = _Waiter(next(_tickets), ring, cancellation)
-        self._await(key, waiter)
+        if cancellation is None:
+            self._enqueue(key, ticket, ring)
+        else:
+            self._enqueue_cancellable(key, ticket, ring, cancellation)
         if not letter:
             try:
                 in_time = bell.acquire(
                     timeout=-1 if timeout is None else float(min(timeout, _FOREVER))
                 )
             except BaseException as interruption:
-                self._withdraw(key, waiter.ticket, interruption)
+                self._withdraw(key, ticket, interruption)
                 raise
             if not in_time:
                 late = DeadlineExceededError(f"nothing was sent as {key.name!r} in {timeout} s")
-                self._withdraw(key, waiter.ticket, late)
+                self._withdraw(key, ticket, late)
                 bell.acquire()  # rung by the withdrawal, or by a sender that just beat it
         error, value, is_dead = letter
         if error is not None:
             raise error
         return Message(value, is_dead)
 
-    def abort(self, error: BaseException) -> None:
-        """Drop the messages, and fail the waiting receivers and all later calls with `error`."""
-        if not isinstance(error, BaseException):
-            raise InvalidArgumentError(f"abort needs an exception, not {error!r}")
-        self._errors.append(error)
-        waiters = []
-        while (item := table.close_and_pop(self._table))[0] != table.POLL:
-            kind, (ticket, *_) = item
-            if kind == table.MESSAGE:
-                del self._messages[ticket]
-            else:
-                waiters.append(self._waiters.pop(ticket))
-        call_all(functools.partial(waiter.finish, self._errors[0]) for waiter in waiters)
-
-    def __del__(self) -> None:
-        if self._table:
-            self._destroy(self._table)
-            if self._waiters:
-                error = CancelledError("the rendezvous was deleted")
-                call_all([functools.partial(each.finish, error) for each in self._waiters.values()])
-
-    def __reduce__(self) -> Any:
-        raise TypeError("a Rendezvous cannot be copied or pickled: share the one object")
-
-    def _await(self, key: ParsedKey, waiter: _Waiter) -> None:
-        fingerprint, ticket, cancellation = _fingerprint(key), waiter.ticket, waiter.cancellation
-        if cancellation is not None and not isinstance(cancellation, Cancellation):
-            raise InvalidArgumentError(f"cancellation must be a Cancellation, not {cancellation!r}")
-        self._waiters[ticket] = waiter
-        outcome, payload = table.exchange(self._table, fingerprint, table.WAITER, (ticket, 0, 0, 0))
-        if outcome != table.QUEUED:
-            del self._waiters[ticket]
-            if outcome == table.MATCHED:
-                waiter.finish(None, *self._messages.pop(payload[0]))
-            else:
-                waiter.finish(self._error_of(outcome))
-        elif cancellation is not None:
-            error = CancelledError(f"the receive of {key.name!r} was cancelled")
-            owner = weakref.ref(self)  # a cancellation must not keep the rendezvous alive
-
-            def withdraw() -> None:
-                if (rendezvous := owner()) is not None:
-                    rendezvous._withdraw(key, ticket, error)
-
-            cancellation._register(ticket, withdraw)
-            if ticket not in self._waiters:  # a sender came before the registration
-                cancellation._forget(ticket)
-
     def _withdraw(self, key: ParsedKey, ticket: int, error: BaseException) -> None:
         if table.withdraw(self._table, key.fingerprint, ticket):
-            self._waiters.pop(ticket).finish(error)
+            self._held.pop(ticket)(error, None, False)
 
     def _error_of(self, outcome: int) -> BaseException:
-        if outcome == table.ABORTED:
+        if outcome == ABORTED:
             return self._errors[0]
         return MemoryError("no memory to queue one more item")
 
 
-def _fingerprint(key: ParsedKey) -> tuple[int, int]:
-    if not isinstance(key, ParsedKey):
-        raise InvalidArgumentError(f"the key must come from parse_key, not be {key!r}")
-    return key.fingerprint
+_REAL = (int, float, numbers.Real)  # the abstract class alone takes ten times as long to check
+
+
+def _not_a_key(key: object) -> InvalidArgumentError:
+    return InvalidArgumentError(f"the key must come from parse_key, not be {key!r}")
+
+
+def _check_cancellation(cancellation: object) -> None:
+    if not isinstance(cancellation, Cancellation):
+        raise InvalidArgumentError(f"cancellation must be a Cancellation, not {cancellation!r}")
+
+
+def _fail(callbacks: list[Callback], error: BaseException) -> None:
+    call_all([functools.partial(callback, error, None, False) for callback in callbacks])
+
+
+def _arrive(bound: int, arguments: int, count: int, keywords: int) -> int:
+    """Take `(table, fingerprint, kind, ticket, held)`. Return the outcome, or a poll's message."""
+    queues, words = py.int_value(load(arguments, 0)), load(arguments, 1)
+    key = py.int_value(py.tuple_item(words, 0)), py.int_value(py.tuple_item(words, 1))
+    kind = py.int_value(load(arguments, 2))
+    item = py.int_value(load(arguments, 3)), load(arguments, 4), 0
+    if py.error_occurred():  # the key was put together by hand
+        return 0
+    if kind == POLL:
+        outcome, message = compiled.poll(queues, key)
+        if outcome == MATCHED:
+            return unpack(message)
+    elif kind == MESSAGE:
+        outcome = compiled.send(queues, key, item)
+    else:
+        outcome = compiled.recv_async(queues, key, item)
+    result: int = 0 if outcome == table.RAISED else py.new_int(outcome)
+    return result
 
 
 @functools.cache
-def _loaded_destroy() -> Callable[[int], None]:
-    """`table.destroy`, compiled now: the garbage collector may call it in mid-compilation."""
-    table.destroy(table.create())
-    return table.destroy
+def _load() -> tuple[Callable[..., Any], Callable[[int], int], Callable[[int], None]]:
+    """Compile all that deleting needs, since the garbage collector may come in mid-compilation."""
+    queues = table.create()
+    compiled.drain(queues)
+    table.destroy(queues)
+    arrive = py.builtin(py.c_entry(_arrive), like=_arrive, bound=None)
+    return arrive, compiled.drain, table.destroy

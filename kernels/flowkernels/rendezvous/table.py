@@ -2,7 +2,7 @@
 
 A queue holds only messages or only waiters, since an arrival of the other kind leaves with its
 head. The heads are chained in the buckets, so an empty queue takes no memory. An item's payload is
-four words that mean something only to the caller.
+three words. The first tells it from all others, and the rest mean something only to the caller.
 """
 
 from typing import Any
@@ -14,17 +14,17 @@ from flowkernels._compile import inlined, kernel
 from flowkernels._native.memory import WORD_BYTES, lock, unlock
 
 Key = tuple[int, int]
-Payload = tuple[int, int, int, int]
+Payload = tuple[int, int, int]
 
 # Kinds of arrival. A POLL takes a message as a WAITER does, but never joins the queue.
 MESSAGE, WAITER, POLL = range(3)
-# What became of an arrival.
-MATCHED, QUEUED, EMPTY, ABORTED, OUT_OF_MEMORY = range(5)
+# What became of an arrival. RAISED means that Python code left an exception set.
+MATCHED, QUEUED, EMPTY, ABORTED, OUT_OF_MEMORY, CANCELLED, RAISED = range(7)
 
 # The words of a table, and of an item. _TAIL and _CHAIN count only in the head of a queue.
 _LOCK, _BUCKETS, _MASK, _QUEUES, _SPARE, _CLOSED, _DRAINED, _TABLE_WORDS = range(8)
 _CHAIN, _KEY_HIGH, _KEY_LOW, _KIND, _NEXT, _TAIL, _PAYLOAD = range(7)
-_ITEM_WORDS = _PAYLOAD + 4
+_ITEM_WORDS = _PAYLOAD + 3
 _FIRST_BUCKETS = 16
 
 _calloc = types.ExternalFunction("PyMem_RawCalloc", types.int64(types.int64, types.int64))
@@ -114,7 +114,7 @@ def close_and_pop(table: int) -> tuple[int, Payload]:
     """Refuse all later arrivals, and remove one item: its kind, or POLL when none is left."""
     header = _lock(table)
     header[_CLOSED] = 1
-    kind, payload = POLL, (0, 0, 0, 0)
+    kind, payload = POLL, (0, 0, 0)
     if header[_QUEUES]:
         while not words(header[_BUCKETS])[header[_DRAINED]]:
             header[_DRAINED] += 1
@@ -146,7 +146,7 @@ def _push(header: Any, link: int, key: Key, kind: int, payload: Payload) -> int:
     item = words(address)
     item[_KEY_HIGH], item[_KEY_LOW] = key
     item[_KIND], item[_NEXT] = kind, 0
-    item[_PAYLOAD], item[_PAYLOAD + 1], item[_PAYLOAD + 2], item[_PAYLOAD + 3] = payload
+    item[_PAYLOAD], item[_PAYLOAD + 1], item[_PAYLOAD + 2] = payload
     head = words(link)[0]
     if head:
         words(words(head)[_TAIL])[_NEXT] = address
@@ -164,7 +164,7 @@ def _push(header: Any, link: int, key: Key, kind: int, payload: Payload) -> int:
 def _pop(header: Any, link: int) -> Payload:
     address = words(link)[0]
     head = words(address)
-    payload = head[_PAYLOAD], head[_PAYLOAD + 1], head[_PAYLOAD + 2], head[_PAYLOAD + 3]
+    payload = head[_PAYLOAD], head[_PAYLOAD + 1], head[_PAYLOAD + 2]
     successor = head[_NEXT]
     if successor:
         words(successor)[_TAIL], words(successor)[_CHAIN] = head[_TAIL], head[_CHAIN]

@@ -11,7 +11,7 @@ import pytest
 from flowkernels import Graph, InvalidArgumentError, Session
 from flowkernels.allocator import cpu_allocator
 from flowkernels.errors import DeadlineExceededError
-from flowkernels.graph import Executor, executor, limits, lower_while_loops
+from flowkernels.graph import Executor, limits, lower_while_loops
 
 both_forms = pytest.mark.parametrize(
     "form", [lambda graph: graph, lower_while_loops], ids=["functional", "lowered"]
@@ -214,8 +214,8 @@ def test_a_timeout_stops_an_endless_loop(form):
 @both_forms
 def test_another_thread_can_interrupt_an_endless_loop(form, monkeypatch):
     session, running = endless(form), threading.Event()
-    advance = executor.advance
-    monkeypatch.setattr(executor, "advance", lambda *given: running.set() or advance(*given))
+    finish = Executor._finish  # which the first pause reaches
+    monkeypatch.setattr(Executor, "_finish", lambda *given: running.set() or finish(*given))
     presser = threading.Thread(target=lambda: running.wait() and signal.raise_signal(signal.SIGINT))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     presser.start()

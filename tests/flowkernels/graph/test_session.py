@@ -1,16 +1,19 @@
-"""Feeds, fetches, pruning, threads, and Send and Recv."""
+"""Feeds, fetches, pruning and threads."""
 
+import functools
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from flowkernels import Graph, InvalidArgumentError, Session
-from flowkernels.errors import AbortedError, DeadlineExceededError, FailedPreconditionError
+from flowkernels.errors import FailedPreconditionError
 from flowkernels.graph import Executor
-from flowkernels.graph.ops.control import DEFAULT_DEVICE
-from flowkernels.rendezvous import Rendezvous, create_key, parse_key
+from flowkernels.graph.dtypes import as_array
 
 
 @pytest.fixture
@@ -156,82 +159,37 @@ def test_threads_share_a_session():
     assert sums == [limit * (limit - 1) // 2 for limit in limits]
 
 
-def key(name):
-    return parse_key(create_key(DEFAULT_DEVICE, 1, DEFAULT_DEVICE, name))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64, np.bool_])
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(value=st.floats() | st.integers() | st.booleans() | st.integers(-(2**31) - 1, 2**31))
+def test_a_scalar_is_fed_as_python_would_convert_it(dtype, value):
+    call = identity(dtype)
+    try:
+        expected = as_array(value, np.dtype(dtype))
+    except InvalidArgumentError:
+        with pytest.raises(InvalidArgumentError, match="cannot feed"):
+            call(value)
+    else:
+        for form in (value, expected[()]):
+            (result,) = call(form)
+            assert (result.dtype, result.shape, result.tobytes()) == (dtype, (), expected.tobytes())
 
 
-def receive(graph, name):
-    return graph.add("Recv", tensor_type=np.int32, tensor_name=name, name=f"get_{name}")
-
-
-def test_a_recv_does_not_hold_up_the_send_that_it_waits_for():
+@functools.cache
+def identity(dtype):
     graph = Graph()
-    received = receive(graph, "a")
-    loop = graph.while_loop(lambda i: i < 4, lambda i: i + 1, [0])
-    send = graph.add("Send", loop, tensor_name="a")
-
-    assert Session(graph).run(received + 1, targets=[send]) == 5
+    x = graph.placeholder(dtype, ())
+    return Executor(graph, [x], [x])
 
 
-def test_a_loop_converses_with_another_thread():
-    def body(total):
-        total.graph.add("Send", total, tensor_name="ask")
-        return total + receive(total.graph, "answer")
+def test_large_results_share_no_memory_and_outlive_their_session():
+    graph, original = Graph(), np.arange(1 << 15)
+    x = graph.placeholder(np.int64)
+    twice = x * 2
+    fetches = [x, twice, twice, x + 1, graph.add("Split", 0, x + 2, num_split=1)]
 
-    graph, rendezvous = Graph(), Rendezvous()
-    loop = graph.while_loop(lambda total: total < 8, body, [1])
-    with ThreadPoolExecutor(1) as pool:
-        total = pool.submit(Session(graph, rendezvous=rendezvous).run, loop)
-        for _ in range(3):
-            rendezvous.send(key("answer"), rendezvous.recv(key("ask")).value)
+    results = Session(graph).run(fetches, {x: original})
+    Session(graph).run(fetches, {x: original * 0})
 
-    assert total.result() == 8
-
-
-@pytest.mark.parametrize("form", [lambda g: g, lambda g: Graph.from_graph_def(g.to_graph_def())])
-def test_an_inner_loop_sends_although_nothing_reads_its_variables(form):
-    def inner(j):
-        j.graph.add("Send", j, tensor_name="a")
-        return j + 1
-
-    def outer(i):
-        i.graph.while_loop(lambda j: j < 2, inner, [i])
-        return i + 1
-
-    graph, rendezvous = Graph(), Rendezvous()
-    graph.while_loop(lambda i: i < 2, outer, [0], name="loop")
-
-    assert Session(form(graph), rendezvous=rendezvous).run("loop") == 2
-    assert [rendezvous.recv(key("a"), timeout=0).value for _ in range(3)] == [0, 1, 1]
-
-
-def test_deadness_crosses_a_rendezvous():
-    graph = Graph()
-    send = graph.add("Send", graph.add("Switch", 1, True), tensor_name="a")
-    merge = graph.add("Merge", receive(graph, "a"), 9)
-
-    assert Session(graph).run([merge, merge[1]], targets=[send]) == [9, 1]
-
-
-def test_a_recv_that_timed_out_takes_no_later_value():
-    graph, rendezvous = Graph(), Rendezvous()
-    call = Executor(graph, [receive(graph, "a")], rendezvous=rendezvous)
-
-    with pytest.raises(DeadlineExceededError):
-        call(timeout=0.05)
-    rendezvous.send(key("a"), 3)
-    assert call() == [3]
-
-
-def test_a_recv_reports_no_sender_a_wrong_value_and_an_abort():
-    graph, rendezvous = Graph(), Rendezvous()
-    call = Executor(graph, [receive(graph, "a")], rendezvous=rendezvous)
-
-    with pytest.raises(InvalidArgumentError, match=r"'get_a'.*no sender"):
-        Session(graph).run("get_a")
-    rendezvous.send(key("a"), "text")
-    with pytest.raises(InvalidArgumentError, match=r"'get_a'.*cannot become int32"):
-        call()
-    rendezvous.abort(AbortedError("the peer left"))
-    with pytest.raises(AbortedError, match="the peer left"):
-        call()
+    assert [each[5] for each in results] == [5, 10, 10, 6, 7]
+    assert not any(np.shares_memory(*pair) for pair in combinations([original, *results], 2))

@@ -1,5 +1,7 @@
+import re
+
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowkernels import InvalidArgumentError
@@ -52,3 +54,42 @@ def test_parsing_gives_back_the_parts(incarnation, name, frame, iteration):
 def test_a_malformed_key_is_refused(text):
     with pytest.raises(InvalidArgumentError, match="invalid rendezvous key"):
         parse_key(text)
+
+
+DEVICE = (
+    r"(?:/job:(?:[A-Za-z]\w*|\*)|/(?:replica|task|[cg]pu|[CG]PU):(?:\d+|\*)"
+    r"|/device:(?:[A-Za-z]\w*|\*)(?::(?:\d+|\*))?)+"
+)
+KEY = re.compile(rf"{DEVICE};[0-9a-fA-F]{{16}};{DEVICE};[^;]+;\d{{1,20}}:\d{{1,20}}", re.ASCII)
+edits = st.tuples(
+    st.integers(0, 150), st.integers(0, 2), st.text(";:/*_09afgzAG@[`{\0é", max_size=2)
+)
+
+
+@settings(max_examples=300, derandomize=True)
+@given(st.from_regex(KEY, fullmatch=True), st.lists(edits, max_size=2))
+def test_the_reader_accepts_what_the_grammar_does(text, changes):
+    for place, removed, added in changes:
+        place %= len(text)
+        text = text[:place] + added + text[place + removed :]
+
+    if KEY.fullmatch(text):
+        assert parse_key(text).text == text
+    else:
+        with pytest.raises(InvalidArgumentError):
+            parse_key(text)
+
+
+def test_every_byte_and_the_length_change_both_halves_of_the_fingerprint():
+    names = {
+        "a" * before + odd + "a" * after
+        for before in range(20)
+        for after in range(20)
+        for odd in "ab\0"
+    }
+
+    highs, lows = zip(
+        *(parse_key(create_key(CPU, 1, GPU, name))[-1] for name in names), strict=True
+    )
+
+    assert len(set(highs)) == len(set(lows)) == len(names)

@@ -1,4 +1,5 @@
 import copy
+import gc
 import threading
 import types
 import weakref
@@ -196,6 +197,28 @@ def test_deleting_a_rendezvous_cancels_its_waiters(cancellation):
     Rendezvous().recv_async(FOO, calls, cancellation)
 
     assert [type(error) for error, _, _ in calls] == [CancelledError]
+
+
+def test_a_rendezvous_that_holds_itself_is_collected():
+    rendezvous, calls = Rendezvous(), Calls()
+    rendezvous.send(BAR, rendezvous)
+    rendezvous.recv_async(FOO, lambda error, *_, owner=rendezvous: calls(type(error)))
+
+    del rendezvous
+    gc.collect()
+
+    assert calls == [(CancelledError,)]
+
+
+def test_a_callbacks_exception_reaches_the_call_that_ran_it(rendezvous):
+    rendezvous.recv_async(FOO, lambda *outcome: 1 / 0)
+    rendezvous.send(BAR, 1)
+
+    with pytest.raises(ZeroDivisionError):
+        rendezvous.send(FOO, 1)
+    with pytest.raises(ZeroDivisionError):
+        rendezvous.recv_async(BAR, lambda *outcome: 1 / 0)
+    assert rendezvous._held == {}
 
 
 def test_a_rendezvous_cannot_be_copied(rendezvous):

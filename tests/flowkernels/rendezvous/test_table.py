@@ -19,7 +19,7 @@ def test_the_table_behaves_as_a_dictionary_of_queues(script):
     queues, model = table.create(), defaultdict(list)
 
     for ticket, (key, action, place) in enumerate(script):
-        queue, payload = model[key], (ticket, 1, 2, -ticket)
+        queue, payload = model[key], (ticket, 1, -ticket)
         if action == WITHDRAW:
             present = place < len(queue)
             assert table.withdraw(queues, key, queue.pop(place)[1][0] if present else -1) == present
