@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from scripts.versus import VersusError, builds, tables
@@ -14,7 +15,7 @@ from scripts.versus.answers import require_same
 from scripts.versus.figures import Figures, Row, Trial
 from scripts.versus.races import Race, all_races
 from scripts.versus.serve import load_cases
-from scripts.versus.sides import Sides
+from scripts.versus.sides import Side, Sides
 from scripts.versus.timing import alternate
 
 
@@ -84,14 +85,20 @@ def _empty_row(race: Race) -> Row:
 
 
 def _run_trial(race: Race, sides: Sides) -> Trial:
-    ours, peer = sides.get("ours", race.ours), sides.get("peer", race.peer)
-    ours.open(race.ours.case)
-    names = peer.open(race.peer.case)
-    settings = {name: functools.partial(peer.run, index) for index, name in enumerate(names)}
-    trial = alternate(functools.partial(ours.run, 0), settings)
-    answers = ours.finish(), peer.finish()
+    ours, peers = sides.get("ours", race.ours), [sides.get("peer", peer) for peer in race.peers]
+    with ThreadPoolExecutor() as pool:  # setting up and checking are not timed, so they overlap
+        cases = [entrant.case for entrant in (race.ours, *race.peers)]
+        _, *names = pool.map(Side.open, [ours, *peers], cases)
+        settings = {
+            name + ", oneDNN" * entrant.onednn: functools.partial(peer.run, index)
+            for entrant, peer, its_names in zip(race.peers, peers, names, strict=True)
+            for index, name in enumerate(its_names)
+        }
+        trial = alternate(functools.partial(ours.run, 0), settings)
+        our_answers, *their_answers = pool.map(Side.finish, [ours, *peers])
     if race.compares_answers:
-        require_same(*answers)
+        for answers in their_answers:
+            require_same(our_answers, answers)
     return trial
 
 

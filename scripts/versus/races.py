@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from kernelgate.cases.registry import LoopCase
@@ -21,8 +21,8 @@ PORT_GROUPS: dict[str, tuple[str, Program]] = {
     "Single kernels": (r"KernelAndDevice(Init|Run)|\w+InputRange|TraceString/\d", "runtime"),
     "Executor": (r"(executor|const_identity)/.*|FeedInputFetchOutput", "runtime"),
     "Loops": (r"(Lowered|Functional)WhileLoop/.*", "runtime"),
-    "Split": (r"Split_[12]d_.*", "runtime"),
     "Rendezvous": (r"SendRecv|RecvSend|PingPong/\d+", "framework"),
+    "Split": (r"Split_[12]d_.*", "runtime"),
     "bfloat16": (r"(Round)?FloatToBFloat16|BFloat16ToFloat", "framework"),
     "Shapes": (r"TensorShape_(Init|Assign)/\d", "framework"),
     "Tensors": (
@@ -41,6 +41,7 @@ class Entrant:
     program: Program
     case: str
     all_cores: bool = False
+    onednn: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,13 @@ class Race:
     def compares_answers(self) -> bool:
         """A copy has no answer in common with a kernel; each checks its own."""
         return self.peer.program != "copy"
+
+    @property
+    def peers(self) -> list[Entrant]:
+        """oneDNN is a setting of a whole process. It speeds up some ops, and slows allocation."""
+        if self.section == "Graph ops" and self.peer.program == "runtime":
+            return [self.peer, replace(self.peer, onednn=True)]
+        return [self.peer]
 
 
 def all_races(cases: Mapping[str, LoopCase], revision: str) -> list[Race]:

@@ -16,6 +16,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from scripts.versus import ROOT, VersusError, builds
 from scripts.versus.figures import Cost
@@ -107,14 +108,14 @@ class Sides(contextlib.AbstractContextManager["Sides"]):
 
     def __init__(self, revision: str) -> None:
         self._revision = revision
-        self._started: dict[tuple[str, str, bool], Side] = {}
+        self._started: dict[tuple[str, Entrant], Side] = {}
 
     def get(self, role: str, entrant: Entrant) -> Side:
-        key = role, entrant.program, entrant.all_cores
+        key = role, replace(entrant, case="")
         if key not in self._started:
             allowed = os.sched_getaffinity(0)
             cores = allowed if entrant.all_cores else {max(allowed)}
-            self._started[key] = Side(*self._launch(entrant.program), cores)
+            self._started[key] = Side(*self._launch(entrant), cores)
         return self._started[key]
 
     def kill(self) -> None:
@@ -124,10 +125,14 @@ class Sides(contextlib.AbstractContextManager["Sides"]):
     def __exit__(self, *exception: object) -> None:
         self.kill()
 
-    def _launch(self, program: str) -> tuple[list[str], dict[str, str]]:
+    def _launch(self, entrant: Entrant) -> tuple[list[str], dict[str, str]]:
+        program = entrant.program
         if program not in ("python", "revision"):
-            environment = {"GLIBC_TUNABLES": _MALLOC, "TF_CPP_MIN_LOG_LEVEL": "2"}
-            return [str(builds.cpp_program(program))], environment
+            return [str(builds.cpp_program(program))], {
+                "GLIBC_TUNABLES": _MALLOC,
+                "TF_CPP_MIN_LOG_LEVEL": "2",
+                "TF_ENABLE_ONEDNN_OPTS": str(int(entrant.onednn)),
+            }
         command = [sys.executable, "-m", "scripts.versus.serve", "scripts.versus.cases"]
         if program == "python":
             kernels = ROOT / "kernels"

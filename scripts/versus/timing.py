@@ -19,7 +19,7 @@ _HEAT_ROUNDS = 2
 # A setting whose best slice in the heats is this many times the fastest one's races no further.
 _HOPELESS = 1.5
 # A race ends once it has both the rounds and the nanoseconds of any of these.
-_ENOUGH = [(8, 0.15e9), (4, 0.6e9), (2, 2e9)]
+_ENOUGH = [(8, 0.1e9), (4, 0.5e9), (2, 2e9)]
 
 
 @dataclass

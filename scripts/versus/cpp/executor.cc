@@ -224,7 +224,7 @@ FAMILY(BM_FunctionalWhileLoop) {
 }
 
 // This is the graph that our lowering makes. Upstream's pass also leaves an Identity for each
-// argument and result of the two functions, which about doubles TensorFlow's time.
+// argument and result of the two functions, which only slows TensorFlow.
 FAMILY(BM_LoweredWhileLoop) {
   Graph graph(OpRegistry::Global());
   auto apply = [&](const char* op, std::initializer_list<NodeBuilder::NodeOut> inputs) {
