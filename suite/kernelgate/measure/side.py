@@ -1,6 +1,7 @@
 """One version of the code under test, ready to run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate.results.model import SourceIdentity
@@ -21,3 +22,5 @@ class Side:
     # Holds the project as built and installed, if it is: sources are then imported from here.
     installed: Path | None = None
     logged: tuple[LoggedBenchmark, ...] = ()  # as this version declares them
+    # Today's version of these paths is not this side's. Each maps to advice for its reader.
+    changed_files: Mapping[str, str] = field(default_factory=dict)

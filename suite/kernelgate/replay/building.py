@@ -23,12 +23,12 @@ class BuildFailed(KernelgateError):
 
 
 def built(project: Project, side: Side) -> Side:
-    """`side` with its export installed for its Python, if the project asks for that."""
+    """Return `side` with its export installed for its Python, if the project asks for that."""
     if not project.build:
         return side
     compiler = [os.environ.get(name, "") for name in _COMPILER_VARIABLES]
     key = store.key_of([side.root.name, str(side.python.resolve()), *compiler])
-    folder = store.obtain(project, store.Shelf.BUILDS, key, partial(_install, project, side))
+    folder = store.obtain(project, store.CacheKind.BUILDS, key, partial(_install, project, side))
     return replace(side, installed=folder)
 
 

@@ -1,32 +1,49 @@
 """Gives each version of the code its own cache, as numba overlooks edits to a callee's file."""
 
-import hashlib
+import contextlib
 import importlib.util
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from kernelgate.measure.provenance import READ_FILES
 from kernelgate.replay import store
+from kernelgate.replay.hashes import hashes_for, read_record, write_record
 from kernelgate.replay.identity import is_inside
-from kernelgate.replay.working_tree import code_files
+from kernelgate.replay.trees import Listing
+from kernelgate.replay.working_tree import code_paths
 from kernelgate.settings.project import Project
 from kernelgate.worker.layout import top_level
 
-_BARRIER = Path(__file__).parent.parent / "cases" / "barrier.py"  # compiled into users' loops
+_BARRIER = Path(__file__).parent.parent / "cases" / "barrier.py"  # Users' loops compile it in.
 
 
 def cache_folder(project: Project, root: Path, tree_ids: Mapping[str, str]) -> Path:
-    """Named by all that can end up in compiled code, whether or not it is replayed."""
+    """Return a folder that is named by all the code that can be compiled, replayed or not."""
     places = [*(root / path for path in sorted(tree_ids)), *_outside_places(project), _BARRIER]
-    contents = [
-        hashlib.sha256(file.read_bytes()).hexdigest()
-        for place in places
-        for file in code_files(place)
-    ]
+    hashes = hashes_for(project.root)
+    contents = [hashes.content_id(it, "sha1") for place in places for it in code_paths(str(place))]
     # An export has its own name; in place, numba keeps each location's code apart by itself.
     export_name = "" if root == project.root else root.name
     key = store.key_of([export_name, *sorted(tree_ids.values()), *contents])
-    return store.obtain(project, store.Shelf.CACHES, key)
+    return store.obtain(project, store.CacheKind.CACHES, key)
+
+
+def files_read(cache: Path) -> set[str]:
+    """Return the project's data files that workers have read while they used `cache`."""
+    with contextlib.suppress(FileNotFoundError):
+        return set(os.fsdecode((cache / READ_FILES).read_bytes()).split("\0")[:-1])
+    return set()
+
+
+def drop_stale_constants(cache: Path, data: Listing) -> None:
+    """Drop compiled code if data that workers read has changed, since numba compiles in globals."""
+    ids = {path: entry.object_id for path, entry in data.items()}
+    earlier = read_record(cache / "data-ids") or {}
+    if any(earlier.get(path) != ids.get(path) for path in files_read(cache)):
+        store.remove(cache / "numba")
+    if earlier != ids:
+        write_record(cache / "data-ids", ids)
 
 
 def _outside_places(project: Project) -> Iterator[Path]:
@@ -34,7 +51,7 @@ def _outside_places(project: Project) -> Iterator[Path]:
         if os.path.isabs(name):
             path = top_level(Path(Path(name).anchor), Path(name))
             yield path
-            if path.is_file():  # it may import the modules beside it
+            if path.is_file():  # It may import the modules beside it.
                 yield from sorted(path.parent.glob("*.py"))
         elif not is_inside(project, name) and (top := name.partition(".")[0]).isidentifier():
             spec = importlib.util.find_spec(top)

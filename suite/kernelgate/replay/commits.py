@@ -1,4 +1,4 @@
-"""The commits that a search goes through: where it starts, and the line from there."""
+"""Finds the commit at which `bisect` starts, and the commits that it searches."""
 
 import contextlib
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ _COMMITS_PER_QUERY = 1000
 
 
 def recorded_commit(project: Project, source: SourceIdentity, file: str, tip: str) -> str | None:
-    """The commit in `tip`'s history that best stands for the `source` of the result `file`.
+    """Find the commit in `tip`'s history that best stands for the `source` of the result `file`.
 
     The file's own label will not do: it names the commit before any edits that were measured, and
     one that a rebase or a squash merge has since replaced.
@@ -24,15 +24,15 @@ def recorded_commit(project: Project, source: SourceIdentity, file: str, tip: st
         commits = repository.run("rev-list", scope, last).split()
         if found := _first_holding(repository, commits, source.trees):
             return found
-    if source.commit in commits and not source.dirty:  # its ids may lie behind links or submodules
+    if source.commit in commits and not source.dirty:  # Its ids may lie behind a link.
         return source.commit
     if repository.run("status", "--porcelain", "--", file):
-        return None  # the file that git knows is another
+        return None  # The committed file is another baseline.
     return repository.run("rev-list", "-1", last, "--", file).strip() or None
 
 
 def line_between(project: Project, good: str, bad: str) -> list[str]:
-    """From `good` to `bad`, both included, with each merged branch standing as its merge."""
+    """List the commits from `good` to `bad` inclusive. A merge stands for its whole branch."""
     repository, first = resolve_revision(project, good)
     _, last = resolve_revision(project, bad)
     descendants = set(repository.run("rev-list", "--ancestry-path", f"{first}..{last}").split())
@@ -48,7 +48,7 @@ def line_between(project: Project, good: str, bad: str) -> list[str]:
 
 
 def merged_lines(project: Project, commit: str, good: str) -> list[list[str]]:
-    """The lines of commits that the merge `commit` adds to `good`; none unless it joins two."""
+    """List the lines of commits that `commit` adds to `good`, if it merges exactly two."""
     repository = Repository.at(project.root)
     parents = repository.run("rev-parse", f"{commit}^@").split()
     if len(parents) != 2:
@@ -59,21 +59,21 @@ def merged_lines(project: Project, commit: str, good: str) -> list[list[str]]:
         with contextlib.suppress(KernelgateError):
             start = repository.run("merge-base", parent, other).strip()
             if not repository.run("rev-list", "-1", f"{parent}..{good}"):
-                start = good  # it lies on this side, and what came before it is accepted
+                start = good  # It lies on this side, and what came before it is accepted.
             lines.append(line_between(project, start, parent))
     return lines
 
 
 def describe(project: Project, commit: str) -> str:
-    """A short id and the subject."""
+    """Return the commit's short id and its subject."""
     return Repository.at(project.root).run("rev-list", "-1", "--oneline", commit, "--").strip()
 
 
 def _first_holding(
     repository: Repository, commits: list[str], ids: Mapping[str, str]
 ) -> str | None:
-    """The first of `commits` in which every path has its id."""
-    if not ids or any("\n" in path for path in ids):  # git reads one name a line
+    """Return the first of `commits` in which every path has its id."""
+    if not ids or any("\n" in path for path in ids):  # git reads one name a line.
         return None
     wanted = list(ids.values())
     for start in range(0, len(commits), _COMMITS_PER_QUERY):

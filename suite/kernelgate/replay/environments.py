@@ -26,19 +26,21 @@ from kernelgate.settings.project import Project
 _HARNESS = "kernelgate"
 _NOT_INSTALLED = "not installed"
 _PYTHON = re.compile(r"(CPython|PyPy) (3\.[0-9]+\.[0-9]+(?:(?:a|b|rc)[0-9]+)?)")
-_OLDEST_PYTHON = Version("3.11.0")  # that today's worker runs on
+_OLDEST_PYTHON = Version("3.11.0")  # Today's worker runs on nothing older.
 
 
 def package_versions(modules: Collection[str]) -> dict[str, str]:
-    """The versions of the distributions that provide `modules`, and of all that they require.
+    """Return the versions of the distributions that provide `modules` and all that they require.
 
     What was installed from a path or URL, as a project under test is, has no version that an
-    index could supply again, and is left out.
+    index could supply again, and is left out. conda's packages name the path that they were built
+    from, and are recorded all the same.
     """
     installed = {
         name: distribution
         for name, distribution in _distributions(sys.path).items()
-        if name != _HARNESS and distribution.read_text("direct_url.json") is None
+        if name != _HARNESS
+        and (_is_from_conda(distribution) or distribution.read_text("direct_url.json") is None)
     }
     tops = {module.partition(".")[0] for module in modules}
     pending = [(name, "") for name, found in installed.items() if tops & _top_level_modules(found)]
@@ -53,8 +55,14 @@ def package_versions(modules: Collection[str]) -> dict[str, str]:
     return {name: installed[name].version for name in sorted({name for name, _ in seen})}
 
 
+def conda_packages() -> tuple[str, ...]:
+    """Return the names of the distributions that conda installed in this environment."""
+    installed = _distributions(sys.path) if Path(sys.base_prefix, "conda-meta").is_dir() else {}
+    return tuple(sorted(name for name, found in installed.items() if _is_from_conda(found)))
+
+
 def changed_packages(recorded: Mapping[str, str]) -> list[Difference]:
-    """The recorded packages that have another version today, or are gone."""
+    """List the recorded packages that have another version today, or are gone."""
     installed = _distributions(sys.path)
     differences = []
     for name, version in sorted(recorded.items()):
@@ -68,7 +76,7 @@ def changed_packages(recorded: Mapping[str, str]) -> list[Difference]:
 def with_environment(
     project: Project, side: Side, packages: Mapping[str, str], python: str | None
 ) -> Side:
-    """`side`, set to run on the recorded `packages`, and on the recorded `python` if given.
+    """Return `side`, set to run on the recorded `packages`, and on the recorded `python` if given.
 
     On today's Python only the packages that changed are installed, ahead of today's others.
     Neither argument is trusted: only names and versions reach uv, and nothing is built.
@@ -84,19 +92,24 @@ def with_environment(
         interpreter, shared = _python_request(python), []
     pins = dict(_pin(name, version) for name, version in packages.items())
     pins.pop(_HARNESS, None)
+    todays = (name for name, found in _distributions(sys.path).items() if _is_from_conda(found))
+    if from_conda := sorted(pins.keys() & {*side.identity.conda, *todays}):
+        raise EnvironmentUnavailable(
+            f"conda installed {', '.join(from_conda)}, and a package index has other builds"
+        )
     key = store.key_of([interpreter, sys.version, *shared, *map(str, sorted(pins.items()))])
     create = partial(_create, project, interpreter, pins, shared)
     try:
-        folder = store.obtain(project, store.Shelf.ENVIRONMENTS, key, create)
+        folder = store.obtain(project, store.CacheKind.ENVIRONMENTS, key, create)
         cache_key = store.key_of([side.cache_folder.name, key])
-        cache_folder = store.obtain(project, store.Shelf.CACHES, cache_key)
+        cache_folder = store.obtain(project, store.CacheKind.CACHES, cache_key)
         return built(project, replace(side, python=_python_in(folder), cache_folder=cache_folder))
     except (UvFailed, BuildFailed) as error:
         raise EnvironmentUnavailable(f"cannot rebuild the old environment: {error}") from error
 
 
 def _distributions(folders: Iterable[str]) -> dict[str, metadata.Distribution]:
-    """By normalised name. The first on the path wins, as it does on import."""
+    """Find distributions by normalised name. The first on the path wins, as it does on import."""
     found: dict[str, metadata.Distribution] = {}
     for distribution in metadata.distributions(path=list(folders)):
         # Parsing all of the metadata, long descriptions included, is slow.
@@ -104,6 +117,10 @@ def _distributions(folders: Iterable[str]) -> dict[str, metadata.Distribution]:
         if name := re.search(r"^Name: *(\S+)", text, re.MULTILINE):
             found.setdefault(canonicalize_name(name[1]), distribution)
     return found
+
+
+def _is_from_conda(distribution: metadata.Distribution) -> bool:
+    return (distribution.read_text("INSTALLER") or "").strip() == "conda"
 
 
 def _top_level_modules(distribution: metadata.Distribution) -> set[str]:
@@ -164,4 +181,6 @@ def _create(
         if name not in installed or Version(installed[name].version).public != version.public:
             raise UvFailed(f"the project's [tool.uv] settings overrule {name}=={version}")
     lines = [f"import site; site.addsitedir({path!a})\n" for path in shared]
+    if shared:  # Workers know an installed package by its lying below one of the prefixes.
+        lines.append(f"import site; site.PREFIXES += {site.PREFIXES!a}\n")
     (packages / "zz-unchanged-packages.pth").write_text("".join(lines))

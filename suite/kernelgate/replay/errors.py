@@ -1,6 +1,8 @@
-"""Why a baseline cannot be replayed. Callers may fall back to weaker evidence, and say so."""
+"""These errors prevent replay. Callers may fall back to weaker evidence, and say so."""
 
 from kernelgate.errors import KernelgateError
+
+RECORD_AGAIN = "record it again with `kernelgate baseline`"
 
 
 class SourceUnavailable(KernelgateError):

@@ -1,76 +1,91 @@
-"""Writes a version of the source to a folder of its own, laid out as the project is."""
+"""Lays out a version of the project in a folder of its own."""
 
 import os
-import shutil
-from collections.abc import Mapping, Sequence
-from functools import partial
+import posixpath
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from kernelgate.replay import store
+from kernelgate.replay.blobs import Blobs
 from kernelgate.replay.errors import SourceUnavailable
-from kernelgate.replay.trees import Tree, object_id
+from kernelgate.replay.trees import LINK, Entry, Listing, ancestors, is_within
+from kernelgate.replay.working_tree import NEVER_SOURCE
 from kernelgate.settings.project import Project
 
-# numba and Python trust a cache only while its source keeps its time. This is 1 January 2000:
-# wheels cannot hold a time before 1980.
-_MODIFIED_SECONDS = 946_684_800
 
+def export(project: Project, key: str, files: Listing) -> Path:
+    """Return the folder for `key`, made to hold `files`. Their content must be among the blobs.
 
-def export(project: Project, trees: Mapping[str, Tree], generated: Sequence[str]) -> Path:
-    """A folder that holds `trees`, and today's copies of the `generated` modules."""
-    parts = [f"{path} {tree.object_id}" for path, tree in sorted(trees.items())]
-    parts += [
-        f"{path} {object_id('blob', (project.root / path).read_bytes(), 'sha256')}"
-        for path in generated
-    ]
-    # Links that leave the export name the project's folder, which may since have moved.
-    key = store.key_of([str(project.root), *parts])
-    return store.obtain(
-        project, store.Shelf.EXPORTS, key, partial(_fill, project, trees, generated)
-    )
-
-
-def _fill(
-    project: Project, trees: Mapping[str, Tree], generated: Sequence[str], folder: Path
-) -> None:
-    folder = folder.resolve()
-    for path, tree in sorted(trees.items()):
-        _write_tree(tree, folder, path)
-    for path in generated:
-        target = folder / path
-        if target.parent.is_dir() and target.resolve() == target and not target.exists():
-            shutil.copyfile(project.root / path, target)
-    for parent, folders, files in os.walk(folder):
-        for place in (Path(parent, name) for name in folders + files):
-            if place.is_symlink():
-                _mend_link(place, folder, project.root)
-            else:
-                os.utime(place, (_MODIFIED_SECONDS, _MODIFIED_SECONDS))
-
-
-def _write_tree(tree: Tree, folder: Path, path: str) -> None:
-    target = folder / path
-    try:
-        if target.resolve() != target:
-            raise FileExistsError
-        if target.exists():
-            target.rmdir()  # only the empty place of a submodule may be filled
-        target.parent.mkdir(parents=True, exist_ok=True)
-    except (OSError, RuntimeError) as error:
+    Whatever is wrong in it is mended, and what builds and benchmarks have added is left alone.
+    """
+    folders = {folder for path in files for folder in ancestors(path)}
+    if clashes := folders & files.keys():
         raise SourceUnavailable(
-            f"the recorded source has no place for {path!r}; run `kernelgate baseline` again"
-        ) from error
-    tree.write(target)
-    if target.is_file():
-        # A lone file's id does not say whether it may be run, as a build script must be.
-        with target.open("rb") as file:
-            if file.read(2) == b"#!":
-                target.chmod(target.stat().st_mode | 0o100)
+            f"the recorded source has no place for the files in {min(clashes)!r}; "
+            "run `kernelgate baseline` again"
+        )
+    # Links that leave the export name the project's folder, which may since have moved.
+    root = store.obtain(project, store.CacheKind.EXPORTS, store.key_of([str(project.root), key]))
+    blobs, linked = Blobs(project), set()
+    with store.locked(project):
+        for folder in sorted(folders):
+            if os.path.islink(root / folder) or not os.path.isdir(root / folder):
+                store.remove(root / folder)
+                os.mkdir(root / folder)
+        for path in _links_to_today(project, root, ["", *folders]):
+            if path not in files:
+                os.unlink(root / path)
+        for path, entry in files.items():
+            target = f"{root}/{path}"
+            if entry.mode == LINK:
+                destination = _destination(project, path, entry, files, folders)
+                if not os.path.islink(target) or os.readlink(target) != destination:
+                    store.remove(target)
+                    os.symlink(destination, target)
+            elif not blobs.is_copy(target, entry):
+                store.remove(target)
+                # If equal files were one, a case that wrote to either would change both.
+                blobs.place(entry, target, link=entry.content_id not in linked)
+            linked.add(entry.content_id)
+    return root
 
 
-def _mend_link(link: Path, folder: Path, root: Path) -> None:
-    """Point a link to something that is not replayed at today's, which both sides then share."""
-    target = os.readlink(link)
-    if not (link.exists() and Path(os.path.normpath(link.parent / target)).is_relative_to(folder)):
-        link.unlink()
-        link.symlink_to(os.path.normpath(root / link.parent.relative_to(folder) / target))
+def link_to_today(project: Project, path: str) -> Entry:
+    return Entry(LINK, "", str(project.root / path))
+
+
+def shared_with_today(
+    project: Project, files: Listing, measured: Collection[str], withheld: Collection[str]
+) -> dict[str, Entry]:
+    """Return the fewest links that add today's other files around `files`, but for `withheld`."""
+    folders = {"", *(folder for path in (*files, *withheld) for folder in ancestors(path))}
+    links = {}
+    for folder in folders:
+        place = project.root.resolve() / folder
+        is_closed = (
+            is_within(folder, measured) or is_within(folder, files) or is_within(folder, withheld)
+        )
+        if not is_closed and place.is_dir() and place.resolve() == place:
+            paths = {posixpath.join(folder, name) for name in set(os.listdir(place)) - NEVER_SOURCE}
+            for path in paths.difference(folders, files, withheld, measured):
+                links[path] = link_to_today(project, path)
+    return links
+
+
+def _links_to_today(project: Project, root: Path, folders: Iterable[str]) -> list[str]:
+    return [
+        posixpath.join(folder, item.name)
+        for folder in folders
+        for item in list(os.scandir(root / folder))
+        if item.is_symlink() and os.readlink(item) == str(project.root / folder / item.name)
+    ]
+
+
+def _destination(
+    project: Project, path: str, link: Entry, files: Listing, folders: Collection[str]
+) -> str:
+    """Point a link to something that is not exported at today's, which both sides then share."""
+    leads_to = posixpath.normpath(posixpath.join(posixpath.dirname(path), link.link_target))
+    if leads_to == "." or leads_to in folders or is_within(leads_to, files):
+        return link.link_target
+    return os.path.normpath(project.root / leads_to)

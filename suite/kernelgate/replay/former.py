@@ -1,4 +1,4 @@
-"""What an old version's own pyproject.toml declared, so that editing it cannot hide a case.
+"""Reads an old version's own pyproject.toml, so that editing it cannot hide a case.
 
 What cannot be read of it is left out: a change that mends the settings must be able to pass.
 """
@@ -23,7 +23,7 @@ class FormerSettings:
             self._table = parse_settings(pyproject, "pyproject.toml") or self._table
 
     def logged(self, root: Path) -> tuple[LoggedBenchmark, ...]:
-        """`root` holds that version's files."""
+        """Return the logged benchmarks of the version whose files are in `root`."""
         benchmarks = []
         with contextlib.suppress(KernelgateError):
             for entry in self._table.tables("logged"):
@@ -34,7 +34,7 @@ class FormerSettings:
     def paths(
         self, key: str, version: CommittedTree, root: Path, packages: Sequence[str]
     ) -> Iterator[str]:
-        """Each of `suites` or `sources`, as a path in `version` or an installed module's name.
+        """Yield each of `suites` or `sources` as a path in `version` or a module's name.
 
         `root` is today's project. A module's name is also looked for beside each of `packages`.
         """

@@ -1,27 +1,44 @@
-"""Reads a git repository. Nothing here writes to its checkout, index, refs or objects."""
+"""Reads a git repository. Nothing here writes to its checkout, index or refs."""
 
+import contextlib
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from kernelgate.git import GitFailed, run_git
 from kernelgate.replay.errors import SourceUnavailable
-from kernelgate.replay.trees import LINK, REGULAR, SUBMODULE, Entry, Tree
+from kernelgate.replay.trees import EXECUTABLE, LINK, REGULAR, Entry, Listing, Tree
+
+# These are the options with which git itself fetches what a partial clone lacks.
+_FETCH_OPTIONS = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--stdin")
+_MAX_SCRIPT_BYTES = 1 << 24
+_CONVERTING_ATTRIBUTES = ("crlf", "eol", "filter", "ident", "text", "working-tree-encoding")
+_CONVERTING_SETTINGS = ("core.autocrlf", "core.eol", "filter.")
+
+
+@dataclass
+class Index:
+    """Holds what `git add` would consider in a folder."""
+
+    tracked: dict[str, Entry] = field(default_factory=dict)
+    untracked: list[str] = field(default_factory=list)
+    sparse: set[str] = field(default_factory=set)  # These need not be on disk.
+    unwatched: set[str] = field(default_factory=set)  # git does not look for edits to these.
 
 
 @dataclass(frozen=True)
 class Repository:
-    folder: Path  # where commands run; paths are relative to it
-    prefix: str  # from the top of the checkout to `folder`: empty, or ending in a slash
+    folder: Path  # Commands run here, and paths are relative to it.
+    prefix: str  # It leads from the top of the checkout to `folder`, and is empty or ends in "/".
     algorithm: str
     shallow: bool
 
     @classmethod
     def at(cls, folder: Path) -> "Repository":
-        """The repository around `folder`; raises `SourceUnavailable` if git finds none."""
+        """Return the repository around `folder`, or raise `SourceUnavailable`."""
         questions = ("--show-object-format", "--is-shallow-repository", "--show-prefix")
         algorithm, shallow, prefix = _git(folder, "rev-parse", *questions).split("\n", 2)
         return cls(folder, prefix.removesuffix("\n"), algorithm, shallow == "true")
@@ -33,62 +50,161 @@ class Repository:
         except SourceUnavailable:
             return None
 
+    @classmethod
+    def rooted_at(cls, folder: Path) -> "Repository | None":
+        """Return the repository whose top is `folder`, such as a submodule that is checked out."""
+        return cls.find(folder) if os.path.exists(folder / ".git") else None
+
     def run(self, *words: str, feed: str = "") -> str:
         return _git(self.folder, *words, feed=feed)
 
+    def records(self, *words: str, feed: str = "") -> list[str]:
+        """Run a command with `-z`, and split its output."""
+        return self.run(words[0], "-z", *words[1:], feed=feed).split("\0")[:-1]
+
     def commit(self, revision: str) -> str | None:
-        """The full id of the commit that `revision` names, if there is one."""
-        # In two steps, as a suffix would become part of a search such as ":/text".
+        """Return the full id of the commit that `revision` names, if there is one."""
+        # This takes two steps, as a suffix would become part of a search such as ":/text".
         found = self._resolve(revision)
         return found and self._resolve(f"{found}^{{commit}}")
 
-    def listing(self, tree: str, *, whole: bool = False) -> dict[str, Entry]:
-        """The files of a commit that lie in `folder`, or with `whole` all those of a tree."""
+    def listing(self, *words: str) -> dict[str, Entry]:
+        """Return what `git ls-tree` lists when it is given `words`."""
         entries = {}
-        scope = ["--full-tree"] if whole else []
-        for record in self.run("ls-tree", "-r", "-z", *scope, tree).split("\0")[:-1]:
+        for record in self.records("ls-tree", *words):
             details, _, path = record.partition("\t")
             mode, _, object_id = details.split()
-            entries[path] = Entry(mode, object_id, self.text(object_id) if mode == LINK else "")
-        return entries
+            entries[path] = Entry(mode.lstrip("0"), object_id)
+        return self.with_link_targets(entries)
+
+    def with_link_targets(self, entries: Listing) -> dict[str, Entry]:
+        links = {path: entry for path, entry in entries.items() if entry.mode == LINK}
+        if links:
+            ids = [entry.object_id for entry in links.values()]
+            self.fetch(ids)
+            # A target cannot hold its own id, so the ids mark where the targets start.
+            output = self.run("cat-file", "--batch=%(objectname)", feed=_lines(ids))
+            for path, entry in reversed(links.items()):
+                output, _, target = output.rpartition(f"{entry.object_id}\n")
+                links[path] = entry._replace(link_target=target.removesuffix("\n"))
+        return {**entries, **links}
 
     def text(self, object_id: str) -> str:
         return self.run("cat-file", "blob", object_id)
 
-    def stored_tree(self, object_id: str, path: str) -> Tree | None:
-        """The file or folder with this id, to be checked out as though it were at `path`."""
-        if self._resolve(f"{object_id}^{{blob}}") == object_id:
-            return self.tree({"": Entry(REGULAR, object_id)}, path)
-        if self._resolve(f"{object_id}^{{tree}}") == object_id:
-            return self.tree(self.listing(object_id, whole=True), path)
-        return None
+    def stored_tree(self, object_id: str) -> Tree | None:
+        """Return the file or folder that has this id, if the repository holds it."""
+        question = "--batch-check=%(objecttype) %(objectsize)"
+        kind, size_bytes = self.run("cat-file", question, feed=f"{object_id}\n").split()
+        if kind == "blob":
+            # A lone file's id does not say whether it may be run, as a build script must be.
+            is_script = int(size_bytes) < _MAX_SCRIPT_BYTES and self.text(object_id).startswith(
+                "#!"
+            )
+            return Tree({"": Entry(EXECUTABLE if is_script else REGULAR, object_id)})
+        entries = self.listing("-r", "--full-tree", object_id) if kind == "tree" else {}
+        return Tree(entries) if entries else None
 
-    def tree(self, entries: Mapping[str, Entry], path: str) -> Tree:
-        return Tree(entries, self.algorithm, partial(self._check_out, entries, path))
+    def present(self, ids: Collection[str]) -> set[str]:
+        """Return those of `ids` that the repository holds or can fetch."""
+        self.fetch(ids)
+        lines = self.run("cat-file", "--batch-check=%(objectname)", feed=_lines(ids))
+        return set(ids).intersection(lines.splitlines())
 
-    def visible_files(self, path: str) -> dict[str, Entry | None]:
-        """What `git add` would consider under `path`, with its entry in the index if it has one."""
-        others = self.run("ls-files", "-z", "--others", "--exclude-standard", "--", path)
-        files: dict[str, Entry | None] = {
-            name.rstrip("/"): Entry(SUBMODULE, "") if name.endswith("/") else None
-            for name in others.split("\0")[:-1]
-        }
-        for record in self.run("ls-files", "-z", "--stage", "--", path).split("\0")[:-1]:
-            details, _, name = record.partition("\t")
+    def index(self, path: str = ".") -> Index:
+        index = Index()
+        options = ("-v", "--stage", "--others", "--exclude-standard")
+        for record in self.records("ls-files", *options, "--", path):
+            tag, rest = record[0], record[2:]
+            if tag == "?":
+                index.untracked.append(rest)
+                continue
+            details, _, name = rest.partition("\t")
             mode, object_id, _ = details.split()
-            files[name] = Entry(mode, object_id)
-        return files
+            index.tracked[name] = Entry(mode, object_id)
+            if tag != "H":
+                index.unwatched.add(name)
+            if tag in "Ss":
+                index.sparse.add(name)
+        return index
 
-    def filtered_ids(self, paths: Sequence[str]) -> list[str]:
-        """The ids that files get once git has converted line ends and run its filters."""
-        ids = []
-        per_command = 200  # keeps within every system's limit on a command's length
-        for start in range(0, len(paths), per_command):
-            ids += self.run("hash-object", "--", *paths[start : start + per_command]).split()
-        return ids
+    def conversions(self, paths: Collection[str]) -> dict[str, str]:
+        """Describe how git converts each of `paths`, leaving out those that it does not."""
+        fields = self.records("check-attr", "--stdin", "--all", feed=_records(paths))
+        always = self.settings.get("core.autocrlf", "false") != "false"
+        settings = [it for it in self.settings.items() if it[0].startswith(_CONVERTING_SETTINGS)]
+        common = repr(settings)
+        found = dict.fromkeys(paths if always else (), common)
+        for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+            if name in _CONVERTING_ATTRIBUTES and value != "unset":
+                found[path] = f"{found.get(path, common)} {name}={value}"
+        return found
 
+    def ids_once_added(self, paths: Collection[str], tracked: Listing) -> dict[str, str]:
+        """Return the ids that `git add` would give files, after line ends and filters."""
+        # `git hash-object` would not do: a file keeps its CRLF if the index has it with CRLF.
+        with tempfile.TemporaryDirectory() as scratch:
+            variables = self._scratch_index(
+                Path(scratch), {p: tracked[p] for p in paths if p in tracked}
+            )
+            words = ("update-index", "--add", "--info-only", "-z", "--stdin")
+            _git(self.folder, *words, feed=_records(paths), variables=variables)
+            records = _git(self.folder, "ls-files", "-z", "--stage", variables=variables)
+        return {it.partition("\t")[2]: it.split()[1] for it in records.split("\0")[:-1]}
+
+    def check_out(self, entries: Listing, scratch: Path, *, lfs_pointers: bool) -> Path:
+        """Write `entries` below `scratch` as a checkout would, and return their folder."""
+        # `git archive` would obey export-ignore and export-subst.
+        variables = self._scratch_index(scratch, entries)
+        variables["GIT_LFS_SKIP_SMUDGE"] = str(int(lfs_pointers))
+        words = ("checkout-index", "--all", "--force", f"--prefix={scratch}/files/")
+        _git(self._top, *words, variables=variables)
+        return scratch / "files" / self.prefix
+
+    def lfs_files(self) -> list[str]:
+        variables = {"GIT_LITERAL_PATHSPECS": "0"}
+        listed = _git(self.folder, "ls-files", "-z", ":(attr:filter=lfs)", variables=variables)
+        return listed.split("\0")[:-1]
+
+    def prefetch(self, ids: Collection[str]) -> None:
+        """In a partial clone, fetch at once whatever these commits, folders and files need."""
+        if self._promisor and ids:
+            options = ("--objects", "--no-walk", "--no-object-names", "--missing=print")
+            reached = self.run(
+                "rev-list", "--ignore-missing", *options, "--stdin", feed=_lines(ids)
+            ).split()
+            missing = {line[1:] for line in reached if line.startswith("?")}
+            # What the index names is either on disk or left out by a sparse checkout.
+            indexed = {entry.object_id for entry in self.index().tracked.values()}
+            self.fetch((missing | set(ids).difference(reached)) - indexed)
+
+    def fetch(self, ids: Collection[str]) -> None:
+        """In a partial clone, fetch these objects at once. git would fetch them one at a time."""
+        if self._promisor and ids:
+            words = ("fetch", self._promisor, "--filter=blob:none", "--no-auto-gc", *_FETCH_OPTIONS)
+            with contextlib.suppress(SourceUnavailable):  # Whatever needs one of them will say so.
+                self.run(*words, feed=_lines(ids))
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        return dict(record.partition("\n")[::2] for record in self.records("config", "--list"))
+
+    @cached_property
     def trusts_file_modes(self) -> bool:
-        return self.run("config", "--type=bool", "--default=true", "core.fileMode") == "true\n"
+        return self.settings.get("core.filemode", "").lower() not in ("false", "no", "off", "0")
+
+    @cached_property
+    def _promisor(self) -> str:
+        names = (
+            name
+            for name, value in self.settings.items()
+            if name.endswith(".promisor") and value == "true"
+        )
+        return next(names, "").removeprefix("remote.").removesuffix(".promisor")
+
+    @property
+    def _top(self) -> Path:
+        return self.folder.resolve().joinpath(*[".."] * self.prefix.count("/"))
 
     def _resolve(self, name: str) -> str | None:
         if name.startswith(("-", "^")) or "\0" in name:
@@ -98,31 +214,42 @@ class Repository:
         except SourceUnavailable:
             return None
 
-    def _check_out(self, entries: Mapping[str, Entry], path: str, destination: Path) -> None:
-        # Through a scratch index, since `git archive` would obey export-ignore and export-subst.
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        place = Path("tree" if path == "." else self.prefix + path)
-        records = "".join(
-            f"{entry.mode} {entry.object_id}\t{(place / name).as_posix()}\0"
-            for name, entry in entries.items()
+    def _scratch_index(self, folder: Path, entries: Listing) -> dict[str, str]:
+        """Write an index of `entries` in `folder`, and return the variables that select it."""
+        variables = {"GIT_INDEX_FILE": str(folder / "index")}
+        (folder / "index").unlink(missing_ok=True)
+        feed = _records(
+            f"{it.mode} {it.object_id}\t{self.prefix}{path}" for path, it in entries.items()
         )
-        top = self.folder.resolve().joinpath(*[".."] * self.prefix.count("/"))
-        with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
-            index, files = Path(scratch, "index"), Path(scratch, "files")
-            (files / place).parent.mkdir(parents=True)
-            _git(top, "update-index", "-z", "--index-info", index=index, feed=records)
-            _git(top, "checkout-index", "--all", f"--prefix={files}/", index=index)
-            if not os.path.lexists(files / place):
-                raise SourceUnavailable(f"git cannot check out {path}; record the baseline again")
-            (files / place).rename(destination)
+        _git(self._top, "update-index", "-z", "--index-info", feed=feed, variables=variables)
+        return variables
 
 
-def _git(folder: Path, *words: str, index: Path | None = None, feed: str = "") -> str:
-    variables = {"GIT_INDEX_FILE": str(index)} if index else {}
-    sparse = ("core.sparseCheckout=false",)
+def repositories_around(root: Path, path: str) -> list[Path]:
+    """Return the folders whose repositories may hold `path`: any submodules, and then `root`."""
+    place = Path(os.path.realpath(root / path))
+    inner = (it for it in (place, *place.parents) if it != root and it.is_relative_to(root))
+    return [*(folder for folder in inner if os.path.exists(folder / ".git")), root]
+
+
+def _lines(texts: Iterable[str]) -> str:
+    return "".join(f"{text}\n" for text in texts)
+
+
+def _records(texts: Iterable[str]) -> str:
+    return "".join(f"{text}\0" for text in texts)
+
+
+def _git(
+    folder: Path, *words: str, feed: str = "", variables: Mapping[str, str] | None = None
+) -> str:
+    settings: tuple[str, ...] = ("fetch.negotiationAlgorithm=noop",)
+    if variables and "GIT_INDEX_FILE" in variables:
+        settings += ("core.sparseCheckout=false",)
     try:
-        return os.fsdecode(
-            run_git(folder, *words, feed=os.fsencode(feed), settings=sparse, variables=variables)
+        output = run_git(
+            folder, *words, feed=os.fsencode(feed), settings=settings, variables=variables
         )
     except GitFailed as error:
         raise SourceUnavailable(str(error)) from error
+    return os.fsdecode(output)

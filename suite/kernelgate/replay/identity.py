@@ -1,9 +1,10 @@
 """Decides which paths make up the measured source, and reads them."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from kernelgate.replay.committed_tree import CommittedTree
 from kernelgate.replay.trees import LINK, SUBMODULE, Tree, is_plain_path, is_within
@@ -13,27 +14,31 @@ from kernelgate.settings.project import Project
 Version = WorkingTree | CommittedTree
 
 # A baseline is committed together with the source that it identifies, so it cannot be part of it.
-_BASELINES = re.compile(r"baselines|baseline\.(pb|binpb|pbtxt|txtpb|textproto|json)")
+BASELINES = re.compile(r"baselines|baseline\.(pb|binpb|pbtxt|txtpb|textproto|json)")
 
 
 def covers_whole_project(project: Project) -> bool:
-    """Whether something is built, which may read any of the project's files."""
+    """Tell whether something is built, which may read any of the project's files."""
     return project.build or bool(project.logged)
 
 
 def is_inside(project: Project, path: str) -> bool:
-    """Whether a suite or source is one of the project's own files or folders."""
+    """Tell whether a suite or source is one of the project's own files or folders."""
     return (path == "." or is_plain_path(path)) and os.path.exists(project.root / path)
 
 
+def own_paths(project: Project) -> list[str]:
+    return [path for path in (*project.suites, *project.sources) if is_inside(project, path)]
+
+
 def read_trees(project: Project, version: Version, paths: Iterable[str]) -> dict[str, Tree]:
-    """What replaying `paths` needs: their packages, and all that these link to or embed."""
+    """Read what replaying `paths` needs: their packages, and all that these link to or embed."""
     wanted = {"." if path == "." else version.top_level(path) for path in paths}
     required = wanted - {"."}
     if "." in wanted or covers_whole_project(project):
-        wanted |= {name for name in version.root_names() if not _BASELINES.fullmatch(name)}
+        wanted |= {name for name in version.root_names() if not BASELINES.fullmatch(name)}
     trees: dict[str, Tree] = {}
-    pending = sorted(wanted - {"."})  # a folder comes before what it holds
+    pending = sorted(wanted - {"."})  # A folder comes before what it holds.
     for path in pending:
         if is_plain_path(path) and not _overlaps(path, trees):
             tree = version.read(path, even_if_ignored=path in required)
@@ -50,20 +55,19 @@ def ids_of(trees: Mapping[str, Tree]) -> dict[str, str]:
 def _reached_from(path: str, tree: Tree) -> list[str]:
     reached = []
     for name, entry in tree.entries.items():
-        place = PurePosixPath(path, name)
         if entry.mode == SUBMODULE:
-            reached.append(str(place))
+            reached.append(f"{path}/{name}")
         elif entry.mode == LINK:
-            reached.append(Path(os.path.normpath(place.parent / entry.link_target)).as_posix())
+            reached.append(posixpath.normpath(PurePosixPath(path, name).parent / entry.link_target))
     return sorted(reached)
 
 
 def _overlaps(path: str, trees: Mapping[str, Tree]) -> bool:
     """A submodule does not overlap the tree around it, which holds only its commit's id."""
     for other, tree in trees.items():
-        if is_within(other, path):
+        if is_within(other, [path]):
             return True
-        if is_within(path, other):
+        if is_within(path, [other]):
             inner = PurePosixPath(path).relative_to(other)
             steps = (tree.entries.get(str(step)) for step in [inner, *inner.parents])
             if not any(entry and entry.mode == SUBMODULE for entry in steps):

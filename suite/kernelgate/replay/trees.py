@@ -1,38 +1,38 @@
-"""A file or folder as git sees it, and the object id that git gives it."""
+"""Describes files and folders as git does, and computes the object ids that git gives them."""
 
 import hashlib
 import os
-import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 REGULAR = "100644"
 EXECUTABLE = "100755"
 LINK = "120000"
 SUBMODULE = "160000"
-_FOLDER = "40000"
+FOLDER = "40000"
+_UNSAFE_NAMES = frozenset(("", ".", "..", ".git", ".kernelgate"))
 
 
 class Entry(NamedTuple):
     mode: str
     object_id: str
     link_target: str = ""
+    # The id of the bytes on disk, if they were read. Line ends and Git LFS make the two differ.
+    content_id: str = ""
+
+
+Listing = Mapping[str, Entry]  # The keys are POSIX paths.
 
 
 @dataclass(frozen=True)
 class Tree:
-    entries: Mapping[str, Entry]  # by POSIX path within it; a lone file has the path ""
-    algorithm: str  # the repository's: "sha1" or "sha256"
-    write: Callable[[Path], None]  # makes a copy at a path that does not exist yet
+    entries: Listing  # A lone file has the path "".
 
     @cached_property
     def object_id(self) -> str:
-        if "" in self.entries:
-            return self.entries[""].object_id
-        return _folder_id(self.entries, self.algorithm)
+        return self.entries[""].object_id if "" in self.entries else _folder_id(self.entries)
 
 
 def object_id(kind: str, content: bytes, algorithm: str) -> str:
@@ -40,57 +40,61 @@ def object_id(kind: str, content: bytes, algorithm: str) -> str:
     return hashlib.new(algorithm, header + content, usedforsecurity=False).hexdigest()
 
 
-def entries_under(entries: Mapping[str, Entry], path: str) -> dict[str, Entry]:
-    """The part of a listing that is `path` or lies within it, named from there."""
+def algorithm_of(an_id: str) -> str:
+    return "sha1" if len(an_id) == 40 else "sha256"
+
+
+def entries_under(entries: Listing, path: str) -> dict[str, Entry]:
+    """Return the part of a listing that is `path` or lies within it, named from there."""
     if path == ".":
         return dict(entries)
     if path in entries:
         return {"": entries[path]}
     prefix = f"{path}/"
+    return {name[len(prefix) :]: it for name, it in entries.items() if name.startswith(prefix)}
+
+
+def flatten(trees: Mapping[str, Tree]) -> dict[str, Entry]:
+    """List the files of `trees` by their paths in the project, without the submodules' ids."""
     return {
-        name.removeprefix(prefix): entry
-        for name, entry in entries.items()
-        if name.startswith(prefix)
+        f"{top}/{name}" if name else top: entry
+        for top, tree in trees.items()
+        for name, entry in tree.entries.items()
+        if entry.mode != SUBMODULE
     }
 
 
-def is_within(path: str, folder: str) -> bool:
-    return PurePosixPath(path).is_relative_to(folder)
+def ancestors(path: str) -> Iterator[str]:
+    """Yield the folders around a relative path, from the nearest outwards."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def is_within(path: str, folders: Collection[str]) -> bool:
+    """Tell whether `path` is one of `folders` or lies inside one."""
+    return path in folders or any(folder in folders for folder in ancestors(path))
 
 
 def is_plain_path(path: str) -> bool:
-    """Whether `path` stays inside any folder that it is joined to, on any system."""
-    parts = path.split("/")
-    return not any(character in path for character in "\\:\0") and not any(
-        part.lower() in ("", ".", "..", ".git", ".kernelgate") for part in parts
-    )
+    """Tell whether `path` stays inside any folder that it is joined to, on any system."""
+    has_unsafe_character = any(character in path for character in "\\:\0")
+    return not has_unsafe_character and _UNSAFE_NAMES.isdisjoint(path.lower().split("/"))
 
 
-def copy_entries(source: Path, entries: Mapping[str, Entry], destination: Path) -> None:
-    for name, entry in entries.items():
-        target = destination / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if entry.mode == SUBMODULE:
-            target.mkdir()
-        else:
-            shutil.copy(source / name, target, follow_symlinks=False)
-
-
-def _folder_id(entries: Mapping[str, Entry], algorithm: str) -> str:
+def _folder_id(entries: Listing) -> str:
     folders: dict[str, dict[str, Entry]] = {}
-    children: dict[str, Entry] = {}
+    children: dict[bytes, Entry] = {}
     for path, entry in entries.items():
         name, _, rest = path.partition("/")
         if rest:
             folders.setdefault(name, {})[rest] = entry
         else:
-            children[name] = entry
+            children[os.fsencode(name)] = entry
     # Git sorts a folder as though its name ended in a slash.
     for name, inner in folders.items():
-        children[f"{name}/"] = Entry(_FOLDER, _folder_id(inner, algorithm))
+        children[os.fsencode(name) + b"/"] = Entry(FOLDER, _folder_id(inner))
     content = b"".join(
-        os.fsencode(f"{children[name].mode} {name.rstrip('/')}\0")
-        + bytes.fromhex(children[name].object_id)
-        for name in sorted(children, key=os.fsencode)
+        b"%b %b\0%b" % (child.mode.encode(), name.rstrip(b"/"), bytes.fromhex(child.object_id))
+        for name, child in sorted(children.items())
     )
-    return object_id("tree", content, algorithm)
+    return object_id("tree", content, algorithm_of(next(iter(entries.values())).object_id))

@@ -7,13 +7,13 @@ from pathlib import Path
 from kernelgate.children import ChildFailed, run_child
 from kernelgate.errors import KernelgateError
 
-_SHOWN_LINES = 100  # a compiler's first error, which is the one that matters, may be far up
+_SHOWN_LINES = 100  # A compiler's first error, which is the one that matters, may be far up.
 # These describe today's environment, and would change what is installed in another.
 _OVERRULING_VARIABLES = ("PYTHONPATH", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_PYTHON")
 
 
 class UvFailed(KernelgateError):
-    """Holds the end of what uv printed."""
+    """The message is the end of what uv printed."""
 
 
 def run_uv(*words: str | Path, folder: Path, defaults: Mapping[str, str] | None = None) -> None:

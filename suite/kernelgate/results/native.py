@@ -97,6 +97,8 @@ def _run_record(run: Run) -> Record:
         sources=source.sources,
         dirty=source.dirty,
         outside=dict(source.outside),
+        data=dict(source.data),
+        conda=source.conda,
         pattern=selection.pattern,
         tags=selection.tags,
         shard=selection.shard,
@@ -126,6 +128,8 @@ def _read_run(message: Any, record: Record, cases: dict[str, CaseResult]) -> Run
             commit=header.source.commit,
             dirty=fields.flag(record, "dirty"),
             outside=fields.text_map(record, "outside"),
+            data=fields.text_map(record, "data"),
+            conda=fields.texts(record, "conda"),
         ),
         selection=Selection(
             pattern=fields.text(record, "pattern"),

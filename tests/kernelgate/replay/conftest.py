@@ -5,6 +5,7 @@ import json
 import pytest
 
 from kernelgate.cli.main import main
+from kernelgate.replay.sides import recorded_side, revision_side, working_side
 from kernelgate.settings.project import Project
 from tests.checkouts import ISOLATION, Checkout
 
@@ -34,6 +35,19 @@ def checkout(empty_checkout):
         }
     )
     return empty_checkout
+
+
+@pytest.fixture(params=["recorded", "revision"])
+def remember(request):
+    """Notes the present commit, and returns a function that replays it later."""
+
+    def note(checkout, **settings):
+        identity = working_side(checkout.project(**settings)).identity
+        if request.param == "recorded":
+            return lambda: recorded_side(checkout.project(**settings), identity)
+        return lambda: revision_side(checkout.project(**settings), identity.commit)
+
+    return note
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """Package versions are recorded, and old ones come back from an index and from nowhere else."""
 
 import platform
+import site
 import subprocess
 import zipfile
+from dataclasses import replace
 from importlib.metadata import version
 
 import pytest
@@ -83,6 +85,24 @@ def test_what_no_index_supplies_is_left_out(install):
     assert package_versions(["mine", "kernelgate"]) == {}
 
 
+def test_condas_packages_are_recorded_and_never_taken_from_an_index(install, checkout, index):
+    folder = install("old_library", "old_library.py")
+    (folder / "direct_url.json").write_text('{"dir_info": {}, "url": "file:///home/conda/work"}')
+    (folder / "INSTALLER").write_text("conda\n")
+
+    assert package_versions(["old_library"]) == {"old-library": "1.0"}
+    with pytest.raises(EnvironmentUnavailable, match="conda installed old-library"):
+        replay(checkout, {"old-library": "0.9"})
+
+
+def test_a_package_that_conda_had_installed_is_not_taken_from_an_index(checkout, index):
+    side = working_side(checkout.project())
+    side = replace(side, identity=replace(side.identity, conda=("old-library",)))
+
+    with pytest.raises(EnvironmentUnavailable, match="conda installed old-library"):
+        with_environment(checkout.project(), side, {"old-library": "1.0"}, None)
+
+
 def test_changed_and_removed_packages_are_listed():
     recorded = {"numpy": "1.0", "gone": "2", "ml_dtypes": version("ml_dtypes"), "kernelgate": "0"}
 
@@ -106,6 +126,10 @@ def test_an_old_package_is_installed_once_beside_todays_others(checkout, index, 
 
     code = "import old_library, packaging; print(old_library.RELEASE)"
     assert subprocess.check_output([side.python, "-c", code]).strip() == b"1"
+    # Otherwise those of an environment inside the project would pass for its unlisted source.
+    code = "import site; print(*site.getsitepackages(), sep='\\n')"
+    folders = subprocess.check_output([side.python, "-c", code], text=True).splitlines()
+    assert set(site.getsitepackages()) <= set(folders)
     assert side.cache_folder != working_side(checkout.project()).cache_folder
     assert replay(checkout, {"old-library": "1.0"}) == side
 

@@ -91,11 +91,14 @@ def test_an_edit_that_git_was_told_to_overlook_still_counts(checkout):
 
 
 @pytest.mark.parametrize("name", ["README.md", "src/lib/a.log", "src/lib/__pycache__/core.pyc"])
-def test_other_files_change_neither_identity_nor_cache(checkout, name):
+def test_other_files_change_neither_the_sources_ids_nor_the_cache(checkout, name):
     before = working_side(checkout.project())
     checkout.write({name: "new"})
 
-    assert working_side(checkout.project()) == before
+    after = working_side(checkout.project())
+
+    assert (after.identity.trees, after.identity.dirty) == (before.identity.trees, False)
+    assert after.cache_folder == before.cache_folder
 
 
 @pytest.mark.parametrize("missing", ["repository", "program"])

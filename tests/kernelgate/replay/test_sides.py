@@ -27,20 +27,8 @@ def core_of(side):
     return (side.root / "src/lib/core.py").read_text()
 
 
-@pytest.fixture(params=["recorded", "revision"])
-def remember(request):
-    """Notes the present commit, and returns a function that replays it later."""
-
-    def note(checkout, **settings):
-        identity = recorded(checkout, **settings)
-        if request.param == "recorded":
-            return lambda: recorded_side(checkout.project(**settings), identity)
-        return lambda: revision_side(checkout.project(**settings), identity.commit)
-
-    return note
-
-
 def test_unchanged_source_shares_the_working_trees_compiled_code(checkout, remember):
+    checkout.commit({"src/lib/core.py": "import numba\n"})
     replay, commit = remember(checkout), checkout.git("rev-parse", "--short=7", "HEAD")
     checkout.commit({"README.md": "Changed.\n"})
 
@@ -50,13 +38,13 @@ def test_unchanged_source_shares_the_working_trees_compiled_code(checkout, remem
     assert old.label == f"commit {commit}"
 
 
-def test_only_the_measured_paths_are_exported(checkout, remember):
+def test_only_the_measured_paths_are_copied(checkout, remember):
     replay = remember(checkout)
     checkout.commit({**SLOWER, "src/lib/later.py": ""})
 
     old = replay()
 
-    files = {str(path.relative_to(old.root)) for path in old.root.rglob("*") if path.is_file()}
+    files = {str(it.relative_to(old.root)) for it in old.root.rglob("*.*") if not it.is_symlink()}
     assert files == {"benches/bench.py", "src/lib/__init__.py", "src/lib/core.py"}
     assert core_of(old) == "SPEED = 1\n"
     assert (old.identity.suites, old.identity.sources) == (("benches",), ("src/lib",))
@@ -206,7 +194,7 @@ def test_a_shallow_clone_needs_history_only_for_what_changed(checkout, tmp_path)
     checkout.commit(SLOWER)
     changed = checkout.clone(tmp_path / "changed", "--depth=1")
 
-    assert recorded_side(untouched.project(), identity).root == untouched.root
+    assert core_of(recorded_side(untouched.project(), identity)) == "SPEED = 1\n"
     with pytest.raises(SourceUnavailable, match="git fetch --unshallow"):
         recorded_side(changed.project(), identity)
     with pytest.raises(SourceUnavailable, match="git fetch --unshallow"):
@@ -320,3 +308,13 @@ def test_a_baseline_cannot_have_the_whole_checkout_imported(checkout):
 def test_a_baseline_that_names_no_source_is_not_replayed_as_todays(checkout):
     with pytest.raises(SourceUnavailable, match="no source"):
         recorded_side(checkout.project(), SourceIdentity(commit=recorded(checkout).commit))
+
+
+def test_a_snapshot_of_the_first_release_still_replays(checkout):
+    checkout.write(SLOWER)
+    identity = recorded(checkout)
+    snapshot = checkout.root / ".kernelgate/snapshots" / identity.trees["src/lib"]
+    shutil.copytree(checkout.root / "src/lib", snapshot / "source")
+    checkout.write({"src/lib/core.py": "SPEED = 3\n"})
+
+    assert core_of(recorded_side(checkout.project(), identity)) == "SPEED = 2\n"

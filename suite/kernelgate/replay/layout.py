@@ -1,0 +1,154 @@
+"""Decides where a version runs, and which of today's files it must not read."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from kernelgate.replay import caches, data_files, exports, store
+from kernelgate.replay.contents import store_contents
+from kernelgate.replay.data_files import DataFiles
+from kernelgate.replay.errors import RECORD_AGAIN, SourceUnavailable
+from kernelgate.replay.hashes import hashes_for
+from kernelgate.replay.identity import covers_whole_project, ids_of, own_paths, read_trees
+from kernelgate.replay.trees import (
+    LINK,
+    REGULAR,
+    SUBMODULE,
+    Entry,
+    Listing,
+    Tree,
+    flatten,
+    is_within,
+)
+from kernelgate.replay.working_tree import WorkingTree, code_paths
+from kernelgate.settings.project import Project
+
+_HARNESS = Path(__file__).resolve().parent.parent
+
+_USE_A_RELATIVE_PATH = "Reach it by a relative path or through `__file__`, not by an absolute path"
+_ADD_TO_SOURCES = "Add it to `sources` in [tool.kernelgate], and record any baseline again"
+_FETCH_IT = (
+    "The old version is not here: fetch the history (`git fetch --unshallow`) and its Git LFS "
+    f"files and submodules, or if there is a baseline, {RECORD_AGAIN}"
+)
+
+
+class Today:
+    """Holds the working tree, of which each part is read at most once."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.working = WorkingTree(project.root)
+        self.trees = read_trees(project, self.working, own_paths(project))
+        self.is_whole = covers_whole_project(project) or "." in own_paths(project)
+
+    @cached_property
+    def data(self) -> Listing:
+        return data_files.tracked_today(self.working, self.trees)
+
+    @cached_property
+    def files(self) -> Listing:
+        return {**self.data, **flatten(self.trees)}
+
+    @cached_property
+    def absent_submodules(self) -> set[str]:
+        submodules = (p for p, it in self.working.index.tracked.items() if it.mode == SUBMODULE)
+        return {path for path in submodules if not (self.project.root / path / ".git").exists()}
+
+    @cached_property
+    def code(self) -> list[str]:
+        """List the measured modules and extensions, those that git ignores included."""
+        root = self.project.root
+        tops = {self.working.top_level(path) for path in own_paths(self.project) if path != "."}
+        start = len(os.path.join(root, ""))
+        return sorted({it[start:] for top in tops for it in code_paths(str(root / top))})
+
+    @cached_property
+    def cache_folder(self) -> Path:
+        folder = caches.cache_folder(self.project, self.project.root, ids_of(self.trees))
+        caches.drop_stale_constants(folder, self.data)
+        return folder
+
+
+def lay_out(
+    today: Today, label: str, trees: Mapping[str, Tree], data: DataFiles
+) -> tuple[Path, dict[str, str]]:
+    """Return the folder to run a version from, and what its `Side.changed_files` should be."""
+    project = today.project
+    harness = [os.path.relpath(_HARNESS, project.root.resolve())]  # Both sides run today's.
+    outside = {p: it for p, it in data.entries.items() if not is_within(p, harness)}
+    files = outside | flatten(trees)
+    changed = {
+        path
+        for path in files.keys() | today.files.keys()
+        if _id_of(files.get(path)) != _id_of(today.files.get(path))
+        and not is_within(path, data.unknown)
+        and (not is_within(path, harness) or is_within(path, trees))
+    }
+    unknown = dict.fromkeys((p for p in data.unknown if not is_within(p, harness)), _FETCH_IT)
+    is_todays_source = not covers_whole_project(project) and ids_of(trees) == ids_of(today.trees)
+    if is_todays_source and not _needs_export(today, changed):
+        return project.root, dict.fromkeys(changed, _ADD_TO_SOURCES) | unknown
+
+    wanted = {
+        path: entry
+        for path, entry in files.items()
+        if (path not in outside or path in changed or entry.mode == LINK)
+        and not is_within(path, data.unknown)
+        # A file that a sparse checkout leaves out is missing from both sides.
+        and (path not in today.working.index.sparse or os.path.lexists(project.root / path))
+    }
+    generated = _generated_modules(today, label, wanted)
+    placed = {path: entry for path, entry in wanted.items() if entry.mode == LINK}
+    regular = {path: entry for path, entry in wanted.items() if entry.mode != LINK}
+    placed |= store_contents(project, regular | generated, {**today.files, **generated})
+    # The benchmarks may never need a file that cannot be had, and are stopped if they do.
+    for path in wanted.keys() - placed.keys():
+        if path not in outside and (today.is_whole or path.endswith(".py")):
+            raise SourceUnavailable(f"{label} lacks {path}. {_FETCH_IT}")
+        placed[path], unknown[path] = exports.link_to_today(project, path), _FETCH_IT
+    if not today.is_whole:
+        newer_suites = {suite for suite in project.suites if not is_within(suite, trees)}
+        placed |= exports.shared_with_today(project, placed, trees, changed | newer_suites)
+    ids = ids_of(trees) | {path: it.object_id for path, it in (outside | generated).items()}
+    root = exports.export(project, store.key_of(map(str, sorted(ids.items()))), placed)
+    return root, dict.fromkeys(changed, _USE_A_RELATIVE_PATH) | unknown
+
+
+def _id_of(entry: Entry | None) -> str:
+    return entry.object_id if entry else ""
+
+
+def _needs_export(today: Today, changed: Collection[str]) -> bool:
+    """Tell whether today's source should run from an export, to see other versions of `changed`.
+
+    numba would compile it all again there, which is not worth doing for an edit to the manual.
+    """
+    if not changed:
+        return False
+    root = today.project.root
+    code = b"".join((root / path).read_bytes() for path in today.code if path.endswith(".py"))
+    if b"numba" not in code or not caches.files_read(today.cache_folder).isdisjoint(changed):
+        return True
+    named = set(map(os.fsdecode, re.findall(rb"""["'/]([^\s"'/]+)(?=["'])""", code)))
+    return any(os.path.basename(path) in named for path in changed if not path.endswith(".py"))
+
+
+def _generated_modules(today: Today, label: str, wanted: Listing) -> dict[str, Entry]:
+    """List the ignored modules, such as a `_version.py`, that an export borrows from today."""
+    root, hashes = today.project.root, hashes_for(today.project.root)
+    ignored = [path for path in today.code if not is_within(path, today.files)]
+    folders = {os.path.dirname(path) for path in wanted} if ignored else set()
+    modules = {}
+    for path in ignored:
+        if not path.endswith(".py") and not covers_whole_project(today.project):
+            raise SourceUnavailable(
+                f"{path} is compiled and not in git, so {label} would run without it; "
+                "set `build = true` in [tool.kernelgate]"
+            )
+        if path.endswith(".py") and os.path.dirname(path) in folders and path not in wanted:
+            content_id = hashes.content_id(str(root / path), "sha1")
+            modules[path] = Entry(REGULAR, content_id, "", content_id)
+    return modules
