@@ -12,7 +12,8 @@ def bfloat16_dtype() -> np.dtype[Any]:
     """Return the dtype, importing ml_dtypes if need be."""
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:

@@ -42,14 +42,25 @@ from flowkernels._native.memory import (
     count_references,
     exported_address,
     load,
+    stack_buffer,
     store,
     view_as,
 )
 from flowkernels._native.pool import HEADER_BYTES
 from flowkernels._native.value_classes import define_crossing, define_struct
+from flowkernels._tensors.codec import DEFAULT_MAX_BYTES
 from flowkernels._tensors.dtypes import STRING, ElementType, for_code, for_dtype
 from flowkernels._tensors.shape import TensorShape, count_elements, multiply_checked
 from flowkernels._tensors.tensor import Tensor
+from flowkernels._tensors.wire import (
+    CODE,
+    DIMS,
+    LAYOUT_BYTES,
+    RANK,
+    SIZE_BYTES,
+    decode_wire,
+    parse_wire,
+)
 from flowkernels.allocator import allocate_in, allocate_raw, default_pool
 from flowkernels.errors import InvalidArgumentError
 
@@ -168,12 +179,11 @@ def _default_tensor() -> Any:
 
 
 @inlined
-def _allocate_tensor(code: int, element_bytes: int, shape: Any, pool: int) -> Any:
-    size_bytes, overflows = multiply_checked(shape.num_elements, element_bytes)
+def _allocate_elements(count: int, element_bytes: int, pool: int) -> Any:
+    size_bytes, overflows = multiply_checked(count, element_bytes)
     if overflows:
         raise MemoryError("cannot allocate: the tensor's bytes overflow int64")
-    data = allocate_in(pool, size_bytes) if size_bytes else as_bytes(0, 0, 0)
-    return _new_tensor((code, shape, data))
+    return allocate_in(pool, size_bytes) if size_bytes else as_bytes(0, 0, 0)
 
 
 def _element_of(dtype: Any) -> ElementType:
@@ -190,7 +200,8 @@ def _construct_tensor(dtype: Any = None, shape: Any = None, allocator: Any = Non
 
     def construct(dtype: Any = None, shape: Any = None, allocator: Any = None) -> Any:
         pool = default_pool() if allocator is None else allocator
-        return _allocate_tensor(code, element_bytes, shape, pool)
+        data = _allocate_elements(shape.num_elements, element_bytes, pool)
+        return _new_tensor((code, shape, data))
 
     return construct
 
@@ -210,6 +221,20 @@ def _compiled_host_scalar(value: Any) -> Any:
         return tensor
 
     return construct
+
+
+@inlined
+def tensor_from_wire(wire: bytes) -> Any:
+    """`Tensor.from_proto` for the bytes that `_tensors.wire` takes. Only the ports call it."""
+    layout = stack_buffer(LAYOUT_BYTES)
+    is_parsed = parse_wire(address_of(wire), len(wire), DEFAULT_MAX_BYTES, layout)
+    size_bytes = load(layout, SIZE_BYTES) if is_parsed else 0
+    block = decode_wire(layout) if size_bytes else 0
+    if not is_parsed or (size_bytes and not block):
+        raise InvalidArgumentError("only Tensor.from_proto can decode or judge these bytes")
+    data = as_bytes(block, block + HEADER_BYTES, size_bytes)
+    sizes = as_bytes(0, layout + DIMS * WORD_BYTES, load(layout, RANK) * WORD_BYTES)
+    return _new_tensor((load(layout, CODE), _pack_shape(view_as(sizes, np.int64)), data))
 
 
 @inlined

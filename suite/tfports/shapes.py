@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from flowkernels._compile import kernel
 from flowkernels.compiled import TensorShape
 from kernelgate import State, benchmark, do_not_optimize
+from tfports._variables import copy_of, destroy, take, variable
 
 DIMS = (
     (100,),
@@ -30,11 +31,16 @@ def init_shapes(iterations: int, dims: NDArray[np.int64]) -> int:
 
 @kernel
 def assign_shapes(iterations: int, shape: Any) -> Any:
-    """Gives the last copy."""
-    copy = TensorShape()
-    for _ in range(iterations):
-        copy = do_not_optimize(shape)
-    return copy
+    """Gives the last copy. The barrier makes each iteration read the original afresh."""
+    original = variable(shape)
+    do_not_optimize(original)
+    for _ in range(iterations - 1):
+        copy = copy_of(original, shape)
+        do_not_optimize(copy)
+        destroy(copy, shape)
+    last = take(copy_of(original, shape), shape)
+    destroy(original, shape)
+    return last
 
 
 @benchmark(args=range(len(DIMS)), tags=["shape"])
@@ -46,10 +52,20 @@ def BM_TensorShape_Init(state: State) -> None:
     state.output(count)
 
 
-@benchmark(args=range(len(DIMS)), tags=["shape"])
+@benchmark(args=range(len(DIMS)), tags=["shape"], version=2)
 def BM_TensorShape_Assign(state: State) -> None:
     shape = TensorShape(DIMS[state.range(0)])
     for iterations in state.batches():
         copy = assign_shapes(iterations, shape)
     state.check(copy == shape, "the copy differs")
     state.output(list(copy))
+
+
+@benchmark(args=[0, 4], tags=["shape", "python"])
+def BM_PythonTensorShape(state: State) -> None:
+    """`TensorShape(list)`, called from Python. TensorFlow has no such benchmark."""
+    dims = list(DIMS[state.range(0)])
+    for _ in state:
+        shape = TensorShape(dims)
+    state.check(shape == dims and shape.num_elements == math.prod(dims), "the shape is wrong")
+    state.output(list(shape))

@@ -1,4 +1,7 @@
-"""Decoding parsed TensorProtos, and whole round trips through their bytes."""
+"""Decoding TensorProtos from their bytes, and whole round trips.
+
+TensorFlow's cases decode a message that is already parsed. Ours parse it as well.
+"""
 
 from itertools import product
 from typing import Any
@@ -6,9 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flowkernels import Tensor, TensorProto, compress_proto
+from flowkernels._compile import kernel
 from flowkernels._dtypes import numpy_dtype
-from kernelgate import Counter, State, arg_range, benchmark
+from flowkernels._tensors.compression import compress_proto
+from flowkernels.compiled import Tensor, tensor_from_wire
+from flowkernels.protos import TensorProto
+from kernelgate import Counter, State, arg_range, benchmark, do_not_optimize
 
 SIZES = arg_range(1, 1 << 20)
 _DTYPES = ("float32", "bfloat16")
@@ -38,29 +44,48 @@ def _check_same(state: State, tensor: Tensor, values: NDArray[Any]) -> None:
     state.output(decoded.view(np.uint8))
 
 
+@kernel
+def decode_repeatedly(iterations: int, wire: bytes) -> Any:
+    """Gives the last tensor. Each of the others is dropped at once, as in C++."""
+    for _ in range(iterations - 1):
+        do_not_optimize(tensor_from_wire(wire))
+    return tensor_from_wire(wire)
+
+
 def _decode(state: State, values: NDArray[np.float32], kept: int | None = None) -> None:
     """`kept` is how many values compression must leave, or None not to compress."""
     message = field_proto(values, compressed=kept is not None)
     stored = values.size if kept is None or values.size < 64 else kept
     state.check(len(message.float_val) == stored, f"float_val does not hold {stored} values")
-    for _ in state:
-        Tensor.from_proto(message)  # dropped at once, as in C++, so that one buffer is reused
-    _check_same(state, Tensor.from_proto(message), values)
+    wire = message.SerializeToString()
+    for iterations in state.batches():
+        tensor = decode_repeatedly(iterations, wire)
+    _check_same(state, tensor, values)
 
 
-@benchmark(args=SIZES, tags=["proto"])
+@benchmark(args=SIZES, tags=["proto"], version=2)
 def BM_FromProto(state: State) -> None:
     _decode(state, all_42(state.range(0)))
 
 
-@benchmark(args=SIZES, tags=["proto"])
+@benchmark(args=SIZES, tags=["proto"], version=2)
 def BM_FromProtoCompressed(state: State) -> None:
     _decode(state, all_42(state.range(0)), kept=1)
 
 
-@benchmark(args=SIZES, tags=["proto"])
+@benchmark(args=SIZES, tags=["proto"], version=2)
 def BM_FromProtoCompressedZero(state: State) -> None:
     _decode(state, one_then_zeros(state.range(0)), kept=2)
+
+
+@benchmark(args=[1, 4096, 1 << 20], tags=["proto", "python"])
+def BM_PythonFromProto(state: State) -> None:
+    """`Tensor.from_proto(bytes)`, called from Python. TensorFlow has no such benchmark."""
+    values = all_42(state.range(0))
+    wire = field_proto(values, compressed=False).SerializeToString()
+    for _ in state:
+        Tensor.from_proto(wire)
+    _check_same(state, Tensor.from_proto(wire), values)
 
 
 @benchmark(args=product(_DTYPES, ["constant", "random"], [256, 1 << 20]), tags=["proto"])

@@ -13,6 +13,7 @@ from flowkernels._compile import kernel
 from flowkernels.allocator import Allocator, cpu_allocator
 from flowkernels.compiled import Tensor, TensorShape, host_scalar, move
 from kernelgate import State, benchmark, do_not_optimize
+from tfports import _variables
 
 SHAPE = TensorShape([10, 20])
 _SIZE_BYTES = 800
@@ -60,12 +61,15 @@ def create_and_move(iterations: int, shape: Any, pool: Any) -> tuple[int, int]:
 
 @kernel
 def assign(iterations: int, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    one, other = _variables.variable(first), _variables.variable(second)
     for _ in range(iterations // 2):
-        second = do_not_optimize(first)
-        first = do_not_optimize(second)
+        _variables.assign(other, one, first)
+        do_not_optimize(other)
+        _variables.assign(one, other, first)
+        do_not_optimize(one)
     if iterations % 2:
-        second = do_not_optimize(first)
-    return first, second
+        _variables.assign(other, one, first)
+    return _variables.take(one, first), _variables.take(other, first)
 
 
 @kernel
@@ -112,7 +116,7 @@ def BM_CreateAndDestroy(state: State) -> None:
     state.check(seen == (_SIZE_BYTES, 0), "the buffer is not 800 aligned bytes")
 
 
-@benchmark(tags=["tensor"])
+@benchmark(tags=["tensor"], version=2)
 def BM_Assign(state: State) -> None:
     first, second = Tensor(np.float32, SHAPE), Tensor(np.float32, SHAPE)
     for iterations in state.batches():
@@ -152,3 +156,14 @@ def BM_CreateAndDestroyHostScalarNonOptimized(state: State) -> None:
 def BM_CreateAndDestroyHostScalarOptimized(state: State) -> None:
     value = _measure(state, create_host_scalar, cpu_allocator, allocations_each=0)
     state.check(value == 37, "the scalar is not 37")
+
+
+@benchmark(args=["shape", "list"], tags=["tensor", "python"])
+def BM_PythonTensor(state: State) -> None:
+    """`Tensor(dtype, shape)` and its release, from Python. TensorFlow has no such benchmark."""
+    dtype, shape = np.float32, SHAPE if state.range(0) == "shape" else list(SHAPE)
+    for _ in state:
+        Tensor(dtype, shape)
+    array = Tensor(dtype, shape).numpy()
+    state.check((array.nbytes, array.ctypes.data % 64) == (_SIZE_BYTES, 0), "wrong buffer")
+    state.output(list(array.shape))

@@ -25,7 +25,9 @@ cached. No field of their objects is read. The structs filled in here belong to 
 
 import ctypes
 import inspect
+import sys
 from collections.abc import Callable
+from types import MemberDescriptorType
 from typing import Any
 
 from numba import types
@@ -43,7 +45,7 @@ from flowkernels._native.memory import (
     load,
     store,
 )
-from flowkernels._native.pool import _DATA, SIZE
+from flowkernels._native.pool import DATA, SIZE
 
 _PREFIX = "flowkernels_object_"
 _word, _int, _void = types.int64, types.int32, types.void
@@ -111,6 +113,7 @@ new_int = c_api("PyLong_FromLongLong", _word, _word)
 new_str = c_api("PyUnicode_FromStringAndSize", _word, _word, _word)  # from UTF-8
 new_tuple = c_api("PyTuple_New", _word, _word)
 new_list = c_api("PyList_New", _word, _word)
+as_tuple = c_api("PySequence_Tuple", _word, _word)
 _type_of = c_api("PyObject_Type", _word, _word)
 
 # These return borrowed references. A missing key gives 0 with no exception.
@@ -208,11 +211,13 @@ _DEFINITIONS: dict[tuple[Any, Any], _MethodDef] = {}
 keep_forever(_DEFINITIONS)
 _new_function = python_api("PyCFunction_NewEx", _object, _pointer, _object, _object)
 _new_method = python_api("PyDescr_NewMethod", _object, _object, _pointer)
+_new_class_method = python_api("PyDescr_NewClassMethod", _object, _object, _pointer)
 
 
 def _definition(entry: Any, like: Any) -> int:
     if (entry, like) not in _DEFINITIONS:
-        doc = f"{like.__name__}{_text_signature(like)}\n--\n\n{inspect.getdoc(like) or ''}"
+        help_text = inspect.cleandoc(like.__doc__ or "")
+        doc = f"{like.__name__}{_text_signature(like)}\n--\n\n{help_text}"
         _DEFINITIONS[entry, like] = _MethodDef(
             like.__name__.encode(), entry.address, _FASTCALL_WITH_KEYWORDS, doc.encode()
         )
@@ -248,6 +253,80 @@ def method(entry: Any, *, like: Any, of: type) -> Any:
     return _new_method(of, _definition(entry, like))
 
 
+def serve_method(owner: type, name: str, function: Callable[[int, int, int, int], int]) -> None:
+    """Put a `c_entry` of `function` in front of a method or class method, on its first use.
+
+    The entry can hand a call on with `call_method(constant("Class.name"), bound, ...)`.
+    """
+    original = vars(owner)[name]
+    in_python = getattr(original, "__func__", original)
+    export_constant(f"{owner.__name__}.{name}", in_python)
+    new = _new_class_method if isinstance(original, classmethod) else _new_method
+
+    class OnFirstUse:
+        def __get__(self, instance: object, kind: type) -> Any:
+            served = new(owner, _definition(c_entry(function), in_python))
+            setattr(owner, name, served)
+            return served.__get__(instance, kind)
+
+    setattr(owner, name, OnFirstUse())
+
+
+_bind = c_api("PyMethod_New", _word, _word, _word)
+
+
+@inlined
+def call_method(function: int, bound: int, arguments: int, count: int, keywords: int) -> int:
+    """Call a Python function with `bound` in front of an entry's arguments."""
+    bound_method = _bind(function, bound)
+    result = call_with_keywords(bound_method, arguments, count, keywords) if bound_method else 0
+    decref(bound_method)
+    return result
+
+
+@inlined
+def argument(arguments: int, count: int, keywords: int, position: int, name: int) -> int:
+    """Borrow the argument at a position or with an interned name, or return 0 if there is none."""
+    found: int = load(arguments, position) if position < count else 0
+    for index in range(tuple_size(keywords) if keywords and not found else 0):
+        if tuple_item(keywords, index) == name:
+            found = load(arguments, count + index)
+    return found
+
+
+@inlined
+def count_arguments(count: int, keywords: int) -> int:
+    """Return how many were given. If `argument` found fewer, the call is for Python to judge."""
+    total: int = count + tuple_size(keywords) if keywords else count
+    return total
+
+
+# `set_slot(descriptor, instance, value)` and `get_slot(descriptor, instance, 0)` reach a member of
+# `__slots__` through `constant` of `Class.member`, with no search by name.
+_type_slot = python_api("PyType_GetSlot", _pointer, _object, ctypes.c_int)
+_DESCRIPTOR_GET, _DESCRIPTOR_SET = 54, 55
+get_slot, set_slot = (
+    c_function(name, _pointer(_type_slot(MemberDescriptorType, slot)), result(_word, _word, _word))
+    for name, slot, result in [
+        ("flowkernels_get_slot", _DESCRIPTOR_GET, _word),
+        ("flowkernels_set_slot", _DESCRIPTOR_SET, _int),
+    ]
+)
+
+
+def export_names(*names: str) -> None:
+    """Export each name of an argument or attribute, interned, as the constant `'name'`."""
+    for name in names:
+        export_constant(repr(name), sys.intern(name))
+
+
+def export_class(kind: Any) -> None:
+    """Export a class as a constant of its name, and each of its slots as `Class.member`."""
+    export_constant(kind.__name__, kind)
+    for member in kind.__slots__:
+        export_constant(f"{kind.__name__}.{member}", getattr(kind, member))
+
+
 # A `Buffer` is an object of our own, whose one field is a reference to a MemInfo. numba's own
 # wrapper takes six times as long to make.
 _BLOCK = object.__basicsize__ // WORD_BYTES
@@ -258,7 +337,7 @@ _free_object = c_api("PyObject_Free", _void, _word)
 @callback("int32(int64, int64, int32)")
 def _export_buffer(buffer: int, view: int, flags: int) -> Any:
     block = load(buffer, _BLOCK)
-    return _fill_view(view, buffer, load(block, _DATA), load(block, SIZE), 0, flags)
+    return _fill_view(view, buffer, load(block, DATA), load(block, SIZE), 0, flags)
 
 
 @callback("void(int64)")

@@ -73,6 +73,17 @@ def load(typing_context: Any, address: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_byte(typing_context: Any, address: Any) -> Any:
+    """The unsigned byte at `address`, as an int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        return builder.zext(builder.load(pointer), _WORD)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
 def store(typing_context: Any, address: Any, index: Any, value: Any) -> Any:
     """Set word `index` of the int64 array at `address`."""
 
@@ -103,16 +114,17 @@ def store_low_bytes(typing_context: Any, address: Any, value: Any, size_bytes: A
 
 
 @intrinsic
-def stamp_lines(typing_context: Any, source: Any, start: Any, end: Any) -> Any:
-    """Copy the 64 bytes at `source` to each aligned 64-byte line that begins in [start, end)."""
+def stamp_lines(typing_context: Any, low: Any, high: Any, start: Any, end: Any) -> Any:
+    """Repeat two words over each aligned 64-byte line that begins in [start, end)."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        line_pointer = ir.VectorType(_WORD, 8).as_pointer()
-        line = builder.load(builder.inttoptr(arguments[0], line_pointer), align=64)
-        with cgutils.for_range_slice(builder, *arguments[1:], _WORD(64)) as (address, _):
-            builder.store(line, builder.inttoptr(address, line_pointer), align=64)
+        line = ir.Constant(ir.VectorType(_WORD, 8), None)
+        for index in range(8):
+            line = builder.insert_element(line, arguments[index % 2], _WORD(index))
+        with cgutils.for_range_slice(builder, *arguments[2:], _WORD(64)) as (address, _):
+            builder.store(line, builder.inttoptr(address, line.type.as_pointer()), align=64)
 
-    return types.void(types.int64, types.int64, types.int64), generate
+    return types.void(types.int64, types.int64, types.int64, types.int64), generate
 
 
 @intrinsic

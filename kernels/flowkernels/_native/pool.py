@@ -34,7 +34,7 @@ _SIZE_CLASSES = 200  # enough for MAX_BLOCK_BYTES
 
 # The words of a block's header. The first six are the MemInfo. Numba ignores the third while the
 # second is null, so an idle block keeps its successor there, and a live one its counted size.
-_REFERENCES, _DESTRUCTOR, _NEXT, _DATA, SIZE, _POOL, _ORIGIN, _CAPACITY = range(8)
+_REFERENCES, _DESTRUCTOR, _NEXT, DATA, SIZE, _POOL, _ORIGIN, _CAPACITY = range(8)
 _COUNTED = _NEXT
 
 # The words of a pool. The first four are the ExternalAllocator, of which numba needs only two.
@@ -123,7 +123,7 @@ def _new_block(pool: int, capacity: int) -> int:
         _ask_for_huge_pages(data, capacity)
     block: int = data - HEADER_BYTES
     store(block, _DESTRUCTOR, 0)
-    store(block, _DATA, data)
+    store(block, DATA, data)
     store(block, _POOL, pool)
     store(block, _ORIGIN, origin)
     store(block, _CAPACITY, capacity)

@@ -1,11 +1,11 @@
 """The TensorProto codec, behind `Tensor.from_proto` and `Tensor.to_proto`.
 
 It works on a tensor's three parts: element type, shape, and a buffer (anything that exposes
-its bytes through the buffer protocol).
+its bytes through the buffer protocol). `wire` decodes the usual bytes more quickly.
 """
 
 from itertools import accumulate, pairwise
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError, Message
@@ -14,12 +14,10 @@ from flowkernels._native.pool import MAX_BLOCK_BYTES
 from flowkernels._tensors.dtypes import STRING, ElementType, for_code
 from flowkernels._tensors.fields import (
     LONG_FIELD_VALUES,
-    SMALL_RANK,
     check_fits_in_proto,
     decode_varints,
     encode_varints,
     read_field,
-    small_tensor_reader,
     write_field,
 )
 from flowkernels._tensors.shape import TensorShape
@@ -47,7 +45,10 @@ def is_tensor_proto(value: object) -> bool:
     return isinstance(value, Message) and "tensor_content" in value.DESCRIPTOR.fields_by_name
 
 
-def _as_message(source: Any) -> Any:
+def as_message(source: Any) -> Any:
+    """Return a message as it is, or have protobuf parse its bytes."""
+    if type(source) in _MESSAGE_CLASSES:
+        return source
     if is_tensor_proto(source):
         _MESSAGE_CLASSES.add(type(source))
         return source
@@ -61,6 +62,17 @@ def _as_message(source: Any) -> Any:
         raise InvalidArgumentError(
             f"the bytes are not a serialised TensorProto, or are cut short: {error}"
         ) from None
+
+
+def quickest_wire(source: Any) -> bytes | None:
+    """Return the source as `bytes`, unless it is a message that is quicker to read in place."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    message = as_message(source)
+    element = for_code(message.dtype)
+    if message.tensor_content or len(getattr(message, element.field)) >= LONG_FIELD_VALUES:
+        return None
+    return cast(bytes, message.SerializeToString())
 
 
 def read_shape(message: Any) -> TensorShape:
@@ -105,27 +117,11 @@ def _split_strings(content: bytes, count: int) -> list[bytes]:
     )
 
 
-def decode(source: Any, max_bytes: int) -> tuple[ElementType, TensorShape, Any]:
-    """Check a message or its bytes, and copy its elements into a new buffer."""
-    message = source if type(source) in _MESSAGE_CLASSES else _as_message(source)
+def decode(message: Any, max_bytes: int) -> tuple[ElementType, TensorShape, Any]:
+    """Check a parsed message, and copy its elements into a new buffer."""
     element = for_code(message.dtype)
-    if type(max_bytes) is not int or not 0 <= max_bytes <= MAX_BLOCK_BYTES:
-        max_bytes = _checked_limit(max_bytes)
+    max_bytes = _checked_limit(max_bytes)
     content = message.tensor_content
-    if (
-        not content
-        and element is not STRING
-        and len(getattr(message, element.field)) < LONG_FIELD_VALUES
-    ):
-        wire = message.SerializeToString()
-        decoded = small_tensor_reader()(
-            wire, element.field_number, element.is_varint, element.size_bytes, max_bytes
-        )
-        if decoded:
-            buffer, count, rank, dims = decoded
-            shape = object.__new__(TensorShape)  # the kernel has checked it
-            shape._dims, shape._num_elements = dims[SMALL_RANK - rank :], count
-            return element, shape, buffer
     shape = read_shape(message)
     count = shape.num_elements
     if not count:

@@ -1,11 +1,12 @@
 """The element types of tensors, and how a TensorProto stores each."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from flowkernels._dtypes import is_bfloat16, numpy_dtype
 from flowkernels.errors import InvalidArgumentError
@@ -79,6 +80,36 @@ ELEMENT_TYPES = (
 _BY_CODE = {element.code: element for element in ELEMENT_TYPES}
 _BY_DTYPE = {element.dtype: element for element in ELEMENT_TYPES if element is not _BFLOAT16}
 
+BOOL_CODE, STRING_CODE = DataType.DT_BOOL, STRING.code
+
+
+def _column(read: Callable[[ElementType], int]) -> NDArray[np.int64]:
+    column = np.zeros(max(_BY_CODE) + 1, np.int64)
+    column[list(_BY_CODE)] = list(map(read, _BY_CODE.values()))
+    return column
+
+
+# The same table for compiled code, by code. A code with no type has zeros.
+FIELDS = _column(lambda element: element.field_number)
+IS_VARINT = _column(lambda element: element.is_varint)
+SIZES_BYTES = _column(lambda element: element.size_bytes)
+VALUE_BYTES = _column(lambda element: element.value_dtype.itemsize)
+ELEMENTS = tuple(map(_BY_CODE.get, range(len(FIELDS))))
+
+# The code for each usual way to name a dtype of numbers.
+CODE_OF_SPELLING: dict[object, int] = {}
+
+
+def _learn_spellings(element: ElementType) -> None:
+    dtype = element.dtype
+    spellings = (dtype,) if dtype.names else (dtype, dtype.type, dtype.name)
+    CODE_OF_SPELLING.update(dict.fromkeys(spellings, element.code))
+
+
+for _element in _BY_DTYPE.values():
+    if _element is not STRING:
+        _learn_spellings(_element)
+
 
 def for_code(code: int) -> ElementType:
     """The type with this number in the DataType enum."""
@@ -102,7 +133,10 @@ def for_dtype(dtype: DTypeLike) -> ElementType:
     if dtype.kind in "SUT":
         return STRING
     native = dtype if dtype.isnative else dtype.newbyteorder("=")
-    element = _BFLOAT16 if is_bfloat16(native) else _BY_DTYPE.get(native)
+    element = _BY_DTYPE.get(native)
+    if element is None and is_bfloat16(native):
+        element = _BY_DTYPE[native] = _BFLOAT16
+        _learn_spellings(element)
     if element is None:
         raise InvalidArgumentError(
             f"a tensor cannot hold the dtype {dtype}; convert it to numbers, bools or strings"

@@ -9,6 +9,7 @@ import numba.extending
 from numba import types
 
 from flowkernels._compile import inlined
+from flowkernels._native import cpython as py
 from flowkernels.errors import InvalidArgumentError
 
 MAX_RANK = 254
@@ -44,7 +45,7 @@ def _compiled_multiply_checked(left: Any, right: Any) -> Any:
 
 @inlined
 def count_or_fault(dims: Any) -> int:
-    """The product of the sizes, or a negative code. The one check of a shape, compiled or not."""
+    """The product of the sizes, or a negative code. It runs both compiled and not."""
     if len(dims) > MAX_RANK:
         return _RANK_TOO_HIGH
     count = 1
@@ -123,3 +124,64 @@ class TensorShape:
 
     def __repr__(self) -> str:
         return f"TensorShape({list(self._dims)})"
+
+
+# The usual calls are served by compiled code; see `_native.cpython`.
+
+py.export_class(TensorShape)
+py.export_names("dims")
+py.export_constant("()", ())
+
+
+@inlined
+def fill_shape(shape: int, dims: int, count: int) -> bool:
+    """Give a TensorShape its tuple of checked sizes, taking over that reference, which may be 0."""
+    number = py.new_int(count) if dims else 0
+    if number:
+        py.set_slot(py.constant("TensorShape._dims"), shape, dims)
+        py.set_slot(py.constant("TensorShape._num_elements"), shape, number)
+        py.decref(number)
+    py.decref(dims)
+    return bool(number)
+
+
+@inlined
+def count_plain_sizes(dims: int) -> int:
+    """Return the product of a tuple of plain ints that is a valid shape, else -1 and no error."""
+    rank, count = py.tuple_size(dims), 1
+    for axis in range(rank):
+        item = py.tuple_item(dims, axis)
+        size = py.int_value(item) if py.has_type(item, py.constant("int")) else -1
+        count, overflows = multiply_checked(count, size)
+        if size < 0 or overflows:
+            py.clear_error()
+            return -1
+    return count if rank <= MAX_RANK else -1
+
+
+@inlined
+def init_plain_shape(shape: int, sizes: int) -> int:
+    """Fill a TensorShape from a plain list or tuple. Return its count, or -1 and no error."""
+    kind = py.type_of(sizes)
+    if kind != py.constant("list") and kind != py.constant("tuple"):
+        return -1
+    dims = py.as_tuple(sizes)
+    count = count_plain_sizes(dims) if dims else -1
+    if count < 0:
+        py.decref(dims)
+    elif fill_shape(shape, dims, count):
+        return count
+    py.clear_error()
+    return -1
+
+
+def _init(shape: int, arguments: int, count: int, keywords: int) -> int:
+    sizes = py.argument(arguments, count, keywords, 0, py.constant("'dims'"))
+    if py.count_arguments(count, keywords) == (sizes != 0) and (
+        init_plain_shape(shape, sizes if sizes else py.constant("()")) >= 0
+    ):
+        return py.new_reference(py.constant("None"))
+    return py.call_method(py.constant("TensorShape.__init__"), shape, arguments, count, keywords)
+
+
+py.serve_method(TensorShape, "__init__", _init)

@@ -8,7 +8,16 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from flowkernels._arrays.arguments import plain_array
 from flowkernels._native.memory import export
-from flowkernels._tensors.codec import DEFAULT_MAX_BYTES, NO_BUFFER, Encoding, decode, encode
+from flowkernels._tensors import constructors
+from flowkernels._tensors.codec import (
+    DEFAULT_MAX_BYTES,
+    NO_BUFFER,
+    Encoding,
+    as_message,
+    decode,
+    encode,
+    quickest_wire,
+)
 from flowkernels._tensors.dtypes import STRING, ElementType, for_code, for_dtype
 from flowkernels._tensors.shape import TensorShape
 from flowkernels._tensors.strings import (
@@ -92,8 +101,10 @@ class Tensor:
 
         A few bytes can declare a huge tensor, so one over `max_bytes` is refused unallocated.
         """
-        tensor = object.__new__(cls)
-        tensor._element, tensor._shape, tensor._buffer = decode(proto, max_bytes)
+        wire = quickest_wire(proto)
+        tensor: Self | None = constructors.wire_decoder()(cls, wire, max_bytes) if wire else None
+        if tensor is None:
+            return cls._from_parts(*decode(as_message(proto), max_bytes))
         return tensor
 
     @classmethod
@@ -181,6 +192,9 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"<Tensor {self._element.name} {list(self._shape)}>"
+
+
+constructors.serve(Tensor, default_shape=_NO_ELEMENTS)
 
 
 def _as_array(value: Any) -> NDArray[Any]:

@@ -1,0 +1,185 @@
+"""Compiled code that serves the usual calls of `Tensor()` and `Tensor.from_proto` from Python.
+
+Each entry hands whatever is unusual or wrong to the method that `tensor` defines. Objects are
+addresses here; `_native.cpython` has the rules.
+"""
+
+import functools
+from typing import Any
+
+from flowkernels._compile import inlined
+from flowkernels._native import cpython as py
+from flowkernels._native.memory import load, stack_buffer
+from flowkernels._native.pool import take
+from flowkernels._tensors.codec import DEFAULT_MAX_BYTES, NO_BUFFER
+from flowkernels._tensors.dtypes import CODE_OF_SPELLING, ELEMENTS, SIZES_BYTES
+from flowkernels._tensors.shape import TensorShape, fill_shape, init_plain_shape, multiply_checked
+from flowkernels._tensors.wire import (
+    CODE,
+    COUNT,
+    DIMS,
+    LAYOUT_BYTES,
+    RANK,
+    SIZE_BYTES,
+    decode_wire,
+    parse_wire,
+)
+from flowkernels.allocator import Allocator, default_pool
+from flowkernels.protos import DataType
+
+_FLOAT32_CODE = DataType.DT_FLOAT
+# Below this, decoding is over in microseconds, and getting the GIL back could take far longer.
+_WITHOUT_GIL_BYTES = 1 << 18
+
+
+def serve(tensor_class: type, default_shape: TensorShape) -> None:
+    """Put the entries in front of the class's methods. Each is loaded on its first use."""
+    py.export_class(tensor_class)
+    py.export_names("allocator", "dtype", "handle", "max_bytes", "shape")
+    py.export_constant("Allocator", Allocator)
+    py.export_constant("CODE_OF_SPELLING", CODE_OF_SPELLING)
+    py.export_constant("DEFAULT_SHAPE", default_shape)
+    py.export_constant("ELEMENTS", ELEMENTS)
+    py.export_constant("NO_BUFFER", NO_BUFFER)
+    py.serve_method(tensor_class, "__init__", _init)
+    py.serve_method(tensor_class, "from_proto", _from_proto)
+
+
+@inlined
+def _fill_tensor(tensor: int, code: int, shape: int, block: int) -> bool:
+    """Give a Tensor its parts, taking over the block, which is 0 if there are no elements."""
+    buffer = py.new_buffer(block) if block else py.new_reference(py.constant("NO_BUFFER"))
+    if not buffer:
+        return False
+    element = py.tuple_item(py.constant("ELEMENTS"), code)
+    py.set_slot(py.constant("Tensor._element"), tensor, element)
+    py.set_slot(py.constant("Tensor._shape"), tensor, shape)
+    py.set_slot(py.constant("Tensor._buffer"), tensor, buffer)
+    py.decref(buffer)
+    return True
+
+
+@inlined
+def _take_int(number: int) -> int:
+    """Return the value of a new reference to an int, and drop it. No object gives -1."""
+    value: int = py.int_value(number) if number else -1
+    py.decref(number)
+    return value
+
+
+@inlined
+def _shape_and_count(sizes: int) -> tuple[int, int]:
+    """Return a new reference to a TensorShape, or 0, and its count, or -1."""
+    if not sizes:
+        return py.new_reference(py.constant("DEFAULT_SHAPE")), 0
+    if py.has_type(sizes, py.constant("TensorShape")):
+        count = py.get_slot(py.constant("TensorShape._num_elements"), sizes, 0)
+        return py.new_reference(sizes), _take_int(count)
+    shape = py.new_instance(py.constant("TensorShape"), 0)
+    return shape, init_plain_shape(shape, sizes) if shape else -1
+
+
+@inlined
+def _init_plain(tensor: int, dtype: int, sizes: int, allocator: int) -> bool:
+    code, pool = _FLOAT32_CODE, default_pool()
+    if dtype:
+        known = py.dict_item(py.constant("CODE_OF_SPELLING"), dtype)
+        if not known:
+            return False
+        code = py.int_value(known)
+    if allocator:
+        if not py.has_type(allocator, py.constant("Allocator")):
+            return False
+        pool = _take_int(py.get_attribute(allocator, py.constant("'handle'")))
+        if pool == -1:
+            return False
+    shape, count = _shape_and_count(sizes)
+    size_bytes, overflows = multiply_checked(count, SIZES_BYTES[code])
+    block = take(pool, size_bytes) if count > 0 and not overflows else 0
+    is_done = (block != 0 or count == 0) and _fill_tensor(tensor, code, shape, block)
+    py.decref(shape)
+    return is_done
+
+
+def _init(tensor: int, arguments: int, count: int, keywords: int) -> int:
+    dtype = py.argument(arguments, count, keywords, 0, py.constant("'dtype'"))
+    sizes = py.argument(arguments, count, keywords, 1, py.constant("'shape'"))
+    allocator = py.argument(arguments, count, keywords, 2, py.constant("'allocator'"))
+    found = (dtype != 0) + (sizes != 0) + (allocator != 0)
+    if found == py.count_arguments(count, keywords) and _init_plain(
+        tensor, dtype, sizes, allocator
+    ):
+        return py.new_reference(py.constant("None"))
+    py.clear_error()
+    return py.call_method(py.constant("Tensor.__init__"), tensor, arguments, count, keywords)
+
+
+@inlined
+def _new_dims(layout: int) -> int:
+    dims: int = py.new_tuple(load(layout, RANK))
+    for axis in range(load(layout, RANK) if dims else 0):
+        size = py.new_int(load(layout, DIMS + axis))
+        if not size:
+            py.decref(dims)
+            return 0
+        py.set_tuple_item(dims, axis, size)
+    return dims
+
+
+@inlined
+def _new_tensor(kind: int, wire: int, limit: int) -> int:
+    """Return a tensor of this class from a `bytes` object, or 0 and no error if declined."""
+    max_bytes = DEFAULT_MAX_BYTES
+    if limit:
+        max_bytes = py.int_value(limit) if py.has_type(limit, py.constant("int")) else -1
+    layout, tensor = stack_buffer(LAYOUT_BYTES), 0
+    if max_bytes >= 0 and parse_wire(
+        py.bytes_address(wire), py.bytes_size(wire), max_bytes, layout
+    ):
+        shape = py.new_instance(py.constant("TensorShape"), 0)
+        if shape and fill_shape(shape, _new_dims(layout), load(layout, COUNT)):
+            tensor = py.new_instance(kind, 0)
+        if tensor and not _decode_into(tensor, shape, layout):
+            py.decref(tensor)
+            tensor = 0
+        py.decref(shape)
+    if not tensor:
+        py.clear_error()
+    return tensor
+
+
+@inlined
+def _decode_into(tensor: int, shape: int, layout: int) -> bool:
+    size_bytes, block = load(layout, SIZE_BYTES), 0
+    if size_bytes:
+        thread = py.release_gil() if size_bytes >= _WITHOUT_GIL_BYTES else 0
+        block = decode_wire(layout)
+        if thread:
+            py.acquire_gil(thread)
+        if not block:
+            return False
+    return _fill_tensor(tensor, load(layout, CODE), shape, block)
+
+
+def _from_proto(kind: int, arguments: int, count: int, keywords: int) -> int:
+    if count == 1 and py.has_type(load(arguments, 0), py.constant("bytes")):
+        limit = py.argument(arguments, count, keywords, 1, py.constant("'max_bytes'"))
+        if py.count_arguments(count, keywords) == 1 + (limit != 0):
+            tensor = _new_tensor(kind, load(arguments, 0), limit)
+            if tensor:
+                return tensor
+    return py.call_method(py.constant("Tensor.from_proto"), kind, arguments, count, keywords)
+
+
+def _decode_or_none(bound: int, arguments: int, count: int, keywords: int) -> int:
+    tensor = _new_tensor(load(arguments, 0), load(arguments, 1), load(arguments, 2))
+    return tensor if tensor else py.new_reference(py.constant("None"))
+
+
+@functools.cache
+def wire_decoder() -> Any:
+    """Return `decode(tensor_class, wire, max_bytes)`, which gives None for what it declines.
+
+    It trusts its caller to pass a subclass of Tensor and a `bytes` object.
+    """
+    return py.builtin(py.c_entry(_decode_or_none), like=wire_decoder.__wrapped__, bound=None)
