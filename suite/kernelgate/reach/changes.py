@@ -1,7 +1,6 @@
 """Finds the cases that run alike on both sides of a comparison."""
 
 import os
-import posixpath
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,7 +8,13 @@ from kernelgate.git import GitFailed
 from kernelgate.measure.side import Side
 from kernelgate.reach.code import is_module
 from kernelgate.reach.rules import Reach, is_within, reaches_everything
-from kernelgate.reach.snapshots import Snapshot, commit_snapshot, edit_between, file_ids, stamp_of
+from kernelgate.reach.snapshots import (
+    Snapshot,
+    commit_snapshot,
+    edit_between,
+    is_indirect,
+    stamp_of,
+)
 from kernelgate.reach.traces import Trace, variable_digests
 from kernelgate.reach.tracing import Workspace
 from kernelgate.worker import layout
@@ -81,25 +86,28 @@ class Changes:
     def _snapshot_of(self, old: Side) -> Snapshot:
         workspace = self._workspace
         try:
-            snapshot = commit_snapshot(workspace.top, old.identity.commit)
+            committed = commit_snapshot(workspace.top, old.identity.commit)
         except GitFailed:
-            raise Untraceable("the baseline's commit is not in this repository") from None
-        if not old.identity.dirty:
-            return snapshot
-        # The baseline was recorded with edits, which only its replayed files show.
-        for tree, object_id in old.identity.trees.items():
-            inside = [workspace.path_of(tree)]
-            snapshot = {p: known for p, known in snapshot.items() if not is_within(p, inside)}
-            if workspace.side.identity.trees.get(tree) == object_id:
-                snapshot |= {
-                    p: now for p, now in workspace.snapshot.items() if is_within(p, inside)
-                }
-                continue
-            files = [tree] + [
-                posixpath.relpath(posixpath.join(folder, name), old.root)
-                for folder, folders, names in os.walk(old.root / tree)
-                for name in (*folders, *names)
-            ]
-            ids = file_ids(workspace.top, old.root, files)
-            snapshot |= {workspace.path_of(path): found for path, found in ids.items()}
+            if workspace.path_of("."):
+                raise Untraceable("the baseline's commit is not in this repository") from None
+            committed = {}
+        if committed and not (old.identity.data or old.identity.dirty):
+            return committed
+        # A baseline may hold edits, and outlive its commit. Replay has found what differs from it.
+        project = [workspace.path_of(".")]
+        snapshot = {path: it for path, it in committed.items() if not is_within(path, project)}
+        snapshot |= {
+            path: it for path, it in workspace.snapshot.items() if is_within(path, project)
+        }
+        exported = old.root != workspace.project.root
+        for name in old.changed_files:
+            path = workspace.path_of(name)
+            on_disk = os.path.lexists(workspace.top / path)
+            was_link = (old.root / name).is_symlink() or is_indirect(committed.get(path, ""))
+            if was_link or (on_disk and path not in snapshot):  # such as a file of a submodule
+                raise Untraceable(f"{path} changed")
+            if not on_disk or (os.path.lexists(old.root / name) if exported else path in committed):
+                snapshot[path] = "older"
+            else:
+                del snapshot[path]
         return snapshot

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgate.git import run_git
+from kernelgate.replay.working_tree import NEVER_SOURCE
 
 # By path from the top of the repository: an id that changes with the file's content.
 Snapshot = Mapping[str, str]
 
 # Starts the id of a link or a submodule, either of which can stand for any number of files.
 _INDIRECT = "@"
-_NEVER_SOURCE = frozenset({".kernelgate", ".nox", "__pycache__"})
 # A larger file that differs from the index goes by its size and time, and so counts as edited.
 _MAX_HASHED_BYTES = 8 << 20
 _PATHS_PER_COMMAND = 200
@@ -30,8 +30,14 @@ def edit_between(old: Snapshot, new: Snapshot) -> Edit:
     differing = {path for path in {*old, *new} if old.get(path) != new.get(path)}
     modified = {path for path in differing if path in old and path in new}
     entries = _with_folders(old) ^ _with_folders(new) if differing - modified else set()
-    indirect = (path for path in differing if _INDIRECT in old.get(path, "") + new.get(path, ""))
+    indirect = (
+        path for path in differing if any(is_indirect(it.get(path, "")) for it in (old, new))
+    )
     return Edit(frozenset(modified), frozenset(entries | differing - modified), frozenset(indirect))
+
+
+def is_indirect(file_id: str) -> bool:
+    return file_id.startswith(_INDIRECT)
 
 
 def repository_top(folder: Path) -> Path:
@@ -60,17 +66,17 @@ def working_snapshot(top: Path) -> dict[str, str]:
         if tag.islower() or (tag == "S" and os.path.lexists(top / path)):
             doubtful.add(path)
     for path in _records(top, "ls-files", "--others", "--exclude-standard", "-z"):
-        if _NEVER_SOURCE.isdisjoint(path.split("/")):
+        if NEVER_SOURCE.isdisjoint(path.split("/")):
             doubtful.add(path.rstrip("/"))
     kept = {path: object_id for path, object_id in snapshot.items() if path not in doubtful}
-    return kept | file_ids(top, top, doubtful)
+    return kept | _file_ids(top, doubtful)
 
 
-def file_ids(top: Path, folder: Path, paths: Iterable[str]) -> dict[str, str]:
-    """Identify those of `paths` that exist below `folder`, as the repository at `top` would."""
+def _file_ids(top: Path, paths: Iterable[str]) -> dict[str, str]:
+    """Identify those of `paths` that exist."""
     ids, plain = {}, []
     for path in paths:
-        file = folder / path
+        file = top / path
         if file.is_symlink():
             target = os.fsencode(os.readlink(file))
             ids[path] = (
@@ -84,7 +90,7 @@ def file_ids(top: Path, folder: Path, paths: Iterable[str]) -> dict[str, str]:
             plain.append(path)
     for start in range(0, len(plain), _PATHS_PER_COMMAND):
         batch = plain[start : start + _PATHS_PER_COMMAND]
-        output = run_git(top, "hash-object", "--", *(str(folder / path) for path in batch))
+        output = run_git(top, "hash-object", "--", *batch)
         ids.update(zip(batch, output.decode().split(), strict=True))
     return ids
 

@@ -215,6 +215,18 @@ def test_a_baseline_of_uncommitted_edits_is_the_old_side(checkout):
     assert checkout.reached(checkout.trace(), old) == "a"
 
 
+def test_a_baseline_stands_for_its_data_and_settings_without_its_commit(checkout):
+    checkout.commit(b(READ))
+    checkout.write({"pyproject.toml": "", "data/1.txt": EDITED})
+    recorded = replace(working_side(checkout.project).identity, commit="0" * 40)
+    checkout.commit()
+    assert checkout.reached(checkout.trace(), recorded_side(checkout.project, recorded)) == ""
+
+    checkout.edit({"data/1.txt": ""})
+
+    assert checkout.reached(checkout.trace(), recorded_side(checkout.project, recorded)) == "b"
+
+
 def test_a_project_in_a_subfolder_is_reached_from_above(tmp_path):
     top = Checkout(tmp_path.resolve()).init()
     checkout = Traced(top.root / "inner")
