@@ -23,6 +23,7 @@ from flowkernels._native.memory import (
     store,
 )
 from flowkernels._native.streaming import (
+    BURST_BYTES,
     LINE_BYTES,
     STREAMING_MIN_BYTES,
     bytes_of,
@@ -30,6 +31,7 @@ from flowkernels._native.streaming import (
     emit_store,
     emit_streaming_store,
     finish_streaming,
+    nth_burst,
     prefetch,
 )
 from flowkernels._native.threads import claim, share, worker
@@ -41,8 +43,8 @@ ROUND, TRUNCATE, TRUNCATE_KEEPING_NAN, WIDEN = range(4)
 _FLOAT32 = np.dtype(np.float32)
 _MOVED_BYTES_PER_ELEMENT = 6
 _PART_ELEMENTS = 1 << 17
-# Rounding leaves the processor too busy to read far enough ahead itself: this saves it a fifth.
-_AHEAD_BYTES = 2048
+# Rounding leaves the processor too busy to read far enough ahead itself.
+_AHEAD_BYTES = 512
 
 
 def round_to_bfloat16(array: ArrayLike, out: NDArray[Any] | None = None) -> NDArray[Any]:
@@ -138,7 +140,7 @@ def _widen(builder: Any, halves: Any) -> Any:
 
 def _loop(conversion: Callable[[Any, Any], Any], source_size: int, target_size: int) -> Any:
     """Compiled `f(source, target, first, last, streaming)` over those elements of two buffers."""
-    line_elements = LINE_BYTES // target_size
+    line_elements, burst_elements = LINE_BYTES // target_size, BURST_BYTES // target_size
 
     def step(lanes: int, emit: Callable[[Any, Any, Any], None]) -> Any:
         def define(typing_context: Any, source: Any, target: Any) -> Any:
@@ -163,12 +165,16 @@ def _loop(conversion: Callable[[Any, Any], Any], source_size: int, target_size: 
             if last - index < line_elements or (streaming and (target + offset) % LINE_BYTES):
                 convert_one(source + index * source_size, target + offset)
                 index += 1
-            elif streaming:
-                while last - index >= line_elements:
-                    line = source + index * source_size
-                    prefetch(line + _AHEAD_BYTES, line_elements * source_size)
-                    stream_line(line, target + index * target_size)
-                    index += line_elements
+            elif streaming and last - index >= burst_elements:
+                bursts = (last - index) // burst_elements
+                for turn in range(bursts):
+                    start = index + nth_burst(turn, bursts) * burst_elements
+                    for line in range(BURST_BYTES // LINE_BYTES):
+                        element = start + line * line_elements
+                        origin = source + element * source_size
+                        prefetch(origin + _AHEAD_BYTES, line_elements * source_size)
+                        stream_line(origin, target + element * target_size)
+                index += bursts * burst_elements
             else:
                 while last - index >= line_elements:
                     convert_line(source + index * source_size, target + index * target_size)

@@ -185,7 +185,7 @@ def _cut(array: int, view: int, dtype: int, count: int, axis: int) -> int:
         if thread:
             py.acquire_gil(thread)
         data = block + HEADER_BYTES
-    pieces = _as_sequence(dtype, rank, dims, data, size_bytes, base, writeable)
+    pieces: int = _as_sequence(dtype, rank, dims, data, size_bytes, base, writeable)
     py.decref(base)
     return pieces
 

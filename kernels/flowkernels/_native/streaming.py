@@ -18,6 +18,20 @@ LINE_BYTES = 64
 # the cache, so they pay only for work that would not have stayed there.
 STREAMING_MIN_BYTES = 24 << 20
 
+# One core reads memory a tenth to a fifth faster from four distant places in turn than from one.
+# Each turn is a burst that writes eight lines: four, or sixteen, measured slower.
+BURST_BYTES = 8 * LINE_BYTES
+_STREAMS, _MIN_BURSTS_PER_STREAM = 4, 32
+
+
+@inlined
+def nth_burst(turn: int, bursts: int) -> int:
+    """Return which of so many consecutive bursts to move at this turn. Each gets one."""
+    per_stream = bursts // _STREAMS
+    if per_stream < _MIN_BURSTS_PER_STREAM or turn >= _STREAMS * per_stream:
+        return turn
+    return turn % _STREAMS * per_stream + turn // _STREAMS
+
 
 def bytes_of(contiguous: NDArray[Any]) -> NDArray[np.uint8]:
     """Any C-contiguous array as the one type that the kernels are compiled for."""
@@ -87,7 +101,12 @@ def copy_streaming(target: int, source: int, size_bytes: int) -> None:
     tail = size_bytes - (size_bytes - head) % LINE_BYTES
     if head:
         copy_bytes(target, source, head)
-    for offset in range(head, tail, LINE_BYTES):
+    bursts = (tail - head) // BURST_BYTES
+    for turn in range(bursts):
+        start = head + nth_burst(turn, bursts) * BURST_BYTES
+        for line in range(BURST_BYTES // LINE_BYTES):
+            _stream_line(source + start + line * LINE_BYTES, target + start + line * LINE_BYTES)
+    for offset in range(head + bursts * BURST_BYTES, tail, LINE_BYTES):
         _stream_line(source + offset, target + offset)
     if tail < size_bytes:
         copy_bytes(target + tail, source + tail, size_bytes - tail)

@@ -8,7 +8,7 @@ import numpy as np
 from flowkernels._arrays.tiles import copy_pieces, pieces_alias
 from flowkernels._compile import inlined_subroutine
 from flowkernels._native.memory import copy_bytes, stack_buffer
-from flowkernels._native.streaming import STREAMING_MIN_BYTES, copy_streaming, finish_streaming
+from flowkernels._native.streaming import LINE_BYTES, STREAMING_MIN_BYTES, copy_streaming, finish_streaming, prefetch
 from flowkernels._native.threads import claim, share
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph.boundary import data_address
@@ -98,6 +98,9 @@ def _rows_before(value: Any, axis: int) -> int:
     return rows
 
 
+_PIECES_AHEAD = 16
+
+
 def _split() -> Any:
     def compute(call: Any) -> int:
         whole, count = call.inputs[1], call.output_count
@@ -122,13 +125,18 @@ def _split() -> Any:
             if size_bytes:
                 rows = _rows_before(whole, axis)
                 copy_pieces(whole.data, data, rows, count, piece_bytes // rows)
+        rank, size, length = whole.rank, whole.size // count, whole.dims[axis] // count
+        previous = address(base)
         for index in range(count):
-            piece = call.outputs[index] = allocate(call, whole.rank, whole.size // count, 0)
+            piece = call.outputs[index] = allocate(call, rank, size, 0)
             if not piece:
                 return NO_MEMORY
-            for other in range(whole.rank):
-                piece.dims[other] = whole.dims[other]
-            piece.dims[axis] //= count
+            # Free values are a linked list, but mostly lie evenly spaced.
+            here = address(piece)
+            prefetch(here + _PIECES_AHEAD * (here - previous), 2 * LINE_BYTES)
+            previous = here
+            for other in range(rank):
+                piece.dims[other] = length if other == axis else whole.dims[other]
             piece.data = data + index * piece_bytes
             piece.base = retain(base)
         release(call, base)
