@@ -23,9 +23,10 @@ VALUE = struct(
     buffer=INT64,  # what to give back to the allocator, or 0
     base=Struct("Value"),  # the owner of the data, if this is a view
     next_free=Struct("Value"),
-    next_made=Struct("Value"),
 )
 VALUES = pointer_to(VALUE)
+# Values are made in slabs, each twice the last, so that a node with many outputs finds them close.
+_SLAB = struct("Slab", earlier=Struct("Slab"), count=INT64)
 
 CALL = struct(
     "Call",
@@ -40,7 +41,7 @@ CALL = struct(
     result_count=INT64,
     result_specs=INT64,
     free=VALUE,
-    made=VALUE,  # every value ever made, in use or not
+    slab=_SLAB,  # the last of those that hold every value ever made, in use or not
     lender=Struct("Call"),  # in a parallel batch, the call whose values all threads draw on
     lock=INT64,
 )
@@ -51,7 +52,9 @@ OK, NO_MEMORY = 0, -1
 
 # Shapes and data that fit behind the header need no allocation.
 _HEADER_BYTES = VALUE.dtype.itemsize
-_INLINE_BYTES = 192 - _HEADER_BYTES
+_VALUE_BYTES = 192
+_INLINE_BYTES = _VALUE_BYTES - _HEADER_BYTES
+_FIRST_SLAB_COUNT, _MAX_SLAB_COUNT = 7, (1 << 15) - 1  # the slab's own fields take one more place
 
 
 @subroutine
@@ -72,16 +75,22 @@ def _make_value(call: Any) -> None:
     value = owner.free
     if value:
         owner.free = value.next_free
+    count = min(2 * owner.slab.count + 1, _MAX_SLAB_COUNT) if owner.slab else _FIRST_SLAB_COUNT
     unlock(address(owner), _LOCK)
-    if not value:
-        value = at(take_buffer(_HEADER_BYTES + _INLINE_BYTES), VALUE)
-        if not value:
-            return
+    if value:
+        value.next_free, call.free = at(0, VALUE), value
+        return
+    slab = at(take_buffer((1 + count) * _VALUE_BYTES), _SLAB)
+    if not slab:
+        return
+    slab.count = count
+    for place in range(count, 0, -1):
+        value = at(address(slab) + place * _VALUE_BYTES, VALUE)
         value.buffer, value.base = 0, at(0, VALUE)
-        lock(address(owner), _LOCK)
-        value.next_made, owner.made = owner.made, value
-        unlock(address(owner), _LOCK)
-    value.next_free, call.free = at(0, VALUE), value
+        value.next_free, call.free = call.free, value
+    lock(address(owner), _LOCK)
+    slab.earlier, owner.slab = owner.slab, slab
+    unlock(address(owner), _LOCK)
 
 
 @inlined_subroutine
@@ -185,10 +194,12 @@ def clear(call: Any, values: Any, count: int) -> None:
 def free_values(call_address: int) -> None:
     """Give back everything that a call holds, even halfway through a run."""
     call = at(call_address, CALL)
-    while call.made:
-        value = call.made
-        call.made = value.next_made
-        if value.buffer:
-            give_back_buffer(value.buffer)
-        give_back_buffer(address(value))
+    while call.slab:
+        slab = call.slab
+        call.slab = slab.earlier
+        for place in range(1, 1 + slab.count):
+            value = at(address(slab) + place * _VALUE_BYTES, VALUE)
+            if value.buffer:
+                give_back_buffer(value.buffer)
+        give_back_buffer(address(slab))
     call.free = at(0, VALUE)
