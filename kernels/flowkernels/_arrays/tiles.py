@@ -33,6 +33,7 @@ def pieces_alias(count: int, axis: int, first_size: int, total_bytes: int) -> bo
 # one row gives one piece. Tiles of it keep both sides local, and are what threads share.
 
 _TILE_BYTES = 256 << 10
+_BAND_ROWS, _MIN_BANDED_ROW_BYTES = 4, 64 << 10
 # Shorter runs are gathered in the cache, where they add up to whole lines.
 _LONG_RUN_BYTES = 512
 _GATHER_BYTES = 4 << 10
@@ -68,27 +69,35 @@ def copy_pieces(
 def _copy_long_runs(
     cursor: int, source: int, target: int, rows: int, count: int, run_bytes: int, streaming: bool
 ) -> None:
-    """A tile is a stretch of the source, which is read in order."""
-    total_bytes = rows * count * run_bytes
+    """A tile is the same stretch of each row in a band of rows. Bands follow on one another."""
+    # When streaming, several rows make for several streams of reads, and for longer writes.
+    banded = streaming and rows >= _BAND_ROWS and count * run_bytes >= _MIN_BANDED_ROW_BYTES
+    band_rows = _BAND_ROWS if banded and run_bytes < _MIN_BANDED_ROW_BYTES else 1
+    tile_bytes, total_bytes = _TILE_BYTES // band_rows, -(-rows // band_rows) * count * run_bytes
     while True:
-        position = claim(cursor) * _TILE_BYTES
+        position = claim(cursor) * tile_bytes
         if position >= total_bytes:
             return
-        end = min(position + _TILE_BYTES, total_bytes)
+        end = min(position + tile_bytes, total_bytes)
         run, skipped = divmod(position, run_bytes)
-        row, piece = divmod(run, count)
+        band, piece = divmod(run, count)
         while position < end:
             size_bytes = min(run_bytes - skipped, end - position)
-            destination = target + (piece * rows + row) * run_bytes + skipped
-            if streaming:
-                copy_streaming(destination, source + position, size_bytes)
-            else:
-                copy_bytes(destination, source + position, size_bytes)
+            for row in range(band * band_rows, min((band + 1) * band_rows, rows)):
+                origin = source + (row * count + piece) * run_bytes + skipped
+                destination = target + (piece * rows + row) * run_bytes + skipped
+                if streaming:
+                    next_end = destination + size_bytes + run_bytes
+                    if next_end % LINE_BYTES:  # the next row's ragged end needs its line read first
+                        prefetch(next_end, 1)
+                    copy_streaming(destination, origin, size_bytes)
+                else:
+                    copy_bytes(destination, origin, size_bytes)
             position += size_bytes
             skipped = 0
             piece += 1
             if piece == count:
-                row, piece = row + 1, 0
+                band, piece = band + 1, 0
 
 
 @inlined

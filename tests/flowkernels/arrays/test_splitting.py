@@ -61,7 +61,16 @@ def test_the_compiled_entry_point_writes_its_pieces_and_nothing_else(count, run_
 
 @pytest.mark.parametrize(
     ("count", "run_bytes"),
-    [(3, 1), (20, 20), (3001, 7), (1500, 300), (9, 1000), (2, 300_001), (13, 1_000_003)],
+    [
+        (3, 1),
+        (20, 20),
+        (3001, 7),
+        (1500, 300),
+        (9, 1000),
+        (100, 1000),
+        (2, 300_001),
+        (13, 1_000_003),
+    ],
 )
 def test_a_streamed_threaded_split_is_right(count, run_bytes):
     rows = STREAMING_MIN_BYTES // (2 * count * run_bytes) + 1

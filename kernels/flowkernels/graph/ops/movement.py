@@ -8,7 +8,13 @@ import numpy as np
 from flowkernels._arrays.tiles import copy_pieces, pieces_alias
 from flowkernels._compile import inlined_subroutine
 from flowkernels._native.memory import copy_bytes, stack_buffer
-from flowkernels._native.streaming import LINE_BYTES, STREAMING_MIN_BYTES, copy_streaming, finish_streaming, prefetch
+from flowkernels._native.streaming import (
+    LINE_BYTES,
+    STREAMING_MIN_BYTES,
+    copy_streaming,
+    finish_streaming,
+    prefetch,
+)
 from flowkernels._native.threads import claim, share
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph.boundary import data_address
