@@ -82,6 +82,8 @@ def _prepare_text(text: str, name: str) -> str:
 
     if len(text) > limits.MAX_TEXT_CHARACTERS:
         raise refusal(f"have at most {limits.MAX_TEXT_CHARACTERS:,} characters")
+    if "\n" not in text:  # lines may end in carriage returns, which would not end a comment
+        text = text.replace("\r", "\n")
     if text.count("\n") > limits.MAX_TEXT_LINES:
         raise refusal(f"have at most {limits.MAX_TEXT_LINES:,} lines")
     depth = 0

@@ -34,6 +34,10 @@ def test_text_reads_alike_in_every_unicode_encoding(encoding, mark):
     assert (node.name, node.device) == ("a", "é{")
 
 
+def test_a_carriage_return_ends_a_comment():
+    assert len(Graph.from_graph_def(TEXT.replace("\n", "\r"))) == 1
+
+
 def test_text_in_another_encoding_is_refused_with_the_ones_to_use():
     with pytest.raises(InvalidArgumentError, match="UTF-8"):
         Graph.from_graph_def(TEXT.encode("cp1252", "replace"))
