@@ -48,6 +48,7 @@ def _matrix(axis: int, count: int, height: int, width: int) -> SplitCase:
     return SplitCase(f"BM_Split_2d_{axis}_{count}_{height}_{width}", label, shape, count, axis)
 
 
+_POOLED_BYTES = 1 << 10  # a smaller output may lie within the executor's own memory
 _VECTORS = [
     (5, 1),
     (262144, 1),
@@ -81,28 +82,18 @@ def _time(case: SplitCase, state: State) -> None:
     whole = graph[graph.table.add("whole", constant, [])]  # `graph.constant` would copy the input
     node = graph.add("Split", case.axis, whole, num_split=case.count_of_pieces)
     executor = Executor(graph, prune=False)
-    copied = _largest_allocation(executor) >= case.size_bytes
-    state.check(copied != case.aliases, "views for copies, or the reverse")
+    cpu_allocator.trim()
     fired = sum(executor.repeat(runs) for runs in state.batches())
     state.check(fired == 3 * state.iterations, f"{fired} nodes fired, not 3 a run")
+    if case.size_bytes >= _POOLED_BYTES:  # a copy's buffer has gone back to the pool
+        copied = cpu_allocator.statistics().bytes_retained >= case.size_bytes
+        state.check(copied != case.aliases, "views for copies, or the reverse")
     if state.verifying:
         del executor  # so that the next run finds its memory in the pool
         pieces = [(node.index, port) for port in range(case.count_of_pieces)]
         check_pieces(state, case, graph, graph.endpoint(whole), pieces)
     state.set_label(case.label)
     state.set_items_processed(state.iterations * source.size)
-
-
-def _largest_allocation(executor: Executor) -> int:
-    """Run once, which also warms up, and return the bytes of the largest buffer that it took."""
-    collected = cpu_allocator.collects_statistics
-    cpu_allocator.collects_statistics = True
-    try:
-        cpu_allocator.clear_statistics()
-        executor.repeat(1)
-        return cpu_allocator.statistics().largest_alloc_size
-    finally:
-        cpu_allocator.collects_statistics = collected
 
 
 def check_pieces(
