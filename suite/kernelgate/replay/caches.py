@@ -9,8 +9,8 @@ from pathlib import Path
 from kernelgate.measure.provenance import READ_FILES
 from kernelgate.replay import store
 from kernelgate.replay.hashes import hashes_for, read_record, write_record
-from kernelgate.replay.identity import is_inside
-from kernelgate.replay.trees import Listing
+from kernelgate.replay.identity import ids_of, is_inside
+from kernelgate.replay.trees import LINK, Listing, Tree, flatten
 from kernelgate.replay.working_tree import code_paths
 from kernelgate.settings.project import Project
 from kernelgate.worker.layout import top_level
@@ -18,14 +18,21 @@ from kernelgate.worker.layout import top_level
 _BARRIER = Path(__file__).parent.parent / "cases" / "barrier.py"  # Users' loops compile it in.
 
 
-def cache_folder(project: Project, root: Path, tree_ids: Mapping[str, str]) -> Path:
+def cache_folder(project: Project, root: Path, trees: Mapping[str, Tree]) -> Path:
     """Return a folder that is named by all the code that can be compiled, replayed or not."""
-    places = [*(root / path for path in sorted(tree_ids)), *_outside_places(project), _BARRIER]
+    places = [*(root / path for path in sorted(trees)), *_outside_places(project), _BARRIER]
     hashes = hashes_for(project.root)
-    contents = [hashes.content_id(it, "sha1") for place in places for it in code_paths(str(place))]
+    # The trees' ids stand for their files, but not for any that git ignores, converts or links to.
+    covered = {
+        f"{root}/{path}"
+        for path, entry in flatten(trees).items()
+        if entry.mode != LINK and entry.content_id in ("", entry.object_id)
+    }
+    code = (file for place in places for file in code_paths(str(place)) if file not in covered)
+    contents = [hashes.content_id(file, "sha1") for file in code]
     # An export has its own name; in place, numba keeps each location's code apart by itself.
     export_name = "" if root == project.root else root.name
-    key = store.key_of([export_name, *sorted(tree_ids.values()), *contents])
+    key = store.key_of([export_name, *sorted(ids_of(trees).values()), *contents])
     return store.obtain(project, store.CacheKind.CACHES, key)
 
 

@@ -152,7 +152,7 @@ def ids_in(identity: SourceIdentity) -> list[str]:
 
 
 def _undescribed(repository: Repository, identity: SourceIdentity, today: Listing) -> DataFiles:
-    """The first release recorded only a commit, and the files may have been edited beyond it."""
+    """Distrust what differs from the commit, which is all that the first release recorded."""
     if not (identity.commit and repository.commit(identity.commit)):
         return DataFiles(today)
     then = committed(repository, repository.listing("-r", identity.commit), identity.trees).entries
@@ -183,8 +183,9 @@ def _tracked(
 
 
 def _is_data(path: str, measured: Collection[str]) -> bool:
-    is_baseline = BASELINES.fullmatch(path.partition("/")[0])
-    return not is_baseline and not is_within(path, measured) and is_plain_path(path)
+    if is_within(path, measured):
+        return False
+    return is_plain_path(path) and not BASELINES.fullmatch(path.partition("/")[0])
 
 
 def _size_bytes(repository: Repository, path: str) -> int:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelgate.replay import caches, data_files, exports, store
 from kernelgate.replay.contents import store_contents
@@ -67,54 +68,70 @@ class Today:
 
     @cached_property
     def cache_folder(self) -> Path:
-        folder = caches.cache_folder(self.project, self.project.root, ids_of(self.trees))
+        folder = caches.cache_folder(self.project, self.project.root, self.trees)
         caches.drop_stale_constants(folder, self.data)
         return folder
 
 
-def lay_out(
-    today: Today, label: str, trees: Mapping[str, Tree], data: DataFiles
-) -> tuple[Path, dict[str, str]]:
-    """Return the folder to run a version from, and what its `Side.changed_files` should be."""
+class Layout(NamedTuple):
+    root: Path
+    cache_folder: Path
+    changed_files: dict[str, str]  # See `Side`.
+
+
+def lay_out(today: Today, label: str, trees: Mapping[str, Tree], data: DataFiles) -> Layout:
+    """Make a version ready to run, in the project's own folder if that will do."""
     project = today.project
     harness = [os.path.relpath(_HARNESS, project.root.resolve())]  # Both sides run today's.
-    outside = {p: it for p, it in data.entries.items() if not is_within(p, harness)}
+    outside = {path: it for path, it in data.entries.items() if not is_within(path, harness)}
+    unknown = {path for path in data.unknown if not is_within(path, harness)}
     files = outside | flatten(trees)
     changed = {
         path
         for path in files.keys() | today.files.keys()
         if _id_of(files.get(path)) != _id_of(today.files.get(path))
-        and not is_within(path, data.unknown)
-        and (not is_within(path, harness) or is_within(path, trees))
+        and not is_within(path, unknown)
+        and (is_within(path, trees) or not is_within(path, harness))
     }
-    unknown = dict.fromkeys((p for p in data.unknown if not is_within(p, harness)), _FETCH_IT)
     is_todays_source = not covers_whole_project(project) and ids_of(trees) == ids_of(today.trees)
     if is_todays_source and not _needs_export(today, changed):
-        return project.root, dict.fromkeys(changed, _ADD_TO_SOURCES) | unknown
+        root, cache, advice = project.root, today.cache_folder, _ADD_TO_SOURCES
+    else:
+        # Data that has not changed is linked to, so a large project is not copied.
+        needed = {
+            path: entry
+            for path, entry in files.items()
+            if (path not in outside or path in changed or entry.mode == LINK)
+            and not is_within(path, unknown)
+        }
+        generated = _generated_modules(today, label, needed)
+        placed = _with_contents(today, label, needed, generated)
+        unknown |= {path for path, entry in placed.items() if not entry.object_id}
+        if not today.is_whole:
+            newer_suites = {suite for suite in project.suites if not is_within(suite, trees)}
+            placed |= exports.shared_with_today(project, placed, trees, changed | newer_suites)
+        ids = ids_of(trees) | {path: it.object_id for path, it in (outside | generated).items()}
+        root = exports.export(project, store.key_of(map(str, sorted(ids.items()))), placed)
+        cache, advice = caches.cache_folder(project, root, trees), _USE_A_RELATIVE_PATH
+    return Layout(root, cache, dict.fromkeys(changed, advice) | dict.fromkeys(unknown, _FETCH_IT))
 
-    wanted = {
-        path: entry
-        for path, entry in files.items()
-        if (path not in outside or path in changed or entry.mode == LINK)
-        and not is_within(path, data.unknown)
-        # A file that a sparse checkout leaves out is missing from both sides.
-        and (path not in today.working.index.sparse or os.path.lexists(project.root / path))
-    }
-    generated = _generated_modules(today, label, wanted)
-    placed = {path: entry for path, entry in wanted.items() if entry.mode == LINK}
-    regular = {path: entry for path, entry in wanted.items() if entry.mode != LINK}
-    placed |= store_contents(project, regular | generated, {**today.files, **generated})
-    # The benchmarks may never need a file that cannot be had, and are stopped if they do.
-    for path in wanted.keys() - placed.keys():
-        if path not in outside and (today.is_whole or path.endswith(".py")):
+
+def _with_contents(
+    today: Today, label: str, files: Listing, generated: Listing
+) -> dict[str, Entry]:
+    """Store the files' content. One that cannot be had, and may never be read, links to today's."""
+    project = today.project
+    # A file that a sparse checkout leaves out is missing from both sides.
+    absent = {p for p in today.working.index.sparse if not os.path.lexists(project.root / p)}
+    links = {path: it for path, it in files.items() if it.mode == LINK and path not in absent}
+    regular = {path: it for path, it in files.items() if it.mode != LINK and path not in absent}
+    stored = store_contents(project, {**regular, **generated}, {**today.files, **generated})
+    for path in sorted(regular.keys() - stored.keys()):
+        # A build reads its files before anything can watch them.
+        if covers_whole_project(project) or (path.endswith(".py") and is_within(path, today.trees)):
             raise SourceUnavailable(f"{label} lacks {path}. {_FETCH_IT}")
-        placed[path], unknown[path] = exports.link_to_today(project, path), _FETCH_IT
-    if not today.is_whole:
-        newer_suites = {suite for suite in project.suites if not is_within(suite, trees)}
-        placed |= exports.shared_with_today(project, placed, trees, changed | newer_suites)
-    ids = ids_of(trees) | {path: it.object_id for path, it in (outside | generated).items()}
-    root = exports.export(project, store.key_of(map(str, sorted(ids.items()))), placed)
-    return root, dict.fromkeys(changed, _USE_A_RELATIVE_PATH) | unknown
+        links[path] = exports.link_to_today(project, path)
+    return stored | links
 
 
 def _id_of(entry: Entry | None) -> str:
@@ -136,11 +153,11 @@ def _needs_export(today: Today, changed: Collection[str]) -> bool:
     return any(os.path.basename(path) in named for path in changed if not path.endswith(".py"))
 
 
-def _generated_modules(today: Today, label: str, wanted: Listing) -> dict[str, Entry]:
+def _generated_modules(today: Today, label: str, files: Listing) -> dict[str, Entry]:
     """List the ignored modules, such as a `_version.py`, that an export borrows from today."""
     root, hashes = today.project.root, hashes_for(today.project.root)
     ignored = [path for path in today.code if not is_within(path, today.files)]
-    folders = {os.path.dirname(path) for path in wanted} if ignored else set()
+    folders = {os.path.dirname(path) for path in files} if ignored else set()
     modules = {}
     for path in ignored:
         if not path.endswith(".py") and not covers_whole_project(today.project):
@@ -148,7 +165,7 @@ def _generated_modules(today: Today, label: str, wanted: Listing) -> dict[str, E
                 f"{path} is compiled and not in git, so {label} would run without it; "
                 "set `build = true` in [tool.kernelgate]"
             )
-        if path.endswith(".py") and os.path.dirname(path) in folders and path not in wanted:
+        if path.endswith(".py") and os.path.dirname(path) in folders and path not in files:
             content_id = hashes.content_id(str(root / path), "sha1")
             modules[path] = Entry(REGULAR, content_id, "", content_id)
     return modules

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure.side import Side
-from kernelgate.replay import caches, data_files, snapshots
+from kernelgate.replay import data_files, snapshots
 from kernelgate.replay.building import built
 from kernelgate.replay.committed_tree import CommittedTree
 from kernelgate.replay.data_files import DataFiles
@@ -19,7 +19,7 @@ from kernelgate.replay.errors import RECORD_AGAIN, SourceUnavailable
 from kernelgate.replay.former import FormerSettings
 from kernelgate.replay.git import Repository, repositories_around
 from kernelgate.replay.identity import ids_of, is_inside, own_paths, read_trees
-from kernelgate.replay.layout import Today, lay_out
+from kernelgate.replay.layout import Layout, Today, lay_out
 from kernelgate.replay.trees import Tree, is_plain_path, is_within
 from kernelgate.results.model import SourceIdentity
 from kernelgate.settings.project import LoggedBenchmark, Project
@@ -61,8 +61,7 @@ def working_side(project: Project) -> Side:
     label = "working tree"
     if commit:
         label += f" at {commit[:7]}" + " with edits" * identity.dirty
-    root, _ = lay_out(today, label, today.trees, DataFiles(today.data))
-    side = _side(today, label, identity, root, {})
+    side = _side(today, label, identity, lay_out(today, label, today.trees, DataFiles(today.data)))
     return replace(side, logged=tuple(_with_prebuilt(project, side, it) for it in project.logged))
 
 
@@ -202,12 +201,12 @@ def _old_side(
             f"{label} cannot be built, as its source has no pyproject.toml; "
             f"if the baseline is older than `build = true`, {RECORD_AGAIN}"
         )
-    root, changed_files = lay_out(today, label, trees, data)
+    layout = lay_out(today, label, trees, data)
 
     def was_replayed(path: str) -> bool:
         if path == ".":  # Otherwise that would import files that nobody listed.
             return today.is_whole or path in (*project.suites, *project.sources)
-        return is_plain_path(path) and is_within(path, trees) and os.path.exists(root / path)
+        return is_plain_path(path) and is_within(path, trees) and os.path.exists(layout.root / path)
 
     # What lies outside the replayed trees is today's choice, and never a file's.
     outside = [suite for suite in project.suites if not is_inside(project, suite)]
@@ -215,17 +214,9 @@ def _old_side(
     identity = replace(
         identity, suites=suites, sources=tuple(filter(was_replayed, identity.sources))
     )
-    return _side(today, label, identity, root, changed_files)
+    return _side(today, label, identity, layout)
 
 
-def _side(
-    today: Today, label: str, identity: SourceIdentity, root: Path, changed_files: Mapping[str, str]
-) -> Side:
-    project = today.project
-    cache = (
-        today.cache_folder
-        if root == project.root
-        else caches.cache_folder(project, root, identity.trees)
-    )
-    side = Side(label, Path(sys.executable), root, identity, cache, changed_files=changed_files)
-    return built(project, side)
+def _side(today: Today, label: str, identity: SourceIdentity, layout: Layout) -> Side:
+    side = Side(label, Path(sys.executable), layout.root, identity, layout.cache_folder)
+    return built(today.project, replace(side, changed_files=layout.changed_files))

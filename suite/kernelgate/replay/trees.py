@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -72,7 +72,9 @@ def ancestors(path: str) -> Iterator[str]:
 
 def is_within(path: str, folders: Collection[str]) -> bool:
     """Tell whether `path` is one of `folders` or lies inside one."""
-    return path in folders or any(folder in folders for folder in ancestors(path))
+    while path and path not in folders:
+        path = path.rpartition("/")[0]
+    return bool(path)
 
 
 def is_plain_path(path: str) -> bool:
@@ -81,20 +83,24 @@ def is_plain_path(path: str) -> bool:
     return not has_unsafe_character and _UNSAFE_NAMES.isdisjoint(path.lower().split("/"))
 
 
+def _encoded(names: Iterable[str]) -> list[bytes]:
+    return os.fsencode("\0".join(names)).split(b"\0")
+
+
 def _folder_id(entries: Listing) -> str:
     folders: dict[str, dict[str, Entry]] = {}
-    children: dict[bytes, Entry] = {}
+    children: dict[str, Entry] = {}
     for path, entry in entries.items():
         name, _, rest = path.partition("/")
         if rest:
             folders.setdefault(name, {})[rest] = entry
         else:
-            children[os.fsencode(name)] = entry
+            children[name] = entry
     # Git sorts a folder as though its name ended in a slash.
     for name, inner in folders.items():
-        children[os.fsencode(name) + b"/"] = Entry(FOLDER, _folder_id(inner))
+        children[f"{name}/"] = Entry(FOLDER, _folder_id(inner))
     content = b"".join(
         b"%b %b\0%b" % (child.mode.encode(), name.rstrip(b"/"), bytes.fromhex(child.object_id))
-        for name, child in sorted(children.items())
+        for name, child in sorted(zip(_encoded(children), children.values(), strict=True))
     )
     return object_id("tree", content, algorithm_of(next(iter(entries.values())).object_id))
