@@ -66,7 +66,7 @@ def BM_SendRecv(state: State) -> None:
         received = rendezvous.recv(key, timeout=0).value
     state.check(arrived == state.iterations, "a message was lost or copied")
     state.check(received == b"val", "val did not arrive")
-    state.output(received.item())
+    state.output(np.frombuffer(received.item(), np.uint8))
 
 
 def _note_arrival(notes: int, outcome: int, block: int, held: int, is_dead: int) -> None:
@@ -152,8 +152,8 @@ def BM_PingPong(state: State) -> None:
     state.set_items_processed(state.iterations * rounds)
 
 
-@benchmark(tags=["rendezvous", "python"])
-def BM_PythonSendRecv(state: State) -> None:
+@benchmark(tags=["own", "rendezvous"])
+def send_recv_from_python(state: State) -> None:
     """Ours, not upstream's: `BM_SendRecv` as a Python caller pays for it."""
     rendezvous, key = Rendezvous(), key_of("foo")
     for _ in state:
@@ -163,8 +163,8 @@ def BM_PythonSendRecv(state: State) -> None:
     state.output(message.value)
 
 
-@benchmark(tags=["rendezvous", "python"])
-def BM_PythonRecvSend(state: State) -> None:
+@benchmark(tags=["own", "rendezvous"])
+def recv_send_from_python(state: State) -> None:
     """Ours, not upstream's: `BM_RecvSend` as a Python caller pays for it."""
     rendezvous, key, calls = Rendezvous(), key_of("foo"), 0
 

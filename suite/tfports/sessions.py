@@ -65,6 +65,31 @@ def BM_FeedFetchCallableSingleThreadExecutor(state: State) -> None:
     _time_callable(state, inter_op_threads=1, fixed_order=True)
 
 
+@benchmark(args=[1, 10], tags=["own", "session"])
+def run_by_nodes_from_python(state: State) -> None:
+    """Ours, not upstream's: a request as people write it, with nodes and Python's floats."""
+    graph, feeds, fetches = identity_pairs(state.range(0))
+    session, nodes = Session(graph), [graph[name] for name in fetches]
+    feed_dict = {graph[name]: 37.0 for name in feeds}
+    for _ in state:
+        outputs = session.run(nodes, feed_dict=feed_dict)
+    _check_outputs(state, outputs)
+
+
+@benchmark(tags=["own", "session"], threads=2)
+def independent_matmuls(state: State) -> None:
+    """Ours, not upstream's: 32 products of 128-by-128 matrices, which the inter-op pool shares."""
+    graph, matrices = Graph(), np.resize(np.arange(11, dtype=np.float32), (33, 128, 128))
+    feeds = [graph.placeholder(np.float32) for _ in matrices]
+    call = Session(graph).make_callable([each @ feeds[0] for each in feeds[1:]], feeds)
+    values = tuple(matrices)
+    for _ in state:
+        products = call(*values)
+    if state.verifying:
+        state.check(np.array_equal(products, matrices[1:] @ matrices[0]), "a product is wrong")
+        state.output(products)
+
+
 def _square_graph() -> Graph:
     graph = Graph()
     matrix = graph.constant(C)

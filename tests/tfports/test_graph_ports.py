@@ -19,7 +19,7 @@ FAMILIES = {
     for module in (executor, op_kernels, sessions, while_loops)
     for name in vars(module)
     if name.startswith("BM_")
-}
+} | {"run_by_nodes_from_python", "independent_matmuls"}
 CASES = [name for name in REGISTRY.cases if name.split("/")[0] in FAMILIES]
 
 

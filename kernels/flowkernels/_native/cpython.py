@@ -99,6 +99,9 @@ incref = c_api("Py_IncRef", _void, _word)
 decref = c_api("Py_DecRef", _void, _word)  # takes 0 too
 error_occurred = c_api("PyErr_Occurred", _word)
 clear_error = c_api("PyErr_Clear", _void)
+error_matches = c_api("PyErr_ExceptionMatches", _int, _word)
+fetch_error = c_api("PyErr_Fetch", _void, _word, _word, _word)  # into three words, clearing it
+restore_error = c_api("PyErr_Restore", _void, _word, _word, _word)  # takes over what those hold
 no_memory = c_api("PyErr_NoMemory", _word)  # sets MemoryError and returns 0
 release_gil = c_api("PyEval_SaveThread", _word)
 acquire_gil = c_api("PyEval_RestoreThread", _void, _word)  # takes what `release_gil` returned
@@ -111,6 +114,7 @@ get_attribute = c_api("PyObject_GetAttr", _word, _word, _word)  # the name is an
 new_instance = c_api("PyType_GenericAlloc", _word, _word, _word)  # (class, 0), with slots unset
 new_int = c_api("PyLong_FromLongLong", _word, _word)
 new_str = c_api("PyUnicode_FromStringAndSize", _word, _word, _word)  # from UTF-8
+as_tuple = c_api("PySequence_Tuple", _word, _word)
 new_tuple = c_api("PyTuple_New", _word, _word)
 new_list = c_api("PyList_New", _word, _word)
 as_tuple = c_api("PySequence_Tuple", _word, _word)
@@ -121,10 +125,12 @@ tuple_item = c_api("PyTuple_GetItem", _word, _word, _word)
 list_item = c_api("PyList_GetItem", _word, _word, _word)
 dict_item = c_api("PyDict_GetItemWithError", _word, _word, _word)
 
-# The first two take over the item's reference. All four return 0, or -1 with an exception.
+# The first two take over the item's reference. All return 0, or -1 with an exception.
 set_tuple_item = c_api("PyTuple_SetItem", _int, _word, _word, _word)
 set_list_item = c_api("PyList_SetItem", _int, _word, _word, _word)
 set_attribute = c_api("PyObject_SetAttr", _int, _word, _word, _word)
+append_to_list = c_api("PyList_Append", _int, _word, _word)
+delete_list_items = c_api("PyList_SetSlice", _int, _word, _word, _word, _word)  # (list, i, j, 0)
 delete_dict_item = c_api("PyDict_DelItem", _int, _word, _word)
 
 is_true = c_api("PyObject_IsTrue", _int, _word)  # 1, 0, or -1 with an exception
@@ -132,6 +138,8 @@ float_value = c_api("PyFloat_AsDouble", types.float64, _word)
 utf8_address = c_api("PyUnicode_AsUTF8AndSize", _word, _word, _word)  # (str, where its size goes)
 int_value = c_api("PyLong_AsLongLong", _word, _word)  # -1 with an exception if it is too large
 tuple_size = c_api("PyTuple_Size", _word, _word)
+dict_size = c_api("PyDict_Size", _word, _word)
+next_dict_item = c_api("PyDict_Next", _int, _word, _word, _word, _word)  # (dict, &i, &key, &value)
 list_size = c_api("PyList_Size", _word, _word)
 bytes_size = c_api("PyBytes_Size", _word, _word)
 bytes_address = c_api("PyBytes_AsString", _word, _word)

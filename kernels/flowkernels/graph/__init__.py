@@ -6,10 +6,12 @@ The modules, in the order in which a graph passes through them:
     graph_def, attrs         the same table to and from a GraphDef
     lowering, gradients      passes over a table
     session, executor        a request for fetches, planned once and run many times
+    shortcuts                their usual calls, without the interpreter
     analysis, plan, layout   the pruned graph as flat arrays, and the structs that describe them
     run_state, boundary      one thread's memory, and NumPy arrays on their way in and out
     machine, firing          the compiled executor
     transfers, parallel      its Sends and Recvs, and its inter-op pool; each loads on first use
+    op_kernel, traces        one op on its own
     values, structs          the tensors and pointers that the executor and the ops work on
 """
 

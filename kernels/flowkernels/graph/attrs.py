@@ -42,6 +42,8 @@ def _read(kind: AttrKind, message: Any, function: Callable[[str], Function]) -> 
         raise InvalidArgumentError(f"it must set the field {field!r}, not {found!r}")
     value = getattr(message, field)
     match kind:
+        case "bool" | "int":
+            return value
         case "type":
             return dtypes.from_code(value)
         case "types":
@@ -59,7 +61,6 @@ def _read(kind: AttrKind, message: Any, function: Callable[[str], Function]) -> 
             return Tensor.from_proto(value, max_bytes=limits.MAX_CONSTANT_BYTES).numpy()
         case "func":
             return function(value.name)
-    return value
 
 
 def _read_shape(message: Any) -> tuple[int, ...] | None:

@@ -67,15 +67,16 @@ def flush_denormals() -> int:
 
 
 @inlined_subroutine
-def leave_python() -> tuple[int, int]:
-    return py.release_gil(), flush_denormals()
+def leave_python(keep_gil: bool) -> tuple[int, int]:
+    return 0 if keep_gil else py.release_gil(), flush_denormals()
 
 
 @inlined_subroutine
 def return_to_python(saved: tuple[int, int]) -> None:
     thread, float_mode = saved
     swap_float_mode(0, float_mode)
-    py.acquire_gil(thread)
+    if thread:
+        py.acquire_gil(thread)
 
 
 def encode_specs(expected: Sequence[tuple[DType, Sequence[int | None] | None]]) -> Array:

@@ -146,12 +146,13 @@ class Graph:
         try:
             definition = find_op(op)
             endpoints = self._connect(definition, inputs, attrs)
-            waits_for = [self.index(node) for node in listed(after)]
+            waits_for = list(map(self.index, listed(after)))
             operation = table.intern(definition, attrs)
             index = table.add(name or table.unused_name(op), operation, endpoints)
         except InvalidArgumentError as error:
             raise about(name or op, op, error) from None
-        table.add_controls(waits_for, index)
+        if waits_for:
+            table.add_controls(waits_for, index)
         return Node(self, index)
 
     def constant(
@@ -275,6 +276,8 @@ class Graph:
                 raise InvalidArgumentError(f"it has no attribute {attr!r}; it has {known}")
             if op.attrs[attr].kind == "tensor":
                 attrs[attr] = dtypes.as_array(value).copy()  # the caller may change the original
+        if not inputs and not op.inputs:
+            return []
         args: list[Arg] = []
         for arg in op.inputs:
             is_list = isinstance(arg.dtype, str) and op.attrs[arg.dtype].kind == "types"

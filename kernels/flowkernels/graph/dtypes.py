@@ -21,6 +21,8 @@ NUMBERS = (FLOAT32, FLOAT64, INT32, INT64)
 
 # Graphs carry bfloat16 too, which is loaded only for a graph that names it.
 _CODE_OF = {dtype: for_dtype(dtype).code for dtype in (*NUMBERS, BOOL)}
+_DTYPE_OF = {code: dtype for dtype, code in _CODE_OF.items()}
+_IDS = frozenset(map(id, _CODE_OF))
 _BFLOAT16_CODE: int = DataType.DT_BFLOAT16
 CODES = (*_CODE_OF.values(), _BFLOAT16_CODE)
 _PLAIN: dict[type, tuple[DType, ...]] = {int: NUMBERS, float: (FLOAT32, FLOAT64)}
@@ -48,6 +50,8 @@ CODE_OF_NAME = _VALUE_CODES | {
 
 
 def from_code(code: int) -> DType:
+    if code in _DTYPE_OF:
+        return _DTYPE_OF[code]
     if code not in CODES:
         name = next((name for name, known in CODE_OF_NAME.items() if known == code), code)
         raise InvalidArgumentError(f"the dtype {name} is not supported; {_SUPPORTED}")
@@ -60,6 +64,9 @@ def code_of(dtype: DType) -> int:
 
 
 def as_dtype(like: Any) -> DType:
+    if id(like) in _IDS:
+        known: DType = like
+        return known
     try:
         return for_code(code_of(numpy_dtype(object if like is None else like))).dtype
     except (KeyError, TypeError):
@@ -71,6 +78,10 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
 
     Without a dtype, Python numbers become float32 and int32, as in TensorFlow.
     """
+    if type(value) is np.ndarray and value.flags.c_contiguous:
+        own = value.dtype
+        if own is dtype or (dtype is None and id(own) in _IDS):
+            return value
     if dtype is not None and dtype in _PLAIN.get(type(value), ()) and abs(value) < 1 << 31:
         return np.array(value, dtype)  # cannot fail, and is ten times quicker than the checks
     given = np.asarray(value if type(value) is np.ndarray else plain_array(value), order="C")

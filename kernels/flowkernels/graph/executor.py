@@ -10,7 +10,7 @@ from typing import Any
 
 from flowkernels._native.helpers import MAX_THREADS
 from flowkernels.errors import DeadlineExceededError, InvalidArgumentError
-from flowkernels.graph import dtypes
+from flowkernels.graph import dtypes, shortcuts
 from flowkernels.graph.boundary import encode_specs, importable
 from flowkernels.graph.builder import Graph, Nodes, listed
 from flowkernels.graph.dtypes import Array
@@ -68,11 +68,15 @@ class Executor:
         # Without a rendezvous, each run gets one of its own, and can only talk to itself.
         self._private = self._channels is not None and rendezvous is None
         self._idle: list[RunState] = []
+        self._reusable = [] if self._private else self._idle  # as they are, by a shortcut
 
     def __call__(self, *values: Any, timeout: float | None = None) -> list[Array]:
         """Run once. After `timeout` seconds, stop and raise `DeadlineExceededError`."""
         results: list[Array] = self._run(values, 1, timeout, None)
+        shortcuts.install(Executor, "__call__")
         return results
+
+    _in_python = __call__
 
     def repeat(self, count: int, *values: Any, timeout: float | None = None) -> int:
         """Run `count` times without returning to Python, and say how many nodes fired in all.
@@ -147,6 +151,10 @@ class Executor:
             name = self._feed_names[position]
             raise InvalidArgumentError(f"cannot feed {name!r}: {error}") from None
         return importable(array, dtype)
+
+    def _resume(self, state: RunState, status: int, values: tuple[Any, ...]) -> Any:
+        """Finish a run that a shortcut began."""
+        return self._finish(state, status, values, 1, None)
 
     def _finish(
         self,

@@ -139,6 +139,7 @@ MACHINE = struct(
     work=INT64,
     feeds=VALUES,
     feed_specs=INT64,
+    brief=INT64,  # whether the last call ended within a few microseconds
     runs_left=INT64,
     fired=INT64,
     failed_node=INT64,

@@ -35,6 +35,10 @@ from flowkernels.graph.layout import DEAD, MACHINE, Kind, Status, Task
 from flowkernels.graph.structs import address, at, invoke, offset
 from flowkernels.graph.values import VALUE, clear, retain
 
+# Giving up the GIL and taking it back costs as much as a small graph's run. A call keeps it for
+# this much work, if the last one needed no more and its feeds have no more elements than this.
+_BRIEF = 1 << 10
+
 
 @subroutine
 def _clear(machine: Any, values: Any, count: int) -> None:
@@ -203,7 +207,7 @@ def _advance(bound: int, arguments: int, count: int, keywords: int) -> int:
     It begins that many runs on the tuple of feeds, or with 0 goes on where it stopped.
     """
     machine, runs = at(py.int_value(load(arguments, 0)), MACHINE), py.int_value(load(arguments, 2))
-    call, top, status = machine.call, machine.regions, Status.RUNNING.value
+    call, top = machine.call, machine.regions
     if runs < 0:  # too many for a word, and the exception is set
         return 0
     if runs:
@@ -213,9 +217,13 @@ def _advance(bound: int, arguments: int, count: int, keywords: int) -> int:
             return refusal
         machine.region, machine.runs_left, machine.fired = top, runs, 0
         push_task(machine, Task.START_RUN.value, top, 0)
-    call.work_left = WORK_BETWEEN_PAUSES
-    saved = leave_python()
-    machine.float_mode = saved[1]
+    elements = 0
+    for position in range(top.entry_count):
+        elements += machine.feeds[position].size
+    keep_gil = runs != 0 and machine.brief != 0 and elements <= _BRIEF
+    work, status = _BRIEF if keep_gil else WORK_BETWEEN_PAUSES, Status.RUNNING.value
+    saved = leave_python(keep_gil)
+    machine.float_mode, call.work_left = saved[1], work
     while status == Status.RUNNING:
         status = fire_ready_nodes(machine)
         if status == Status.RUNNING:
@@ -223,6 +231,7 @@ def _advance(bound: int, arguments: int, count: int, keywords: int) -> int:
         elif status == Status.BATCH and machine.run_batch:
             status = invoke(machine.run_batch, machine)
     return_to_python(saved)
+    machine.brief = runs != 0 and status == Status.DONE and work - call.work_left < _BRIEF
     if status == Status.DONE:
         return export_results(call)
     return 0 if status == Status.RAISED else py.new_int(status)

@@ -28,12 +28,9 @@ from flowkernels.graph.ops import Operation, find_op
 from flowkernels.graph.ops.definition import Kernel
 from flowkernels.graph.structs import at, invoke
 from flowkernels.graph.table import about
+from flowkernels.graph.traces import TYPE_NAMES, load_trace
 from flowkernels.graph.values import CALL, NO_MEMORY, clear
 from flowkernels.protos import NodeDef
-
-_TRACE_NAMES = dict(
-    zip(dtypes.CODES, ("float", "double", "int32", "int64", "bool", "bfloat16"), strict=True)
-)
 
 
 class OpKernel:
@@ -41,7 +38,7 @@ class OpKernel:
 
     def __init__(self, node_def: Any) -> None:
         """`node_def` is a message, ours or TensorFlow's, or its binary or text form."""
-        node = graph_def.parse(node_def, NodeDef)
+        node = node_def if type(node_def) is NodeDef else graph_def.parse(node_def, NodeDef)
         self.name: str = node.name
         self.op: str = node.op
         try:
@@ -52,7 +49,7 @@ class OpKernel:
         except InvalidArgumentError as error:
             raise about(self.name, self.op, error) from None
         self._kernel = op.kernel(self._operation.attrs) if op.kernel else None
-        self._input_ranges = self._operation.ranges(op.inputs)
+        self._input_ranges = _input_ranges(self._operation)
         self._idle: list[_Call] = []
 
     def input_range(self, name: str) -> tuple[int, int]:
@@ -66,13 +63,15 @@ class OpKernel:
 
     def trace_string(self, inputs: Sequence[Any] = (), verbose: bool = False) -> str:
         """What a profiler shows for a call: name and op, and if verbose the inputs' shapes."""
-        if not (verbose and inputs):
-            return f"{self.name}:{self.op}"
+        shown = tuple(inputs) if verbose and inputs else ()
+        trace: str | None = load_trace()(self.name, self.op, shown)
+        if trace is not None:
+            return trace
         try:
             shapes = ";".join(
                 [
-                    f"{_TRACE_NAMES[dtypes.code_of(x.dtype)]}[{','.join(map(str, x.shape))}]"
-                    for x in inputs
+                    f"{TYPE_NAMES[dtypes.code_of(x.dtype)]}[{','.join(map(str, x.shape))}]"
+                    for x in shown
                 ]
             )
         except (AttributeError, KeyError):
@@ -108,6 +107,16 @@ class OpKernel:
             raise about(self.name, self.op, error) from None
 
 
+def _input_ranges(operation: Operation) -> dict[str, tuple[int, int]]:
+    inputs = operation.op.inputs
+    if len(inputs) < len(operation.input_dtypes):  # some input is a list
+        return operation.ranges(inputs)
+    ranges = {}
+    for start, arg in enumerate(inputs):
+        ranges[arg.name] = start, start + 1
+    return ranges
+
+
 def _needs_a_graph(*_: object) -> NoReturn:
     raise InvalidArgumentError("only the executor can run this op; put it in a Graph")
 
@@ -136,7 +145,7 @@ def _compute(bound: int, arguments: int, count: int, keywords: int) -> int:
     complete = py.tuple_size(items) == call.input_count
     if not complete or not import_objects(call, inputs, items, call.input_count, specs):
         return py.new_reference(py.constant("None"))
-    saved = leave_python()
+    saved = leave_python(False)
     failure = invoke(function, call)
     return_to_python(saved)
     call.inputs, call.parameters = inputs, parameters  # a chain of kernels moves them

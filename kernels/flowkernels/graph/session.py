@@ -2,15 +2,22 @@
 
 import threading
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from flowkernels.errors import FailedPreconditionError, InvalidArgumentError
+from flowkernels.graph import shortcuts
 from flowkernels.graph.builder import Graph, Nodes, listed
 from flowkernels.graph.executor import Executor, thread_limit
 from flowkernels.rendezvous import Rendezvous
 
 _MAX_CACHED_PLANS = 256
 _SEQUENCES = (list, tuple)
+
+
+class Planned(NamedTuple):
+    request: tuple[Any, ...]
+    executor: Executor
+    gaps: list[int]  # the positions of fetches that have no output
 
 
 class Session:
@@ -35,8 +42,8 @@ class Session:
         self.graph = graph
         self._fixed_order, self._rendezvous = fixed_order, rendezvous
         self._threads = None if inter_op_threads is None else thread_limit(inter_op_threads)
-        # For each request, its executor and the positions of fetches that have no output.
-        self._plans: dict[Any, tuple[Executor, list[int]]] = {}
+        self._plans: dict[Any, Planned] = {}
+        self._recent: Planned | None = None  # which `shortcuts` tries first
         self._lock = threading.Lock()
         self._closed = False
 
@@ -61,14 +68,16 @@ class Session:
             self.graph.table.revision,
         )
         try:
-            executor, gaps = self._plans[request]
+            _, executor, gaps = self._plans[request]
         except (KeyError, TypeError):
-            executor, gaps = self._plan(request)
+            _, executor, gaps = self._plan(request)
         values = tuple(feed_dict.values()) if feed_dict else ()
         results: list[Any] = executor._run(values, 1, timeout, None)
         for position in gaps:
             results.insert(position, None)
         return results[0] if single else results
+
+    _in_python = run
 
     def make_callable(
         self,
@@ -94,6 +103,7 @@ class Session:
         with self._lock:
             self._closed = True
             self._plans.clear()
+            self._recent = None
 
     def __enter__(self) -> Self:
         return self
@@ -101,7 +111,7 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _plan(self, request: Any) -> tuple[Executor, list[int]]:
+    def _plan(self, request: Any) -> Planned:
         fetches, feeds, targets, _ = request
         table = self.graph.table
         tensors, effects, gaps = [], list(targets), []
@@ -111,7 +121,8 @@ class Session:
             else:
                 effects.append(fetch)
                 gaps.append(position)
-        planned = self.make_callable(tensors, feeds, effects), gaps
+        planned = Planned(request, self.make_callable(tensors, feeds, effects), gaps)
+        shortcuts.install(Session, "run")
         with self._lock:
             if len(self._plans) >= _MAX_CACHED_PLANS:
                 del self._plans[next(iter(self._plans))]

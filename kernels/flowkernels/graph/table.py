@@ -107,23 +107,25 @@ class NodeTable:
 
     def checked(self, endpoint: Endpoint) -> Endpoint:
         index, port = endpoint
-        count = len(self.operation(index).output_dtypes)
+        count = len(self.operations[self.operation_of[index]].output_dtypes)
         if not 0 <= port < count:
             raise InvalidArgumentError(f"{self.describe(index)} has {count} outputs, so no {port}")
         return endpoint
 
     def unused_name(self, stem: str) -> str:
-        name, number = stem, len(self)
+        name, number = stem, len(self.operation_of)
         while self.find(name) is not None or name in self._blocks or name in self._numbered:
             name, number = f"{stem}_{number}", number + 1
         return name
 
     def intern(self, op: Op, attrs: dict[str, Any], device: str = "") -> int:
         """The position in `operations` of this op with these attributes."""
+        if op.kind is Kind.CONSTANT:  # an array is no key, and finding that out is slow
+            return self.adopt(Operation(op, attrs, device))
         try:
             key = (op, device, *attrs.items())
             position = self._known.get(key)
-        except TypeError:  # a constant's array
+        except TypeError:  # a list
             return self.adopt(Operation(op, attrs, device))
         if position is None:
             position = self._known[key] = self.adopt(Operation(op, attrs, device))
@@ -135,7 +137,7 @@ class NodeTable:
 
     def add(self, name: str, operation: int, inputs: Sequence[Endpoint] | None) -> int:
         """Append a node. Without `inputs`, each must be supplied later through `set_input`."""
-        _check_name(name, taken=self.find(name) is not None)
+        _check_name(name, self.find(name) is not None)
         expected = self.operations[operation].input_dtypes
         self._check_room(1, len(expected))
         if inputs is not None:
@@ -201,8 +203,9 @@ class NodeTable:
         yield from example[example >= 0].tolist()
 
     def _check_input(self, position: int, endpoint: Endpoint, expected: DType) -> None:
-        found = self.dtype(self.checked(endpoint))
-        if found != expected:
+        index, port = self.checked(endpoint)
+        found = self.operations[self.operation_of[index]].output_dtypes[port]
+        if found is not expected and found != expected:
             source = f"{self.name(endpoint[0])}:{endpoint[1]}"
             raise InvalidArgumentError(
                 f"input {position} must be {expected}, but {source!r} is {found}"
