@@ -30,9 +30,11 @@ def _count(count_reference: Any, builder: Any, owners: list[Any]) -> None:
             count_reference(builder, OWNER, owner)
 
 
-def _new_variable(context: Any, builder: Any, value_type: Any, value: Any) -> Any:
-    _count(context.nrt.incref, builder, _owners(context, builder, value_type, value))
-    return builder.ptrtoint(cgutils.alloca_once_value(builder, value), cgutils.intp_t)
+def _make_room(context: Any, builder: Any, value_type: Any) -> Any:
+    with builder.goto_entry_block():
+        room = builder.alloca(context.get_value_type(value_type))
+    room.align = 32  # so that no wide load or store straddles two cache lines
+    return room
 
 
 @intrinsic
@@ -40,7 +42,10 @@ def variable(typing_context: Any, value: Any) -> Any:
     """Return a variable that holds the value until `take` or `destroy`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _new_variable(context, builder, value, arguments[0])
+        room = _make_room(context, builder, value)
+        builder.store(arguments[0], room)
+        context.nrt.incref(builder, value, arguments[0])
+        return builder.ptrtoint(room, cgutils.intp_t)
 
     return types.int64(value), generate
 
@@ -50,8 +55,12 @@ def copy_of(typing_context: Any, source: Any, like: Any) -> Any:
     """Return a new variable with the same value, as a copy constructor does."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = builder.load(_pointer(context, builder, arguments[0], like))
-        return _new_variable(context, builder, like, value)
+        room = _make_room(context, builder, like)
+        original = _pointer(context, builder, arguments[0], like)
+        size_bytes = context.get_abi_sizeof(context.get_value_type(like))
+        _count(context.nrt.incref, builder, _owners(context, builder, like, builder.load(original)))
+        cgutils.raw_memcpy(builder, room, original, cgutils.intp_t(1), size_bytes)
+        return builder.ptrtoint(room, cgutils.intp_t)
 
     return types.int64(types.int64, like), generate
 

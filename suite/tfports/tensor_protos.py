@@ -45,10 +45,14 @@ def _check_same(state: State, tensor: Tensor, values: NDArray[Any]) -> None:
 
 
 @kernel
-def decode_repeatedly(iterations: int, wire: bytes) -> Any:
-    """Gives the last tensor. Each of the others is dropped at once, as in C++."""
-    for _ in range(iterations - 1):
+def decode_repeatedly(iterations: int, wire: bytes) -> None:
+    """Each tensor is dropped at once, as in C++, so that one buffer is reused."""
+    for _ in range(iterations):
         do_not_optimize(tensor_from_wire(wire))
+
+
+@kernel
+def decode_once(wire: bytes) -> Any:
     return tensor_from_wire(wire)
 
 
@@ -59,8 +63,8 @@ def _decode(state: State, values: NDArray[np.float32], kept: int | None = None) 
     state.check(len(message.float_val) == stored, f"float_val does not hold {stored} values")
     wire = message.SerializeToString()
     for iterations in state.batches():
-        tensor = decode_repeatedly(iterations, wire)
-    _check_same(state, tensor, values)
+        decode_repeatedly(iterations, wire)
+    _check_same(state, decode_once(wire), values)
 
 
 @benchmark(args=SIZES, tags=["proto"], version=2)

@@ -67,8 +67,8 @@ def test_the_machine_code_copies_and_counts_references_inside_the_loop(loop, arg
     blocks = dict(re.findall(r"^([\w.]+):(.*?)(?:\n\n|\n})", function, re.MULTILINE | re.DOTALL))
     body = "".join(text for label, text in blocks.items() if label in reachable(blocks, label))
 
-    for work in ("load", "store", "@NRT_incref", "asm sideeffect", "@NRT_decref"):
-        assert work in body
+    for work in ("memcpy|store <?[0-9i]+ ", "@NRT_incref", "asm sideeffect", "@NRT_decref"):
+        assert re.search(work, body)
 
 
 def test_copies_and_assignments_release_every_reference_that_they_take(monkeypatch):
@@ -114,12 +114,12 @@ def test_a_loop_that_skips_its_work_fails(monkeypatch, name, module, loop, lazy)
 
 
 def test_one_wrong_element_fails_from_proto(monkeypatch):
-    def wrong(iterations, wire):
+    def wrong(wire):
         tensor = Tensor.from_proto(wire)
         tensor.numpy()[-1] = -0.0
         return tensor
 
-    monkeypatch.setattr(tensor_protos, "decode_repeatedly", wrong)
+    monkeypatch.setattr(tensor_protos, "decode_once", wrong)
 
     with pytest.raises(CheckFailed, match="wrong elements"):
         run("BM_FromProtoCompressedZero/512")

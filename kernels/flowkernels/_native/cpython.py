@@ -27,7 +27,6 @@ import ctypes
 import inspect
 import sys
 from collections.abc import Callable
-from types import MemberDescriptorType
 from typing import Any
 
 from numba import types
@@ -269,15 +268,31 @@ def serve_method(owner: type, name: str, function: Callable[[int, int, int, int]
     original = vars(owner)[name]
     in_python = getattr(original, "__func__", original)
     export_constant(f"{owner.__name__}.{name}", in_python)
-    new = _new_class_method if isinstance(original, classmethod) else _new_method
+    is_class_method = isinstance(original, classmethod)
+    new = _new_class_method if is_class_method else _new_method
 
     class OnFirstUse:
         def __get__(self, instance: object, kind: type) -> Any:
             served = new(owner, _definition(c_entry(function), in_python))
             setattr(owner, name, served)
+            if is_class_method and not owner.__subclasses__():
+                _bind_until_subclassed(owner, name, served)
             return served.__get__(instance, kind)
 
     setattr(owner, name, OnFirstUse())
+
+
+def _bind_until_subclassed(owner: Any, name: str, class_method: Any) -> None:
+    """Bind a class method once. Doing so at each call takes a quarter of a small call's time."""
+    earlier = vars(owner).get("__init_subclass__")
+
+    def unbind(subclass: type, /, **options: Any) -> None:
+        setattr(owner, name, class_method)
+        inherited: Any = super(owner, subclass)
+        (earlier.__get__(None, subclass) if earlier else inherited.__init_subclass__)(**options)
+
+    owner.__init_subclass__ = classmethod(unbind)
+    setattr(owner, name, class_method.__get__(None, owner))
 
 
 _bind = c_api("PyMethod_New", _word, _word, _word)
@@ -309,50 +324,32 @@ def count_arguments(count: int, keywords: int) -> int:
     return total
 
 
-# `set_slot(descriptor, instance, value)` and `get_slot(descriptor, instance, 0)` reach a member of
-# `__slots__` through `constant` of `Class.member`, with no search by name.
-_type_slot = python_api("PyType_GetSlot", _pointer, _object, ctypes.c_int)
-_DESCRIPTOR_GET, _DESCRIPTOR_SET = 54, 55
-get_slot, set_slot = (
-    c_function(name, _pointer(_type_slot(MemberDescriptorType, slot)), result(_word, _word, _word))
-    for name, slot, result in [
-        ("flowkernels_get_slot", _DESCRIPTOR_GET, _word),
-        ("flowkernels_set_slot", _DESCRIPTOR_SET, _int),
-    ]
-)
-
-
 def export_names(*names: str) -> None:
     """Export each name of an argument or attribute, interned, as the constant `'name'`."""
     for name in names:
         export_constant(repr(name), sys.intern(name))
 
 
-def export_class(kind: Any) -> None:
-    """Export a class as a constant of its name, and each of its slots as `Class.member`."""
-    export_constant(kind.__name__, kind)
-    for member in kind.__slots__:
-        export_constant(f"{kind.__name__}.{member}", getattr(kind, member))
-
-
 # A `Buffer` is an object of our own, whose one field is a reference to a MemInfo. numba's own
 # wrapper takes six times as long to make.
-_BLOCK = object.__basicsize__ // WORD_BYTES
+FIRST_FIELD = object.__basicsize__ // WORD_BYTES
 _fill_view = c_api("PyBuffer_FillInfo", _int, _word, _word, _word, _word, _int, _int)
-_free_object = c_api("PyObject_Free", _void, _word)
+_allocate_object = c_api("PyObject_Malloc", _word, _word)
+_init_object = c_api("PyObject_Init", _word, _word, _word)
+free_object = c_api("PyObject_Free", _void, _word)
 
 
 @callback("int32(int64, int64, int32)")
 def _export_buffer(buffer: int, view: int, flags: int) -> Any:
-    block = load(buffer, _BLOCK)
+    block = load(buffer, FIRST_FIELD)
     return _fill_view(view, buffer, load(block, DATA), load(block, SIZE), 0, flags)
 
 
 @callback("void(int64)")
 def _destroy_buffer(buffer: int) -> None:
-    as_owner(load(buffer, _BLOCK))  # numba releases it
+    as_owner(load(buffer, FIRST_FIELD))  # numba releases it
     kind = type_of(buffer)
-    _free_object(buffer)
+    free_object(buffer)
     decref(kind)  # each instance holds its class
 
 
@@ -368,26 +365,43 @@ class _TypeSpec(ctypes.Structure):
     )
 
 
-def _buffer_class() -> Any:
-    get_buffer, deallocate, no_instances_from_python, immutable = 1, 52, 1 << 7, 1 << 8
-    slots = (_Slot * 3)(
-        _Slot(get_buffer, _export_buffer.address), _Slot(deallocate, _destroy_buffer.address)
-    )
-    flags = no_instances_from_python | immutable
-    spec = _TypeSpec(b"flowkernels.Buffer", (_BLOCK + 1) * WORD_BYTES, 0, flags, slots)
-    keep_forever((spec, _export_buffer, _destroy_buffer))
+def new_class(name: str, words: int, flags: int, slots: dict[int, int]) -> Any:
+    """Return a class whose instances have words of our own, from FIRST_FIELD on.
+
+    `slots` has an address for each number in Python's typeslots.h that the class defines.
+    """
+    array = (_Slot * (len(slots) + 1))(*(_Slot(*slot) for slot in slots.items()))
+    spec = _TypeSpec(name.encode(), (FIRST_FIELD + words) * WORD_BYTES, 0, flags, array)
+    keep_forever(spec)
     return python_api("PyType_FromSpec", _object, _pointer)(ctypes.addressof(spec))
 
 
-export_constant("Buffer", _buffer_class())
+_GET_BUFFER_SLOT, DEALLOCATE_SLOT = 1, 52
+_NO_INSTANCES_FROM_PYTHON, _IMMUTABLE = 1 << 7, 1 << 8
+_BUFFER_SLOTS = {_GET_BUFFER_SLOT: _export_buffer.address, DEALLOCATE_SLOT: _destroy_buffer.address}
+keep_forever((_export_buffer, _destroy_buffer))
+export_constant(
+    "Buffer",
+    new_class("flowkernels.Buffer", 1, _NO_INSTANCES_FROM_PYTHON | _IMMUTABLE, _BUFFER_SLOTS),
+)
+
+
+@inlined
+def new_uncollected(kind: int, words: int) -> int:
+    """Return an instance of a `new_class` itself, not of a subclass, with its words zeroed."""
+    address = _allocate_object((FIRST_FIELD + words) * WORD_BYTES)
+    for index in range(words if address else 0):
+        store(address, FIRST_FIELD + index, 0)
+    instance: int = _init_object(address, kind)  # given 0, it sets MemoryError
+    return instance
 
 
 @inlined
 def new_buffer(block: int) -> int:
     """Wrap a MemInfo, such as a pool's block, in the buffer protocol, taking over one reference."""
-    buffer: int = new_instance(constant("Buffer"), 0)
+    buffer: int = new_uncollected(constant("Buffer"), 1)
     if buffer:
-        store(buffer, _BLOCK, block)
+        store(buffer, FIRST_FIELD, block)
     else:
         as_owner(block)
     return buffer

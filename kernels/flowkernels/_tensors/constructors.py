@@ -11,9 +11,17 @@ from flowkernels._compile import inlined
 from flowkernels._native import cpython as py
 from flowkernels._native.memory import load, stack_buffer
 from flowkernels._native.pool import take
+from flowkernels._native.records import member, set_member
 from flowkernels._tensors.codec import DEFAULT_MAX_BYTES, NO_BUFFER
 from flowkernels._tensors.dtypes import CODE_OF_SPELLING, ELEMENTS, SIZES_BYTES
-from flowkernels._tensors.shape import TensorShape, fill_shape, init_plain_shape, multiply_checked
+from flowkernels._tensors.shape import (
+    NUM_ELEMENTS,
+    TensorShape,
+    fill_shape,
+    init_plain_shape,
+    multiply_checked,
+    new_shape,
+)
 from flowkernels._tensors.wire import (
     CODE,
     COUNT,
@@ -27,6 +35,8 @@ from flowkernels._tensors.wire import (
 from flowkernels.allocator import Allocator, default_pool
 from flowkernels.protos import DataType
 
+MEMBERS = ("_buffer", "_element", "_shape")  # the slots of a Tensor
+_BUFFER, _ELEMENT, _SHAPE = range(len(MEMBERS))
 _FLOAT32_CODE = DataType.DT_FLOAT
 # Below this, decoding is over in microseconds, and getting the GIL back could take far longer.
 _WITHOUT_GIL_BYTES = 1 << 18
@@ -34,7 +44,6 @@ _WITHOUT_GIL_BYTES = 1 << 18
 
 def serve(tensor_class: type, default_shape: TensorShape) -> None:
     """Put the entries in front of the class's methods. Each is loaded on its first use."""
-    py.export_class(tensor_class)
     py.export_names("allocator", "dtype", "handle", "max_bytes", "shape")
     py.export_constant("Allocator", Allocator)
     py.export_constant("CODE_OF_SPELLING", CODE_OF_SPELLING)
@@ -52,10 +61,9 @@ def _fill_tensor(tensor: int, code: int, shape: int, block: int) -> bool:
     if not buffer:
         return False
     element = py.tuple_item(py.constant("ELEMENTS"), code)
-    py.set_slot(py.constant("Tensor._element"), tensor, element)
-    py.set_slot(py.constant("Tensor._shape"), tensor, shape)
-    py.set_slot(py.constant("Tensor._buffer"), tensor, buffer)
-    py.decref(buffer)
+    set_member(tensor, _ELEMENT, py.new_reference(element))
+    set_member(tensor, _SHAPE, py.new_reference(shape))
+    set_member(tensor, _BUFFER, buffer)
     return True
 
 
@@ -73,9 +81,9 @@ def _shape_and_count(sizes: int) -> tuple[int, int]:
     if not sizes:
         return py.new_reference(py.constant("DEFAULT_SHAPE")), 0
     if py.has_type(sizes, py.constant("TensorShape")):
-        count = py.get_slot(py.constant("TensorShape._num_elements"), sizes, 0)
-        return py.new_reference(sizes), _take_int(count)
-    shape = py.new_instance(py.constant("TensorShape"), 0)
+        count = member(sizes, NUM_ELEMENTS)
+        return py.new_reference(sizes), py.int_value(count) if count else -1
+    shape = new_shape()
     return shape, init_plain_shape(shape, sizes) if shape else -1
 
 
@@ -136,9 +144,12 @@ def _new_tensor(kind: int, wire: int, limit: int) -> int:
     if max_bytes >= 0 and parse_wire(
         py.bytes_address(wire), py.bytes_size(wire), max_bytes, layout
     ):
-        shape = py.new_instance(py.constant("TensorShape"), 0)
+        shape = new_shape()
         if shape and fill_shape(shape, _new_dims(layout), load(layout, COUNT)):
-            tensor = py.new_instance(kind, 0)
+            is_plain = kind == py.constant("Tensor")
+            tensor = (
+                py.new_uncollected(kind, len(MEMBERS)) if is_plain else py.new_instance(kind, 0)
+            )
         if tensor and not _decode_into(tensor, shape, layout):
             py.decref(tensor)
             tensor = 0

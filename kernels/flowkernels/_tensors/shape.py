@@ -10,6 +10,7 @@ from numba import types
 
 from flowkernels._compile import inlined
 from flowkernels._native import cpython as py
+from flowkernels._native.records import record, set_member
 from flowkernels.errors import InvalidArgumentError
 
 MAX_RANK = 254
@@ -71,6 +72,7 @@ def count_elements(dims: Any) -> int:
     raise InvalidArgumentError("the number of elements overflows int64")
 
 
+@record
 class TensorShape:
     """An immutable, fully known shape. It reads as a tuple of sizes, and equals that tuple."""
 
@@ -128,21 +130,28 @@ class TensorShape:
 
 # The usual calls are served by compiled code; see `_native.cpython`.
 
-py.export_class(TensorShape)
+_DIMS, NUM_ELEMENTS = map(TensorShape.__slots__.index, ["_dims", "_num_elements"])
+_MEMBER_COUNT = len(TensorShape.__slots__)
 py.export_names("dims")
 py.export_constant("()", ())
+
+
+@inlined
+def new_shape() -> int:
+    """Return a TensorShape that is yet to be filled."""
+    return py.new_uncollected(py.constant("TensorShape"), _MEMBER_COUNT)
 
 
 @inlined
 def fill_shape(shape: int, dims: int, count: int) -> bool:
     """Give a TensorShape its tuple of checked sizes, taking over that reference, which may be 0."""
     number = py.new_int(count) if dims else 0
-    if number:
-        py.set_slot(py.constant("TensorShape._dims"), shape, dims)
-        py.set_slot(py.constant("TensorShape._num_elements"), shape, number)
-        py.decref(number)
-    py.decref(dims)
-    return bool(number)
+    if not number:
+        py.decref(dims)
+        return False
+    set_member(shape, _DIMS, dims)
+    set_member(shape, NUM_ELEMENTS, number)
+    return True
 
 
 @inlined

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from flowkernels._arrays.arguments import plain_array
 from flowkernels._native.memory import export
+from flowkernels._native.records import record
 from flowkernels._tensors import constructors
 from flowkernels._tensors.codec import (
     DEFAULT_MAX_BYTES,
@@ -37,6 +38,7 @@ _NO_ELEMENTS = TensorShape([0])
 _DLPACK_CPU = (1, 0)
 
 
+@record
 class Tensor:
     """An element type, a shape, and a reference to a buffer that other tensors may share.
 
@@ -44,7 +46,7 @@ class Tensor:
     of shape [0]. Copying, assigning and moving never copy elements.
     """
 
-    __slots__ = ("_buffer", "_element", "_shape")
+    __slots__ = constructors.MEMBERS
     _buffer: Any
     _element: ElementType
     _shape: TensorShape

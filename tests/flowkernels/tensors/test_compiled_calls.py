@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import pickle
 import random
 import sys
 
@@ -124,6 +125,35 @@ def test_a_subclass_gets_instances_of_itself():
 
     assert (type(decoded), decoded.numpy().tolist()) == (Named, [[1, 2]])
     assert (Named("made").name, Named("made").shape) == ("made", (2,))
+
+
+def test_an_instance_of_a_subclass_is_collected_with_its_buffer(monkeypatch):
+    class Linked(Tensor):
+        pass
+
+    monkeypatch.setattr(cpu_allocator, "collects_statistics", True)
+    gc.collect()
+    in_use, references = cpu_allocator.statistics().bytes_in_use, sys.getrefcount(Linked)
+    tensor = Linked(np.int8, [5])
+    tensor.itself = tensor
+
+    del tensor
+    gc.collect()
+
+    assert (cpu_allocator.statistics().bytes_in_use, sys.getrefcount(Linked)) == (
+        in_use,
+        references,
+    )
+
+
+def test_a_shape_that_the_first_release_pickled_still_loads():
+    pickled = (
+        b"\x80\x02cflowkernels._tensors.shape\nTensorShape\n"
+        b"q\x00)\x81q\x01N}q\x02(X\x05\x00\x00\x00_dimsq\x03K\x02K\x03\x86q\x04X\r\x00\x00\x00_num_el"
+        b"ementsq\x05K\x06u\x86q\x06b."
+    )
+
+    assert pickle.loads(pickled) == pickle.loads(pickle.dumps(TensorShape([2, 3]))) == (2, 3)
 
 
 def test_help_still_names_the_arguments():
