@@ -1,10 +1,10 @@
 """The gate's error rates for large suites, by seeded simulation.
 
 Slices are drawn with heavy tails and drift, reduced as the gate reduces them, and judged by its
-own intervals and stopping rule: `python scripts/calibration/simulate.py`.
+own rule: `python scripts/calibration/simulate.py`.
 """
 
-import math
+import dataclasses
 import random
 from collections.abc import Callable
 
@@ -12,11 +12,14 @@ import numpy as np
 
 from kernelgate.judge import intervals
 from kernelgate.judge.calibration import Rate, rate_of
-from kernelgate.judge.model import CaseComparison, Verdict
-from kernelgate.judge.outcome import BLIND_SPOT
+from kernelgate.judge.comparison import BLIND_SPOT
+from kernelgate.judge.model import Verdict
+from kernelgate.judge.paired import Criteria, Decision
+from kernelgate.judge.pairs import Pair
 from kernelgate.judge.policy import DEFAULT_THRESHOLD
-from kernelgate.judge.simulation import play_case
-from kernelgate.measure.sampling import SLICES
+from kernelgate.judge.simulation import play_case, slowed
+from kernelgate.measure.alternation.by_slice import SLICES
+from kernelgate.results.quantities import TIME
 
 RUNS_BY_SUITE_SIZE = {126: 1000, 10_000: 100}
 SLOWED_CASES = 2000
@@ -25,30 +28,38 @@ PROCESS_SPREADS = (0.005, 0.01, 0.01, 0.02, 0.03)
 PAIRS_IN_POOL = 40_000
 
 
-def pool_of_pairs(spread: float, generator: np.random.Generator) -> list[float]:
+def pool_of_pairs(spread: float, generator: np.random.Generator) -> list[Pair]:
     shape = (PAIRS_IN_POOL, 2 * SLICES)
     drift = np.cumsum(generator.normal(0, 0.02, shape), axis=1)
     jitter = 0.02 * generator.standard_t(3, shape)
     stalls = (generator.random(shape) < 0.05) * generator.exponential(1, shape)
     processes = np.tile(spread * generator.standard_t(3, (PAIRS_IN_POOL, 2)), SLICES)
     seconds = np.exp(drift + jitter + stalls + processes).tolist()
-    return [intervals.within_pair(pair[::2], pair[1::2]) for pair in seconds]
+    sides = ((pair[::2], pair[1::2]) for pair in seconds)
+    return [
+        Pair({TIME: intervals.within_pair(*it)}, intervals.of_totals(*it), None, SLICES / 1000)
+        for it in sides
+    ]
 
 
-def player(seed: int) -> Callable[[float, int], CaseComparison]:
+def player(seed: int) -> Callable[[float, int], Decision]:
     generator, chooser = np.random.default_rng(seed), random.Random(seed)
     pools = [pool_of_pairs(spread, generator) for spread in PROCESS_SPREADS]
 
-    def play(slowdown: float, suite_size: int) -> CaseComparison:
-        pool, shift = chooser.choice(pools), math.log1p(slowdown)
-        return play_case(lambda: chooser.choice(pool) + shift, DEFAULT_THRESHOLD, suite_size)
+    def play(slowdown: float, suite_size: int) -> Decision:
+        pool = chooser.choice(pools)
+
+        def draw(long: bool) -> Pair:
+            return dataclasses.replace(slowed(chooser.choice(pool), slowdown), long=long)
+
+        return play_case(draw, Criteria(DEFAULT_THRESHOLD, suite_size))
 
     return play
 
 
-def is_blind(case: CaseComparison) -> bool:
-    assert case.interval is not None
-    return case.verdict is Verdict.INCONCLUSIVE and case.interval.high >= 1 + BLIND_SPOT
+def is_blind(case: Decision) -> bool:
+    high = case.findings[TIME].interval.high
+    return case.verdict is Verdict.INCONCLUSIVE and high >= 1 + BLIND_SPOT
 
 
 def cell(rate: Rate) -> str:

@@ -4,9 +4,12 @@ Each function sets one up, and returns what is timed. The peer tools time the sa
 """
 
 import hashlib
+import itertools
 import json
 import random
 import re
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,6 +72,29 @@ def threaded_sine() -> Work:
     return lambda: list(pool.map(np.sin, halves, results))
 
 
+def blas_product() -> Work:
+    matrix = np.random.default_rng(0).random((200, 200))
+    return lambda: matrix @ matrix
+
+
+def background_thread() -> Work:
+    """Interpreter work, beside a thread that wakes every few milliseconds to do some of its own."""
+
+    def poll() -> None:
+        while True:
+            time.sleep(0.004)
+            sum(range(20_000))
+
+    threading.Thread(target=poll, daemon=True).start()
+    return lambda: sum(range(1000))
+
+
+def varying_memory() -> Work:
+    """Buffers of 64 KiB to 4 MiB, in an order that no two processes share."""
+    sizes = itertools.cycle([int(2 ** random.uniform(16, 22)) for _ in range(997)])
+    return lambda: (np.empty(next(sizes), np.uint8), sum(range(500)))
+
+
 WORKLOADS: dict[str, Callable[[], Work]] = {
     set_up.__name__: set_up
     for set_up in (
@@ -82,5 +108,8 @@ WORKLOADS: dict[str, Callable[[], Work]] = {
         memory_copy_32mib,
         threaded_hash,
         threaded_sine,
+        blas_product,
+        background_thread,
+        varying_memory,
     )
 }

@@ -1,7 +1,6 @@
-"""What measures one slice of a benchmark loop: its time, or its peak memory."""
+"""What measures one slice of a benchmark loop."""
 
 import time
-import tracemalloc
 from collections.abc import Callable
 from typing import Protocol
 
@@ -36,22 +35,16 @@ class Stopwatch:
         self.cpu_ns += self._cpu_clock()
 
 
-class MemoryGauge:
-    """The most memory held at once, of what was allocated while it ran.
+class Meters:
+    """Several meters as one. The last is the innermost, so the others cost it nothing."""
 
-    NumPy and numba report their allocations to tracemalloc, so they count.
-    """
-
-    def __init__(self) -> None:
-        self.peak_bytes = 0
-        self._held_bytes = 0  # from before a pause
+    def __init__(self, *meters: Meter) -> None:
+        self._meters = meters
 
     def start(self) -> None:
-        tracemalloc.start()
-        tracemalloc.clear_traces()
+        for meter in self._meters:
+            meter.start()
 
     def stop(self) -> None:
-        held_bytes, peak_bytes = tracemalloc.get_traced_memory()
-        self.peak_bytes = max(self.peak_bytes, self._held_bytes + peak_bytes)
-        self._held_bytes += held_bytes
-        tracemalloc.stop()
+        for meter in reversed(self._meters):
+            meter.stop()

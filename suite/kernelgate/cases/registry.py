@@ -89,6 +89,12 @@ class Registry:
                 self.add(case)
         return self.cases
 
+    def forget_after(self, count: int) -> None:
+        """Drop all but the first `count` cases, since their file failed to import."""
+        self._collectors.clear()
+        while len(self.cases) > count:
+            self.cases.popitem()
+
 
 REGISTRY = Registry()
 
@@ -130,7 +136,7 @@ def benchmark(
     threads: Threads = 1,
     manual_time: bool = False,
 ) -> _Body | Callable[[_Body], _Body]:
-    """Register a function of one `State` as a benchmark, and return it unchanged.
+    """Register a function of one `State`, plain or `async`, and return it unchanged.
 
     Args:
         args: One case for each item, named `name/item`. A tuple gives several arguments.

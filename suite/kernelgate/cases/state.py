@@ -115,7 +115,7 @@ class State:
 
     @property
     def verifying(self) -> bool:
-        """True in one process of each side: guard a costly check or output with it."""
+        """True in at least one process of each side: guard a costly check or output with it."""
         return self._verifying
 
     @property

@@ -10,7 +10,8 @@ from kernelgate.cli import options, reporting, saving
 from kernelgate.cli.messages import describe_error
 from kernelgate.errors import KernelgateError
 from kernelgate.files import write_atomically
-from kernelgate.judge.model import Comparison, Outcome
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.reasons import Why
 from kernelgate.results.store import read_run
 from kernelgate.settings.pyproject import load_project
 
@@ -27,7 +28,7 @@ def holds_results(path: Path) -> bool:
 def reported(
     arguments: argparse.Namespace,
     results: Iterable[Path | None],
-    is_precious: Callable[[Path], bool] = holds_results,
+    must_not_overwrite: Callable[[Path], bool] = holds_results,
 ) -> Iterator[None]:
     """Pass whatever ends the block to `report_error`."""
     try:
@@ -35,12 +36,12 @@ def reported(
     except BaseException as error:
         reason = describe_error(error) or "The comparison was interrupted."
         reports = reporting.requested_reports(arguments)
-        report_error(reason, reports, [path for path in results if path], is_precious)
+        report_error(reason, reports, [path for path in results if path], must_not_overwrite)
         raise
 
 
 def report_refusal(
-    reason: str, words: Sequence[str], is_precious: Callable[[Path], bool] = holds_results
+    reason: str, words: Sequence[str], must_not_overwrite: Callable[[Path], bool] = holds_results
 ) -> None:
     """The same for a command line that does not parse, in which any word may name results."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -49,26 +50,26 @@ def report_refusal(
     found, others = parser.parse_known_args(words)
     reports = {name: Path(text) for name, text in vars(found).items() if text and text.strip()}
     values = [word.partition("=")[2] if word.startswith("--") else word for word in others]
-    report_error(reason, reports, [Path(value) for value in values if value], is_precious)
+    report_error(reason, reports, [Path(value) for value in values if value], must_not_overwrite)
 
 
 def report_error(
     reason: str,
     reports: Mapping[str, Path],
     results: Sequence[Path] = (),
-    is_precious: Callable[[Path], bool] = holds_results,
+    must_not_overwrite: Callable[[Path], bool] = holds_results,
 ) -> None:
     """Write `reason` to compare.json and to each of `reports`, as far as that is possible.
 
     The error may be that a report's name is a mistake, so none replaces one of the command's
-    `results`, even if damaged, or another file that `is_precious`.
+    `results`, even if damaged, or a file for which `must_not_overwrite` holds.
     """
-    failure = Comparison(Outcome.ERROR, reason, (), errors=(reason,))
+    failure = Comparison((), errors=(Why.QUOTED(reason),))
     spared = list(results)
     files = [
         (name, path)
         for name, path in reports.items()
-        if not (os.path.isfile(path) and is_precious(path))
+        if not (os.path.isfile(path) and must_not_overwrite(path))
     ]
     with contextlib.suppress(KernelgateError):  # the settings may be what is wrong
         project = load_project(required=False)

@@ -3,7 +3,6 @@
 import contextlib
 import sys
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -50,7 +49,6 @@ class ConsoleMonitor(Monitor):
         self._bar: Progress | None = None
         self._title = ""
         self._done = self._steps = 0
-        self._times: deque[float] = deque()
         self._shown_at = self._next_save = 0.0
         self._results_so_far: Callable[[], Run] | None = None
         self._measured: set[str] = set()
@@ -65,8 +63,6 @@ class ConsoleMonitor(Monitor):
         self.end_bar()
         self._title, self._done, self._steps = title, 0, steps
         self._shown_at = self._clock()
-        # Judging by recent steps alone lets the estimate forget the first round's compilation.
-        self._times = deque([self._shown_at], maxlen=max(10, steps // 6) + 1)
         if not sys.stderr.isatty():
             print(f"{title}: 0/{steps}", file=sys.stderr, flush=True)
             return
@@ -82,23 +78,23 @@ class ConsoleMonitor(Monitor):
         self._bar.add_task(title, total=steps, detail="")
         self._bar.start()
 
-    def step(self, name: str) -> None:
+    def step(self, name: str, seconds_left: float | None = None) -> None:
         now = self._clock()
         self._done += 1
-        self._times.append(now)
         self._has_news = name not in self._measured
         self._measured.add(name)
         if now - self._shown_at < (_REDRAW_SECONDS if self._bar else _PLAIN_LINE_SECONDS):
             return
         self._shown_at = now
-        step_seconds = (now - self._times[0]) / (len(self._times) - 1)
-        minutes, seconds = divmod(round(step_seconds * (self._steps - self._done)), 60)
-        left = f"{minutes}:{seconds:02} left"
+        left = (
+            "" if seconds_left is None else "{}:{:02} left".format(*divmod(round(seconds_left), 60))
+        )
         if self._bar:
             [task] = self._bar.task_ids
             self._bar.update(task, completed=self._done, detail=left, refresh=True)
         else:
-            print(f"{self._title}: {self._done}/{self._steps}, {left}", file=sys.stderr, flush=True)
+            line = f"{self._title}: {self._done}/{self._steps}, {left}"
+            print(line.removesuffix(", "), file=sys.stderr, flush=True)
 
     def offer(self, results_so_far: Callable[[], Run]) -> None:
         self._results_so_far = results_so_far

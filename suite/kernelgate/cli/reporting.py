@@ -12,7 +12,8 @@ from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.gate.request import Request
 from kernelgate.gate.selection import select
-from kernelgate.judge.model import Comparison, Outcome
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import Outcome
 from kernelgate.judge.policy import Policy
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.results.model import Run

@@ -1,21 +1,29 @@
 """Finds the commit that slowed a case, by measuring commits beside a good one."""
 
 import contextlib
+import dataclasses
+import functools
 import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from kernelgate.errors import KernelgateError
-from kernelgate.judge.intervals import across_pairs, interval_of
+from kernelgate.gate import commit_pairs
+from kernelgate.gate.request import Monitor
+from kernelgate.judge.paired import Finding
+from kernelgate.replay.commits import describe, line_between, merged_lines
+from kernelgate.report.text import printable
 from kernelgate.results.model import Interval
+from kernelgate.results.quantities import TIME
+from kernelgate.settings.project import Project
 
-# Yields the logarithm of the second commit's time over the first's, once for each fresh pair of
-# processes, for as long as it is asked. Raises KernelgateError if either commit does not run.
-Measure = Callable[[str, str], Generator[float, None, None]]
+# Yields the second commit against the first at each look, for as long as it is asked. Raises
+# KernelgateError if either commit does not run.
+Measure = Callable[[str, str], Generator[Finding, None, None]]
 
-_LOOKS = (4, 6, 8, 12, 16, 24)  # after how many pairs the interval is checked
-_LEAST_PAIRS_TO_CONFIRM = 6
+_MOST_LOOKS = 6
+_LEAST_LOOKS_TO_CONFIRM = 2
 _ATTEMPTS = 2  # one wrong turn sends a binary search astray for good
 
 
@@ -34,7 +42,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Culprit:
     # Oldest first. There are several if all but the last do not run, so any may be guilty.
     suspects: tuple[str, ...]
     last_good: str
@@ -45,16 +53,60 @@ class Finding:
     def confirmed(self) -> bool:
         return self.interval.low > 1
 
+    @property
+    def is_conclusive(self) -> bool:
+        return self.confirmed and len(self.suspects) == 1
+
+
+def find_culprit(
+    project: Project,
+    name: str,
+    quantity: str,
+    good: str,
+    bad: str,
+    threshold: float,
+    monitor: Monitor,
+    report: Callable[[Probe], None],
+) -> Culprit:
+    """Search the first parents from `good` to `bad`, and then any merge that is to blame."""
+    measure = functools.partial(commit_pairs.findings, project, name, quantity, threshold)
+
+    def search(commits: list[str]) -> Culprit:
+        first = printable(describe(project, commits[0]))
+        subject = "times are" if quantity == TIME else f"{printable(quantity)} is"
+        monitor.announce(f"Searching {len(commits) - 1} commit(s); {subject} against {first}")
+        return bisect(commits, measure, threshold, report)
+
+    def search_merged(merge: Culprit) -> Culprit | None:
+        lines = merged_lines(project, merge.suspects[0], merge.last_good)
+        for line in lines:
+            try:
+                inner = search(line)
+            except NotSlower:
+                continue
+            except KernelgateError as error:
+                monitor.announce(f"The merged branch cannot be searched: {error}")
+                return None
+            return inner if inner.confirmed else None
+        if lines:
+            monitor.announce("The branch is not slower by itself, so the merge is to blame.")
+        return None
+
+    culprit = search(line_between(project, good, bad))
+    while culprit.is_conclusive and (inner := search_merged(culprit)):
+        culprit = dataclasses.replace(inner, whole=culprit.whole)
+    return culprit
+
 
 def bisect(
     commits: Sequence[str], measure: Measure, threshold: float, report: Callable[[Probe], None]
-) -> Finding:
+) -> Culprit:
     """Search `commits`, which run from the good one to the bad one.
 
     A commit is bad if it has more than half of the whole slowdown. Asking that, and not whether
     it is beyond the threshold, leaves equal room for noise on either side.
     """
-    whole = _settle(measure, commits[0], commits[-1], 1 + threshold, _LEAST_PAIRS_TO_CONFIRM)
+    whole = _settle(measure, commits[0], commits[-1], 1 + threshold, _LEAST_LOOKS_TO_CONFIRM)
     if whole.low <= 1 or whole.ratio <= 1 + threshold:
         raise NotSlower(
             f"{commits[-1][:7]} takes {whole.ratio:.3f} times as long as {commits[0][:7]} "
@@ -65,17 +117,17 @@ def bisect(
     report(Probe(commits[-1], "bad", whole))
     for _ in range(_ATTEMPTS):
         good, bad = _narrow(commits, measure, math.sqrt(whole.ratio), report)
-        interval = _settle(measure, commits[good], commits[bad], 1, _LEAST_PAIRS_TO_CONFIRM)
-        finding = Finding(tuple(commits[good + 1 : bad + 1]), commits[good], interval, whole)
-        if finding.confirmed:
+        interval = _settle(measure, commits[good], commits[bad], 1, _LEAST_LOOKS_TO_CONFIRM)
+        culprit = Culprit(tuple(commits[good + 1 : bad + 1]), commits[good], interval, whole)
+        if culprit.confirmed:
             break
-    return finding
+    return culprit
 
 
 def _narrow(
     commits: Sequence[str], measure: Measure, halfway: float, report: Callable[[Probe], None]
 ) -> tuple[int, int]:
-    """The positions of the last good and the first bad commit that run."""
+    """Return the positions of the last good and the first bad commit that run."""
     good, bad, skipped = 0, len(commits) - 1, set()
     while untried := [index for index in range(good + 1, bad) if index not in skipped]:
         # Broken commits come in stretches, so halve the longest stretch that is still unknown.
@@ -101,14 +153,12 @@ def _stretches(indices: Sequence[int]) -> list[list[int]]:
 
 
 def _settle(
-    measure: Measure, old: str, new: str, boundary: float, least_pairs: int = 0
+    measure: Measure, old: str, new: str, boundary: float, least_looks: int = 1
 ) -> Interval:
-    """Take pairs until the interval lies on one side of `boundary`, or patience runs out."""
-    log_ratios: list[float] = []
-    with contextlib.closing(measure(old, new)) as pairs:
-        for look in (look for look in _LOOKS if look >= least_pairs):
-            log_ratios += [next(pairs) for _ in range(look - len(log_ratios))]
-            interval = interval_of(across_pairs(log_ratios), threshold=0, false_alarm_rate=0.01)
-            if not interval.low <= boundary <= interval.high:
+    """Look until the interval lies on one side of `boundary`, or patience runs out."""
+    with contextlib.closing(measure(old, new)) as findings:
+        for look in range(1, _MOST_LOOKS + 1):
+            interval = next(findings).interval
+            if look >= least_looks and not interval.low <= boundary <= interval.high:
                 break
     return interval

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import hashlib
-import json
 import os
 import subprocess
 import sys
@@ -12,16 +11,47 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import msgspec
+
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.comparing.paired import compare_sides
+from kernelgate.gate.comparing.paired import measure_pairs
+from kernelgate.gate.comparing.verdicts import comparison_of
 from kernelgate.gate.request import Monitor, Request
-from kernelgate.judge.calibration import Trial
+from kernelgate.judge.calibration import Calibration, Trial, summarise
 from kernelgate.judge.model import Outcome
+from kernelgate.measure.cores import usable_cores
 from kernelgate.measure.machine import describe_machine, describe_python
 from kernelgate.measure.processes import ProcessTree
 from kernelgate.measure.side import Side
+from kernelgate.replay.sides import working_side
+from kernelgate.report.phrases import headline
 from kernelgate.settings.project import Project
 from kernelgate.worker import scheduling
+
+
+def calibrate(
+    project: Project,
+    request: Request,
+    wanted: Mapping[float, int],
+    monitor: Monitor,
+    *,
+    busy: bool,
+    restart: bool,
+) -> Calibration:
+    """`wanted` is the number of runs for each slowdown. Those of earlier calls count."""
+    side = working_side(project)
+    journal = Journal(project, side, request, busy=busy)
+    if restart:
+        journal.clear()
+    if earlier := len(journal.trials()):
+        monitor.announce(f"Resuming after {earlier} run(s); --restart forgets them.")
+    to_do, began = journal.still_to_do(wanted), time.monotonic()
+    with busy_cores() if busy else contextlib.nullcontext():
+        monitor.begin("Calibrating", len(to_do))
+        for done, slowdown in enumerate(to_do, 1):
+            journal.add(_run_trial(project, side, request, slowdown))
+            monitor.step("", (time.monotonic() - began) / done * (len(to_do) - done))
+    return summarise(journal.trials(), project.policy)
 
 
 class Journal:
@@ -42,19 +72,19 @@ class Journal:
     def trials(self) -> list[Trial]:
         trials = []
         for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
-            with contextlib.suppress(ValueError, TypeError):  # cut short by a kill
-                trials.append(Trial(**json.loads(line)))
+            with contextlib.suppress(msgspec.DecodeError):  # cut short by a kill
+                trials.append(msgspec.json.decode(line, type=Trial))
         return trials
 
     def add(self, trial: Trial) -> None:
-        with self._path.open("a") as file:
-            file.write("\n" + json.dumps(dataclasses.asdict(trial)))
+        with self._path.open("ab") as file:
+            file.write(b"\n" + msgspec.json.encode(trial))
 
     def clear(self) -> None:
         self._path.unlink(missing_ok=True)
 
     def still_to_do(self, wanted: Mapping[float, int]) -> list[float]:
-        """Slowdowns to try, mixed so that every figure fills at the same pace."""
+        """List the slowdowns to try, mixed so that every figure fills at the same pace."""
         done = Counter(trial.slowdown for trial in self.trials())
         places = [
             (index / count, slowdown)
@@ -64,33 +94,29 @@ class Journal:
         return [slowdown for _, slowdown in sorted(places)]
 
 
-def run_trial(project: Project, side: Side, request: Request, slowdown: float) -> Trial:
+def _run_trial(project: Project, side: Side, request: Request, slowdown: float) -> Trial:
     began = time.monotonic()
     slowed = dataclasses.replace(request, slowdown=slowdown)
-    paired = compare_sides(project, side, side, slowed, Monitor())
-    if paired.comparison.outcome is Outcome.ERROR:
-        raise KernelgateError(f"cannot calibrate: {paired.comparison.reason}")
+    paired = measure_pairs(project, side, side, slowed, Monitor())
+    comparison = comparison_of(paired, project.policy, request, ("", ""))
+    if comparison.outcome is Outcome.ERROR:
+        raise KernelgateError(f"cannot calibrate: {headline(comparison)}")
     # Work cannot be added to a case that times itself.
-    names = [
-        case.name
-        for case in paired.comparison.cases
+    verdicts = {
+        case.name: case.verdict
+        for case in sorted(comparison.cases, key=lambda case: case.name)
         if case.pairs and (not slowdown or (case.new and case.new.first_call_seconds))
-    ]
-    verdicts = {case.name: case.verdict for case in paired.comparison.cases}
-    return Trial(
-        slowdown,
-        paired.comparison.outcome,
-        {name: verdicts[name] for name in sorted(names)},
-        {name: [round(ratio, 5) for ratio in paired.log_ratios[name]] for name in names},
-        time.monotonic() - began,
-    )
+    }
+    pairs = {name: it for log in paired.logs for name, it in log.pairs.items() if name in verdicts}
+    warned = bool(comparison.warnings) or any(case.warnings for case in comparison.cases)
+    return Trial(slowdown, comparison.outcome, verdicts, pairs, warned, time.monotonic() - began)
 
 
 @contextlib.contextmanager
 def busy_cores() -> Iterator[None]:
-    """One process that never rests on every core."""
+    """Keep one process that never rests on every core."""
     with contextlib.ExitStack() as stack:
-        for core in scheduling.allowed_cores():
+        for core in usable_cores():
             tree = ProcessTree(
                 [sys.executable, "-I", "-c", "while True: pass"],
                 folder=Path.cwd(),

@@ -10,10 +10,10 @@ from typing import TypeVar
 import msgspec
 
 from kernelgate.errors import KernelgateError
-from kernelgate.judge.model import Comparison
-from kernelgate.judge.outcome import conclude
+from kernelgate.judge.comparison import Comparison
 from kernelgate.report.json_report import COMPARISON_FORMAT, comparison_from_json
-from kernelgate.report.phrases import printable
+from kernelgate.report.phrases import headline
+from kernelgate.report.text import printable
 from kernelgate.results.limits import load, require_few_values
 from kernelgate.results.model import Machine, Run, Selection
 from kernelgate.results.readers.recognise import read_bytes
@@ -95,7 +95,7 @@ def merge_comparisons(shards: Sequence[tuple[Path, Comparison]]) -> Comparison:
     parts = [part for _, part in shards]
     _require_disjoint((path, case.name) for path, part in shards for case in part.cases)
     machines = [part.machine for part in parts if part.machine]
-    merged = dataclasses.replace(
+    return dataclasses.replace(
         parts[0],
         cases=tuple(case for part in parts for case in part.cases),
         differences=_unique(item for part in parts for item in part.differences),
@@ -104,8 +104,8 @@ def merge_comparisons(shards: Sequence[tuple[Path, Comparison]]) -> Comparison:
         selection=_unsharded(parts[0].selection or Selection()),
         errors=_unique(error for part in parts for error in part.errors),
         incomparable=_unique(reason for part in parts for reason in part.incomparable),
+        warnings=_unique(warning for part in parts for warning in part.warnings),
     )
-    return conclude(merged)
 
 
 def require_one_division(shards: Sequence[tuple[Path, Run | Comparison]]) -> None:
@@ -130,7 +130,7 @@ def _require_none_failed(shards: Sequence[tuple[Path, Run | Comparison]]) -> Non
     failed = defaultdict(list)
     for path, shard in shards:
         if isinstance(shard, Comparison) and shard.errors and not (shard.cases or shard.selection):
-            failed[shard.reason].append(str(path))
+            failed[headline(shard)].append(str(path))
     if failed:
         raise KernelgateError(
             "\n".join(

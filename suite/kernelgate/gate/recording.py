@@ -8,20 +8,29 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
+from kernelgate.gate.case_log import CaseLog, Task
+from kernelgate.gate.forecast import Forecast
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.selection import listed_name, select, take_shard
 from kernelgate.measure.machine import describe_machine, describe_python
-from kernelgate.measure.rounds import ROUNDS, Rounds, Task
+from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.side import Side
 from kernelgate.replay.environments import package_versions
 from kernelgate.replay.working_tree import code_files
 from kernelgate.results.model import CaseResult, Run, Selection, Status
 from kernelgate.settings.project import Project
+from kernelgate.worker.controls import MEMORY_CONTROL
+
+ROUNDS = 6
+_TRACED_ROUNDS = 3
+# A case that takes longer than this a round is checked in two processes, and traced in one.
+_SLOW_SECONDS = 0.25
 
 
 def list_cases(project: Project, side: Side, request: Request) -> list[str]:
     with Rounds(project, [side]) as rounds:
         [listings] = rounds.discover()
+        rounds.runners[0].require_all_imported()
     names = select({name: listing.tags for name, listing in listings.items()}, request)
     return take_shard(names, request)[0]
 
@@ -31,16 +40,24 @@ def record(
 ) -> Run:
     with Rounds(project, [side]) as rounds:
         [listings] = rounds.discover()
-        names = select({name: listing.tags for name, listing in listings.items()}, request)
+        broken = [name for name, listing in listings.items() if listing.error]
+        names = select({name: it.tags for name, it in listings.items()}, request, always=broken)
         if for_replay:
             rounds.require_all_code_replayable()
         names, selection = take_shard(names, request)
-        tasks = [Task(name, (listings[name],)) for name in names]
-        recorder = Recorder(project, rounds, tasks, selection, monitor)
-        recorder.measure("Measuring", tasks, ROUNDS)
+        logs = [CaseLog(Task(name, (listings[name],)), project.policy) for name in names]
+        recorder = Recorder(project, rounds, logs, selection, request, monitor)
+        recorder.measure("Measuring", logs, ROUNDS, _plan_alone)
         if for_replay:  # a case may import as it runs
             rounds.require_all_code_replayable()
     return recorder.finish()
+
+
+def _plan_alone(log: CaseLog, cases_in_round: int) -> Plan:
+    """The answer is taken in several processes, to notice one that depends on hash order."""
+    is_slow = (log.seconds or 0) > _SLOW_SECONDS
+    tracing = log.rounds < (1 if is_slow else _TRACED_ROUNDS)
+    return log.plan(verifying=log.rounds < 2 or not is_slow, tracing=tracing)
 
 
 class Recorder:
@@ -50,16 +67,18 @@ class Recorder:
         self,
         project: Project,
         rounds: Rounds,
-        tasks: Sequence[Task],
+        logs: Sequence[CaseLog],
         selection: Selection,
+        request: Request,
         monitor: Monitor,
     ) -> None:
         self._rounds = rounds
-        self._crew = rounds.crews[-1]
-        self._tasks = tasks
+        self._runner = rounds.runners[-1]
+        self._logs = logs
+        self._forecast = Forecast(request.cost_seconds, len(rounds.runners))
         self._monitor = monitor
         self._began = time.monotonic()
-        source = self._crew.side.identity
+        source = self._runner.side.identity
         own_suites = tuple(suite for suite in source.suites if not os.path.isabs(suite))
         self._header = Run(
             {},
@@ -83,20 +102,26 @@ class Recorder:
     def measure(
         self,
         title: str,
-        tasks: Sequence[Task],
+        logs: Sequence[CaseLog],
         round_count: int,
+        plan: Callable[[CaseLog, int], Plan],
         out_of_time: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._monitor.begin(title, len(tasks) * round_count)
-        for _ in range(round_count):
-            for task in self._rounds.run(tasks):
-                self._monitor.step(task.name)
+        """Bring each case to `round_count` rounds. `plan` is told how many cases a round has."""
+        by_name = {log.task.name: log for log in logs}
+        self._monitor.begin(title, sum(round_count - log.rounds for log in logs if log.can_run))
+        while due := [log for log in logs if log.can_run and log.rounds < round_count]:
+            self._forecast.begin_round(due, round_count)
+            for measurement in self._rounds.run([plan(log, len(due)) for log in due]):
+                log = by_name[measurement.plan.name]
+                log.add(measurement)
+                self._monitor.step(log.task.name, self._forecast.seconds_left_after(log))
                 self._monitor.offer(self._so_far)
                 if out_of_time():
                     return
 
     def finish(self) -> Run:
-        provenance, run = self._crew.provenance, self._so_far()
+        provenance, run = self._runner.provenance, self._so_far()
         outside = {path.name: _digest_of_code(path) for path in sorted(provenance.outside)}
         return dataclasses.replace(
             run,
@@ -107,17 +132,18 @@ class Recorder:
 
     def _so_far(self) -> Run:
         cases: dict[str, CaseResult] = {}
-        for task in self._tasks:
-            for name, result in self._crew.results(task.name).items():
+        for log in self._logs:
+            for name, result in log.results().items():
                 if name in cases:
-                    clash = f"both {listed_name(cases[name])} and {task.name} report this name"
+                    clash = f"both {listed_name(cases[name])} and {log.task.name} report this name"
                     result = CaseResult(name, Status.ERROR, clash)
                 cases[name] = result
+        controls = tuple(self._rounds.control_seconds)
         return dataclasses.replace(
             self._header,
             cases=cases,
             run_seconds=time.monotonic() - self._began,
-            controls={name: tuple(seconds) for name, seconds in self._crew.controls.items()},
+            controls={MEMORY_CONTROL.name: controls} if controls else {},
         )
 
 

@@ -40,7 +40,7 @@ class Monitor:
     def begin(self, title: str, steps: int) -> None:
         """Measuring begins."""
 
-    def step(self, name: str) -> None:
+    def step(self, name: str, seconds_left: float | None = None) -> None:
         """One case has been measured once more."""
 
     def offer(self, results_so_far: Callable[[], Run]) -> None:

@@ -19,16 +19,19 @@ def is_selected(name: str, tags: Collection[str], selection: Request | Selection
     return has_tag and re.search(selection.pattern, name) is not None
 
 
-def select(tags_by_name: Mapping[str, Collection[str]], request: Request) -> list[str]:
-    """The names that match, of all shards. Matching nothing is an error."""
-    names = [name for name, tags in tags_by_name.items() if is_selected(name, tags, request)]
+def select(
+    tags_by_name: Mapping[str, Collection[str]], request: Request, always: Collection[str] = ()
+) -> list[str]:
+    """Return the names that match, of all shards. Matching nothing is an error."""
+    always = set(always)
+    names = [n for n, tags in tags_by_name.items() if n in always or is_selected(n, tags, request)]
     if not names:
         raise KernelgateError(_why_nothing_matches(tags_by_name, request))
     return names
 
 
 def take_shard(names: list[str], request: Request) -> tuple[list[str], Selection]:
-    """This shard's part of `names`: the costliest case goes to the lightest shard, and so on."""
+    """Return this shard's part. The costliest case goes to the lightest shard, and so on."""
     if request.shard is None:
         return names, Selection(request.pattern, request.tags)
     index, count = request.shard
@@ -60,7 +63,7 @@ def recorded_costs(run: Run) -> dict[str, float]:
 
 
 def keep_cases(run: Run, names: Collection[str]) -> Run:
-    """The results that are listed under one of `names`."""
+    """Keep the results that are listed under one of `names`."""
     cases = {name: result for name, result in run.cases.items() if listed_name(result) in names}
     return dataclasses.replace(run, cases=cases)
 

@@ -9,15 +9,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kernelgate.history.series import MEMORY, Change, History, Point
+from kernelgate.history.series import Change, History, Point
 from kernelgate.history.steps import RUNS_TO_CONFIRM, Step, find_steps, level_shift
+from kernelgate.judge.pairs import SLACK
 from kernelgate.judge.policy import Policy
 from kernelgate.results.model import Interval
 
 # History is there to catch what slips under the gate, so it looks at half the threshold.
 _SHARE_OF_THRESHOLD = 0.5
 _CORROBORATING_RUNS = 5  # of stored values, on each side of a step that the ratios cannot confirm
-_MEMORY_NOISE_BYTES = 64 << 10  # free lists and caches move a process by this much
 _CLOCK_SPEED_GAP = 1.05
 _RUNS_PER_SWITCH_OF_MACHINE = 8  # a clock speed that changes more often is no new machine
 
@@ -25,8 +25,8 @@ _RUNS_PER_SWITCH_OF_MACHINE = 8  # a clock speed that changes more often is no n
 def find_changes(history: History, name: str, policy: Policy) -> list[Change]:
     """Return the steps of one case, each once, oldest first."""
     points, least_change = history.series[name], policy.threshold_for(name) * _SHARE_OF_THRESHOLD
-    if history.quantity == MEMORY and (largest := max(point.value for point in points)):
-        least_change = max(least_change, _MEMORY_NOISE_BYTES / largest)
+    if history.quantity in SLACK and (largest := max(point.value for point in points)):
+        least_change = max(least_change, SLACK[history.quantity] / largest)
     changes: list[Change] = []
     for _, group in itertools.groupby(points, lambda point: (point.version, point.unit)):
         defined_alike = list(group)

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.history.series import (
-    TIME,
     Entry,
     History,
     Point,
@@ -23,6 +22,7 @@ from kernelgate.history.series import (
 from kernelgate.judge.policy import Policy
 from kernelgate.results import go_names
 from kernelgate.results.model import Run
+from kernelgate.results.quantities import TIME
 from kernelgate.results.store import read_run, write_run
 
 RECORDED_NAME = re.compile(r"\d{8}T\d{6}Z[\w-]*\.pb", re.ASCII)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelgate.judge.policy import Policy
+from kernelgate.results import quantities
 from kernelgate.results.google_versions import is_divided_by_threads
 from kernelgate.results.model import (
     PEAK_MEMORY,
@@ -15,14 +16,9 @@ from kernelgate.results.model import (
     Interval,
     Metric,
     Run,
-    Status,
 )
+from kernelgate.results.quantities import MEMORY, TIME
 from kernelgate.results.validity import minor_version
-
-TIME = "time"
-MEMORY = "peak_memory"
-_CPU_TIME = "cpu_time"
-_SHORT_NAMES = {PEAK_MEMORY: MEMORY}
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,8 +83,7 @@ def points_of(run: Run, quantity: str = TIME) -> dict[str, Point]:
 
 def quantities_of(run: Run) -> set[str]:
     """Return the names under which `points_of` finds something in the run."""
-    names = {TIME, _CPU_TIME, *(name for case in run.cases.values() for name in case.metrics)}
-    return {_SHORT_NAMES.get(name, name) for name in names if points_of(run, name)}
+    return {name for case in run.cases.values() for name in quantities.quantities_of(case)}
 
 
 def assemble(
@@ -110,7 +105,7 @@ def assemble(
     note = f"{undated} of {len(runs)} runs record no time, and stay in the order given."
     notes = (note,) if undated else ()
     entries = tuple(entry for entry, _ in runs)
-    return History(entries, dict(series), notes, _SHORT_NAMES.get(quantity, quantity))
+    return History(entries, dict(series), notes, _short_name(quantity))
 
 
 def _machine_of(run: Run) -> str:
@@ -123,14 +118,15 @@ def _machine_of(run: Run) -> str:
 
 def _measurement(case: CaseResult, quantity: str) -> tuple[Metric | None, Interval | None]:
     """Return the quantity's value and paired ratio. A first metric stands in for a lacking time."""
-    if case.status not in (Status.TIMED, Status.NOT_TIME):
+    measured, name = quantities.quantities_of(case), _short_name(quantity)
+    paired = case.paired if name == TIME else case.paired_quantities.get(name)
+    if name == TIME and name not in measured:
+        name = next(map(quantities.quantity_of, case.metrics), name)
+    if (metric := measured.get(name)) is None:
         return None, None
-    if quantity == TIME and case.status is Status.TIMED:
-        return Metric(case.wall_seconds or 0.0, "", "lower"), case.paired
-    if quantity == _CPU_TIME and case.cpu_seconds and _CPU_TIME not in case.metrics:
-        return Metric(case.cpu_seconds, "", "lower"), None
-    for name, metric in case.metrics.items():
-        if quantity in (TIME, name, _SHORT_NAMES.get(name)):
-            paired = case.paired if quantity == TIME else None
-            return Metric(metric.value, metric.unit or name, metric.better), paired
-    return None, None
+    is_counter = name in map(quantities.quantity_of, case.metrics)
+    return Metric(metric.value, metric.unit or name * is_counter, metric.better), paired
+
+
+def _short_name(quantity: str) -> str:
+    return MEMORY if quantity == PEAK_MEMORY else quantity

@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelgate.judge.model import Outcome, Verdict
+from kernelgate.judge.paired import Criteria
+from kernelgate.judge.pairs import Pair
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.simulation import smallest_detectable
+from kernelgate.results.quantities import TIME
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,8 @@ class Trial:
     slowdown: float
     outcome: str
     verdicts: Mapping[str, str]
-    log_ratios: Mapping[str, Sequence[float]]
+    pairs: Mapping[str, Sequence[Pair]]
+    warned: bool
     seconds: float
 
 
@@ -43,6 +47,7 @@ class Calibration:
     inconclusive_runs: Rate
     detected: Mapping[float, Rate]  # by slowdown, over all cases
     cases: Sequence[CaseCalibration]
+    warned_runs: Rate
 
 
 def rate_of(hits: Sequence[bool]) -> Rate:
@@ -56,10 +61,10 @@ def rate_of(hits: Sequence[bool]) -> Rate:
 
 def summarise(trials: Sequence[Trial], policy: Policy) -> Calibration:
     unchanged = [trial for trial in trials if not trial.slowdown]
-    noise: dict[str, list[float]] = defaultdict(list)
+    noise: dict[str, list[Pair]] = defaultdict(list)
     for trial in unchanged:
-        for name, log_ratios in trial.log_ratios.items():
-            noise[name] += log_ratios
+        for name, pairs in trial.pairs.items():
+            noise[name] += [pair for pair in pairs if TIME in pair.log_ratios]
     names = list(dict.fromkeys(name for trial in trials for name in trial.verdicts))
 
     def detection(wanted: Sequence[str]) -> dict[float, Rate]:
@@ -73,11 +78,12 @@ def summarise(trials: Sequence[Trial], policy: Policy) -> Calibration:
     def smallest(name: str) -> float | None:
         if not noise[name]:
             return None
-        return smallest_detectable(noise[name], policy.threshold_for(name), len(names))
+        return smallest_detectable(noise[name], Criteria(policy.threshold_for(name), len(names)))
 
     return Calibration(
         red_runs=rate_of([trial.outcome == Outcome.REGRESSION for trial in unchanged]),
         inconclusive_runs=rate_of([trial.outcome == Outcome.INCONCLUSIVE for trial in unchanged]),
         detected=detection(names),
         cases=[CaseCalibration(name, detection([name]), smallest(name)) for name in names],
+        warned_runs=rate_of([trial.warned for trial in unchanged]),
     )

@@ -1,18 +1,22 @@
-"""The verdict of one case, from its two results."""
+"""The verdict on one case: from its pairs where it has any, else from its two results."""
 
 import dataclasses
 import datetime
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from kernelgate.judge import drift, intervals, metrics
 from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, Verdict
+from kernelgate.judge.paired import MEMORY_QUANTITIES, WARNING_QUANTITIES, Decision, View
 from kernelgate.judge.policy import Policy
-from kernelgate.results.model import CaseResult, Interval, Status
+from kernelgate.judge.reasons import Reason, Why
+from kernelgate.results.model import PEAK_MEMORY, VARYING_ANSWER, CaseResult, Interval, Status
+from kernelgate.results.quantities import TIME, quantities_of, quantity_of
 
 _FEW_SAMPLES = 5
-_WORST_FIRST = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED, Verdict.UNCHANGED)
+_WORST_FIRST = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED, Verdict.UNCHANGED, None)
+_VIEWS = {View.TYPICAL: (), View.TOTAL: (Why.BY_TOTAL_TIME(),), View.CPU: (Why.BY_CPU_TIME(),)}
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Rules:
     policy: Policy
     today: datetime.date
     evidence: Evidence  # the best that a case can have
+    # The rest is for cases without pairs.
     false_alarm_rate: float  # one case's share
     drift: intervals.Drift = intervals.NO_DRIFT
     comparable: bool = True
@@ -29,7 +34,7 @@ class Rules:
 
 
 def match_names(old: Collection[str], new: Collection[str], policy: Policy) -> dict[str, str]:
-    """The baseline's names, by what each is called today."""
+    """Return the baseline's names, by what each is called today."""
     matched: dict[str, str] = {}
     for name in old:
         current = name if name in new or not policy.renames else policy.current_name(name)
@@ -42,74 +47,75 @@ def judge_case(
     old: CaseResult | None,
     new: CaseResult | None,
     rules: Rules,
-    log_ratios: Sequence[float] = (),
+    decision: Decision | None = None,
 ) -> CaseComparison:
-    """`log_ratios` has one item for each pair of processes, where the sides ran in pairs."""
+    """`decision` is what the case's pairs showed, where the sides ran in pairs."""
     threshold = rules.policy.threshold_for(name)
     if unmeasured := _without_measuring(old, new, rules):
-        verdict, reason = unmeasured
+        verdict, reasons = unmeasured
         names = filter(None, (name, old.name, old.selector)) if old else ()
         removable = verdict in (Verdict.MISSING, Verdict.SKIPPED)
-        removed = removable and any(map(rules.policy.is_removed, names))
-        excuse = "declared removed" if removed else ""
+        excuse = Why.REMOVED() if removable and any(map(rules.policy.is_removed, names)) else None
         return CaseComparison(
-            name, verdict, None, threshold, reason=reason, excuse=excuse, old=old, new=new
+            name, verdict, None, threshold, reasons=reasons, excuse=excuse, old=old, new=new
         )
 
     assert old is not None
     assert new is not None
     tolerance = metrics.Tolerance(threshold, rules.false_alarm_rate, rules.drift)
-    if new.status is Status.TIMED:
-        case = _judge_time(name, old, new, rules, tolerance, log_ratios)
+    if decision and any(finding.counts for finding in decision.findings.values()):
+        case = _judge_pairs(name, old, new, threshold, decision)
+    elif new.status is Status.TIMED:
+        case = _judge_time(name, old, new, rules, tolerance)
     else:
         case = _judge_other_unit(name, old, new, rules, tolerance)
-    if not rules.comparable:
-        case = dataclasses.replace(case, verdict=Verdict.INCONCLUSIVE, reason="")
-    if old.name != new.name:
-        reason = "; ".join(filter(None, [case.reason, f"was {old.name}"]))
-        case = dataclasses.replace(case, reason=reason)
-    waivable = case.verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE)
-    if waivable and (waiver := rules.policy.waiver_for(name, rules.today)):
-        case = dataclasses.replace(case, excuse=f"waived until {waiver.expires}: {waiver.reason}")
-    return case
+    verdict, reasons = (
+        (case.verdict, case.reasons) if rules.comparable else (Verdict.INCONCLUSIVE, ())
+    )
+    waivable = verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE)
+    waiver = rules.policy.waiver_for(name, rules.today) if waivable else None
+    return dataclasses.replace(
+        case,
+        verdict=verdict,
+        reasons=reasons if old.name == new.name else (*reasons, Why.RENAMED(old.name)),
+        excuse=Why.WAIVED(waiver.expires, waiver.reason) if waiver else None,
+        old=old,
+        new=new,
+    )
 
 
 def _without_measuring(
     old: CaseResult | None, new: CaseResult | None, rules: Rules
-) -> tuple[Verdict, str] | None:
-    """The verdict and its reason, where there are no two measurements to set side by side."""
+) -> tuple[Verdict, tuple[Reason, ...]] | None:
+    """Return the verdict and its reasons, if there are no two measurements to set side by side."""
     if new is None:
-        reason = "only the baseline has it; declare it under `removed` or `renames`"
         # A program that fails is one case under its own name, and the other side has no such case.
         if old is not None and old.status is Status.ERROR:
-            reason = f"it failed in the baseline, and has no result today: {old.message}"
-        return Verdict.MISSING, reason
-    if new.status is Status.ERROR:
-        return Verdict.FAILED, new.message
-    if new.status is Status.SKIPPED:
-        return Verdict.SKIPPED, new.message
+            return Verdict.MISSING, (Why.FAILED_AND_GONE(old.message),)
+        return Verdict.MISSING, (Why.ONLY_IN_BASELINE(),)
+    if new.status in (Status.ERROR, Status.SKIPPED):
+        verdict = Verdict.FAILED if new.status is Status.ERROR else Verdict.SKIPPED
+        return verdict, (Why.QUOTED(new.message),) if new.message else ()
     if old is None:
-        return Verdict.NEW, ""
+        return Verdict.NEW, ()
     if old.version and new.version and old.version != new.version:
-        return Verdict.REDEFINED, f"version {old.version} became {new.version}"
+        return Verdict.REDEFINED, (Why.VERSION_CHANGED(old.version, new.version),)
     if old.status is Status.ERROR:
-        return Verdict.FAILED, f"it failed in the baseline: {old.message}"
+        return Verdict.FAILED, (Why.FAILED_IN_BASELINE(old.message),)
     if old.status is Status.SKIPPED:
-        return Verdict.NEW, f"it was skipped in the baseline: {old.message}"
-    answers_known = new.output_digest or rules.evidence is not Evidence.FOREIGN
-    if old.output_digest and answers_known and old.output_digest != new.output_digest:
-        change = "changed" if new.output_digest else "is no longer recorded"
-        return Verdict.FAILED, f"its answer {change}; if that is meant, raise its `version`"
-    if rules.evidence is not Evidence.FOREIGN and (
-        lost := metrics.no_longer_gated(old.metrics, new.metrics)
-    ):
-        return Verdict.FAILED, (
-            f"the gated counter {lost[0]} is gone, not finite or has lost its direction; "
-            "if that is meant, raise the case's `version`"
-        )
+        return Verdict.NEW, (Why.SKIPPED_IN_BASELINE(old.message),)
+    ours = rules.evidence is not Evidence.FOREIGN
+    answers = {old.output_digest, new.output_digest}
+    has_answers = old.output_digest and (new.output_digest or ours)
+    if has_answers and len(answers) > 1 and VARYING_ANSWER not in answers:
+        change = Why.ANSWER_CHANGED if new.output_digest else Why.ANSWER_DROPPED
+        return Verdict.FAILED, (change(), Why.RAISE_VERSION())
+    if ours and (lost := metrics.no_longer_gated(old.metrics, new.metrics)):
+        return Verdict.FAILED, (Why.COUNTER_DROPPED(lost[0]), Why.RAISE_VERSION())
     if _units(old).isdisjoint(_units(new)) and (_units(old) or _units(new)):
-        before, after = (", ".join(sorted(_units(side))) or "nothing" for side in (old, new))
-        return Verdict.FAILED, f"cannot compare {after} with the baseline's {before}"
+        return Verdict.FAILED, (
+            Why.UNITS_DIFFER(*(tuple(sorted(_units(it))) for it in (old, new))),
+        )
     return None
 
 
@@ -119,22 +125,57 @@ def _units(result: CaseResult) -> set[str]:
     return {metric.unit or name for name, metric in result.metrics.items()}
 
 
+def _judge_pairs(
+    name: str, old: CaseResult, new: CaseResult, threshold: float, decision: Decision
+) -> CaseComparison:
+    compared = [_paired_metric(it, old, new, decision) for it in new.metrics if it in old.metrics]
+    compared.sort(key=lambda metric: metric.verdict is None)
+    if TIME in decision.findings:
+        finding, better = decision.findings[TIME], None
+    else:  # the worst metric speaks for a case without a time
+        compared.sort(key=lambda metric: _WORST_FIRST.index(metric.verdict))
+        finding, better = decision.findings[quantity_of(compared[0].name)], compared[0].better
+    gated = [
+        Why.GATED(quantity)
+        for quantity in WARNING_QUANTITIES
+        if (it := decision.findings.get(quantity)) and it.counts and it.verdict is Verdict.REGRESSED
+    ]
+    return CaseComparison(
+        name,
+        decision.verdict,
+        intervals.turned(finding.interval, better),
+        threshold,
+        Evidence.PAIRED,
+        finding.pairs,
+        (*gated, *_VIEWS[decision.view]),
+        metrics=tuple(compared),
+    )
+
+
+def _paired_metric(
+    name: str, old: CaseResult, new: CaseResult, decision: Decision
+) -> MetricComparison:
+    """Peak memory is judged twice: in all, and more finely in the part that can be traced."""
+    views = MEMORY_QUANTITIES if name == PEAK_MEMORY else (quantity_of(name),)
+    findings = {view: decision.findings[view] for view in views if view in decision.findings}
+    if not findings:
+        return metrics.comparison_of(name, old.metrics[name], new.metrics[name], None)
+    view = min(
+        findings, key=lambda it: (not findings[it].counts, _WORST_FIRST.index(findings[it].verdict))
+    )
+    finding, (before, after) = findings[view], (quantities_of(it)[view] for it in (old, new))
+    is_open = finding.counts and finding.verdict is Verdict.INCONCLUSIVE
+    worst_ratio = finding.interval.high if is_open else None
+    return metrics.comparison_of(name, before, after, finding.verdict, worst_ratio)
+
+
 def _judge_time(
-    name: str,
-    old: CaseResult,
-    new: CaseResult,
-    rules: Rules,
-    tolerance: metrics.Tolerance,
-    log_ratios: Sequence[float],
+    name: str, old: CaseResult, new: CaseResult, rules: Rules, tolerance: metrics.Tolerance
 ) -> CaseComparison:
     assert old.wall_seconds is not None
     assert new.wall_seconds is not None
-    evidence, threshold = rules.evidence, tolerance.threshold
-    pairs = len(log_ratios)
-    if pairs > 1:
-        estimate = intervals.across_pairs(log_ratios)
-        interval = intervals.interval_of(estimate, threshold, rules.false_alarm_rate)
-    elif rules.already_paired and new.paired:
+    evidence, threshold, pairs = rules.evidence, tolerance.threshold, 0
+    if rules.already_paired and new.paired:
         evidence, interval, pairs = Evidence.PAIRED, new.paired, len(new.samples)
     elif min(sum(map(len, side.samples)) for side in (old, new)) < 2:
         evidence, threshold = Evidence.SINGLE, max(threshold, metrics.SINGLE_NUMBER_THRESHOLD)
@@ -153,32 +194,21 @@ def _judge_time(
             evidence, threshold = Evidence.SINGLE, max(threshold, metrics.SINGLE_NUMBER_THRESHOLD)
             interval = Interval(*[interval.ratio] * 3)
 
-    verdict, reason = intervals.verdict_of(interval, threshold), ""
+    verdict = intervals.verdict_of(interval, threshold)
     judged: tuple[MetricComparison, ...] = ()
     if old.metrics and new.metrics:
         tolerance = dataclasses.replace(tolerance, time=interval)
         if rules.evidence is Evidence.STORED:
             drifted = drift.of_unknown_work(old, new, rules.drift)
             tolerance = dataclasses.replace(tolerance, drift=drifted)
-        judged = metrics.judge_metrics(old.metrics, new.metrics, tolerance)
-    if verdict is not Verdict.REGRESSED and (worse := _describe(judged, Verdict.REGRESSED)):
-        verdict, reason = Verdict.REGRESSED, worse
+        judged = metrics.judge_metrics(old, new, tolerance)
+    verdicts = {verdict, *(metric.verdict for metric in judged)}
+    if Verdict.REGRESSED in verdicts:
+        verdict = Verdict.REGRESSED
     # Other tools' gated metrics are mostly rates, which only repeat the time.
-    unsettled = _describe(judged, Verdict.INCONCLUSIVE)
-    if unsettled and verdict is not Verdict.REGRESSED and rules.evidence is not Evidence.FOREIGN:
-        verdict, reason = Verdict.INCONCLUSIVE, unsettled
-    return CaseComparison(
-        name,
-        verdict,
-        interval,
-        threshold,
-        evidence,
-        pairs,
-        reason,
-        metrics=judged,
-        old=old,
-        new=new,
-    )
+    elif Verdict.INCONCLUSIVE in verdicts and rules.evidence is not Evidence.FOREIGN:
+        verdict = Verdict.INCONCLUSIVE
+    return CaseComparison(name, verdict, interval, threshold, evidence, pairs, metrics=judged)
 
 
 def _few_but_far_apart(old: CaseResult, new: CaseResult, threshold: float) -> bool:
@@ -192,12 +222,11 @@ def _judge_other_unit(
     name: str, old: CaseResult, new: CaseResult, rules: Rules, tolerance: metrics.Tolerance
 ) -> CaseComparison:
     """A case without a time is as good as its worst metric."""
-    judged = metrics.judge_metrics(old.metrics, new.metrics, tolerance)
-    case = CaseComparison(name, Verdict.INCONCLUSIVE, None, tolerance.threshold, old=old, new=new)
+    judged = metrics.judge_metrics(old, new, tolerance)
+    case = CaseComparison(name, Verdict.INCONCLUSIVE, None, tolerance.threshold)
     directed = [metric for metric in judged if metric.verdict]
     if not directed:
-        reason = "not judged: whether more or less is better is unknown"
-        return dataclasses.replace(case, reason=reason, metrics=judged)
+        return dataclasses.replace(case, reasons=(Why.NO_DIRECTION(),), metrics=judged)
     worst = min(directed, key=lambda metric: _WORST_FIRST.index(metric.verdict))
     assert worst.verdict is not None
     before, after = old.metrics[worst.name], new.metrics[worst.name]
@@ -209,14 +238,5 @@ def _judge_other_unit(
         verdict=worst.verdict,
         interval=metrics.interval_of_metric(before, after, tolerance),
         evidence=case.evidence or rules.evidence,
-        reason=_describe([worst], worst.verdict),
         metrics=(worst, *(metric for metric in judged if metric is not worst)),
-    )
-
-
-def _describe(judged: Sequence[MetricComparison], verdict: Verdict) -> str:
-    return "; ".join(
-        f"{metric.name} went from {metric.old:.6g} to {metric.new:.6g} {metric.unit}".rstrip()
-        for metric in judged
-        if metric.verdict is verdict
     )

@@ -26,14 +26,14 @@ _FEWEST_TO_SPARE_ONE = 5
 
 
 def unmeasured(drift: Drift = NO_DRIFT) -> Drift:
-    """The allowance for times whose machine's pace is unknown."""
+    """Return the allowance for times whose machine's pace is unknown."""
     return drift.including(-math.log1p(FOREIGN_DRIFT), math.log1p(FOREIGN_DRIFT))
 
 
 def of_controls(
     old: Mapping[str, Sequence[float]], new: Mapping[str, Sequence[float]]
 ) -> Drift | None:
-    """How far the runs' control workloads moved, beyond their own noise; None if unknown."""
+    """Return how far the control workloads moved beyond their own noise, or None if unknown."""
     shifts = []
     for name in old.keys() & new.keys():
         if min(len(old[name]), len(new[name])) > 1:
@@ -49,7 +49,7 @@ def are_paced(old: CaseResult, new: CaseResult) -> bool:
 
 
 def of_unknown_work(old: CaseResult, new: CaseResult, drift: Drift) -> Drift:
-    """For a case's counters, which may follow the machine's pace in full or not at all."""
+    """Allow for a case's counters, which may follow the machine's pace in full or not at all."""
     if not are_paced(old, new):
         return unmeasured(drift)
     before, after = (statistics.fmean(map(math.log, side.paces)) for side in (old, new))
@@ -57,7 +57,7 @@ def of_unknown_work(old: CaseResult, new: CaseResult, drift: Drift) -> Drift:
 
 
 def at_equal_pace(old: CaseResult, new: CaseResult, drift: Drift) -> tuple[Estimate, Drift]:
-    """The log-ratio of a case's times, had the machine kept one pace: an analysis of covariance.
+    """Estimate the log-ratio of times had the machine kept one pace, by analysis of covariance.
 
     How steeply the case follows the pace is fitted within each run. Where the runs' paces differ,
     what is uncertain in that fit joins `drift`.
@@ -81,7 +81,7 @@ def at_equal_pace(old: CaseResult, new: CaseResult, drift: Drift) -> tuple[Estim
 
 
 def _paces_and_times(case: CaseResult) -> tuple[list[float], list[float]]:
-    """The logarithms of each process's, less one stray process."""
+    """Return the log pace and log median time of each process, dropping at most one outlier."""
     paces = [math.log(pace) for pace in case.paces]
     times = [math.log(statistics.median(group)) for group in case.samples]
 
@@ -101,7 +101,7 @@ def _paces_and_times(case: CaseResult) -> tuple[list[float], list[float]]:
 
 
 def _fit_power(paces: Sequence[float], times: Sequence[float]) -> tuple[float, float, float]:
-    """The least, the likeliest and the most, from logarithms less their own run's mean."""
+    """Return the least, likeliest and greatest power, from logarithms centred on their run."""
     pace_squares, time_squares = _dot(paces, paces), _dot(times, times)
     if pace_squares < _ROUNDING:
         return 0.0, 0.0, _STEEPEST_POWER

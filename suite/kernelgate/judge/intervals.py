@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kernelgate.judge.model import Verdict
-from kernelgate.results.model import Interval
+from kernelgate.results.model import Direction, Interval
 
 # Each look's interval is 99%, so that the one at which measuring stops still covers 95%.
-_MISS_RATE = 0.01
+_ALPHA = 0.01
 # One process's samples share its luck, so they count as no more than this many runs.
 _RUNS_IN_ONE_PROCESS = 5
 # Two views of the same pairs disagree if they lie more standard errors apart than this.
@@ -59,24 +59,24 @@ def within_pair(old_slices: Sequence[float], new_slices: Sequence[float]) -> flo
 
 
 def of_totals(old_slices: Sequence[float], new_slices: Sequence[float]) -> float:
-    """A pair's log-ratio with every slice counted: noisier, but blind to nothing."""
+    """Return a pair's log-ratio with every slice counted. It is noisier, but misses nothing."""
     return math.log(statistics.fmean(new_slices)) - math.log(statistics.fmean(old_slices))
 
 
-def admits(log_ratios: Sequence[float], others: Sequence[float]) -> bool:
-    """Whether the noise in `log_ratios` can explain their distance from `others`."""
+def agree_within_noise(log_ratios: Sequence[float], others: Sequence[float]) -> bool:
+    """Tell whether the noise in `log_ratios` can explain their distance from `others`."""
     estimate = across_pairs(log_ratios)
     return abs(estimate.center - across_pairs(others).center) <= _AGREEMENT_ERRORS * estimate.error
 
 
 def reveals_rare_costs(totals: Sequence[float], typical: Sequence[float], threshold: float) -> bool:
-    """Whether the new side, pair after pair, has a few slow slices that add up to a slowdown."""
+    """Tell whether the new side, pair after pair, has slow slices that add up to a slowdown."""
     least = max(math.log1p(threshold), across_pairs(typical).center)
-    return across_pairs(totals).center > least and not admits(totals, typical)
+    return across_pairs(totals).center > least and not agree_within_noise(totals, typical)
 
 
 def across_pairs(log_ratios: Sequence[float]) -> Estimate:
-    """Tukey and McLaughlin's trimmed mean, dropping up to a fifth at each end.
+    """Take Tukey and McLaughlin's trimmed mean, dropping up to a fifth at each end.
 
     It needs two pairs, and drops none of the first six: too few would be left for an interval.
     """
@@ -88,27 +88,27 @@ def across_runs(
     new_groups: Sequence[Sequence[float]],
     center: float | None = None,
 ) -> Estimate:
-    """For sides measured apart, each with two or more samples, grouped by process."""
+    """Compare sides measured apart, each with two or more samples, grouped by process."""
     estimate = _difference(_of_one_side(old_groups), _of_one_side(new_groups))
     return estimate if center is None else replace(estimate, center=center)
 
 
 def between_means(old_logs: Sequence[float], new_logs: Sequence[float]) -> Estimate:
-    """For sides measured apart, with one logarithm for each process and none dropped."""
+    """Compare sides measured apart, with one logarithm for each process and none dropped."""
     return _difference(_trimmed(old_logs, 0), _trimmed(new_logs, 0))
 
 
 def interval_of(
     estimate: Estimate, threshold: float, false_alarm_rate: float, drift: Drift = NO_DRIFT
 ) -> Interval:
-    """A 99% interval, held back from claiming a change that chance or drift could explain.
+    """Return a 99% interval, held back from claiming a change that chance or drift could explain.
 
     It lies beyond the threshold only if the estimate also differs from no change at
     `false_alarm_rate`, this case's share of the whole suite's.
     """
     center, error, degrees = estimate.center, estimate.error, estimate.degrees_of_freedom
     least, most = center - drift.most, center - drift.least
-    reach = error * _t_quantile(degrees, _MISS_RATE / 2)
+    reach = error * _t_quantile(degrees, _ALPHA / 2)
     low, high = least - reach, most + reach
     limit = math.log1p(threshold)
     if low > limit or high < -limit:
@@ -129,6 +129,14 @@ def verdict_of(interval: Interval, threshold: float) -> Verdict:
     if interval.low >= 1 / limit and interval.high <= limit:
         return Verdict.UNCHANGED
     return Verdict.INCONCLUSIVE
+
+
+def turned(interval: Interval, better: Direction | None) -> Interval:
+    """Convert between new over old, and a ratio in which more is worse."""
+    if better != "higher":
+        return interval
+    low = 1 / interval.high
+    return Interval(1 / interval.ratio, low, 1 / interval.low if interval.low else math.inf)
 
 
 def ratio_of(log_ratio: float) -> float:

@@ -1,4 +1,4 @@
-"""Judges what is measured beside the time: peak memory, and counters with a direction."""
+"""Judges the peak memory and the counters of runs that were measured apart."""
 
 import dataclasses
 import math
@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 from kernelgate.judge import intervals
 from kernelgate.judge.model import MetricComparison, Verdict
-from kernelgate.results.model import PEAK_MEMORY, Interval, Metric
+from kernelgate.judge.pairs import SLACK
+from kernelgate.results.model import PEAK_MEMORY, CaseResult, Interval, Metric
+from kernelgate.results.quantities import MEMORY, TRACED_MEMORY
 
 # With one number a side, nothing smaller can be told from noise.
 SINGLE_NUMBER_THRESHOLD = 0.25
-# Free lists and caches move a Python process's allocations by a few kilobytes.
-_MEMORY_SLACK_BYTES = 64 << 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,22 +24,37 @@ class Tolerance:
 
 
 def judge_metrics(
-    old: Mapping[str, Metric], new: Mapping[str, Metric], tolerance: Tolerance
+    old: CaseResult, new: CaseResult, tolerance: Tolerance
 ) -> tuple[MetricComparison, ...]:
-    """Those that both sides have, the judged ones first."""
-    compared = [
-        MetricComparison(
-            name,
-            old[name].value,
-            metric.value,
-            metric.unit,
-            metric.better,
-            *_verdict(name, old[name], metric, tolerance),
-        )
-        for name, metric in new.items()
-        if name in old
-    ]
+    """Compare the metrics that both sides have, and put the judged ones first."""
+    compared = []
+    for name, after in new.metrics.items():
+        if (before := old.metrics.get(name)) is None:
+            continue
+        if name == PEAK_MEMORY and after.better:
+            compared.append(_judge_memory(old, new, tolerance.threshold))
+        else:
+            judged = _verdict(before, after, tolerance)
+            compared.append(comparison_of(name, before, after, *judged))
     return tuple(sorted(compared, key=lambda metric: metric.verdict is None))
+
+
+def comparison_of(
+    name: str, old: Metric, new: Metric, verdict: Verdict | None, worst_ratio: float | None = None
+) -> MetricComparison:
+    return MetricComparison(name, old.value, new.value, new.unit, new.better, verdict, worst_ratio)
+
+
+def _judge_memory(old: CaseResult, new: CaseResult, threshold: float) -> MetricComparison:
+    """Runs without `costs` are from before resident memory counted, so their peak is the traced."""
+    before, after = (it.costs.get(TRACED_MEMORY, it.metrics[PEAK_MEMORY]) for it in (old, new))
+    verdict = _by_separation(before, after, threshold, SLACK[TRACED_MEMORY])
+    if verdict is not Verdict.REGRESSED and bool(old.costs) == bool(new.costs):
+        peaks = old.metrics[PEAK_MEMORY], new.metrics[PEAK_MEMORY]
+        overall = _by_separation(*peaks, threshold, SLACK[MEMORY])
+        if overall is not Verdict.UNCHANGED or verdict is Verdict.UNCHANGED:
+            (before, after), verdict = peaks, overall
+    return comparison_of(PEAK_MEMORY, before, after, verdict)
 
 
 def no_longer_gated(old: Mapping[str, Metric], new: Mapping[str, Metric]) -> list[str]:
@@ -52,7 +67,7 @@ def no_longer_gated(old: Mapping[str, Metric], new: Mapping[str, Metric]) -> lis
 
 
 def interval_of_metric(old: Metric, new: Metric, tolerance: Tolerance) -> Interval | None:
-    """New over old, if that ratio has a meaning."""
+    """Return new over old, if that ratio has a meaning."""
     if not all(
         0 < value < math.inf for value in (old.value, new.value, *old.samples, *new.samples)
     ):
@@ -75,23 +90,18 @@ def has_samples(old: Metric, new: Metric) -> bool:
     return min(len(old.samples), len(new.samples)) > 1
 
 
-def _verdict(
-    name: str, old: Metric, new: Metric, tolerance: Tolerance
-) -> tuple[Verdict | None, float | None]:
-    """And, if it is inconclusive, how many times worse the metric may be."""
+def _verdict(old: Metric, new: Metric, tolerance: Tolerance) -> tuple[Verdict | None, float | None]:
+    """Return the verdict and, if it is inconclusive, the worst plausible ratio."""
     is_finite = math.isfinite(old.value) and math.isfinite(new.value)
     if new.better is None or old.unit != new.unit or not is_finite:
         return None, None
-    if name == PEAK_MEMORY:
-        return _by_separation(old, new, tolerance.threshold, _MEMORY_SLACK_BYTES), None
     threshold = tolerance.threshold
     if not has_samples(old, new):
         threshold = max(threshold, SINGLE_NUMBER_THRESHOLD)
     interval = interval_of_metric(old, new, tolerance)
     if interval is None:
         return _by_separation(old, new, threshold, 0), None
-    if new.better == "higher":
-        interval = Interval(1 / interval.ratio, 1 / interval.high, 1 / interval.low)
+    interval = intervals.turned(interval, new.better)
     if (time := tolerance.time) and not has_samples(old, new):
         scale = interval.ratio / time.ratio
         interval = Interval(interval.ratio, time.low * scale, time.high * scale)

@@ -1,9 +1,10 @@
-"""A comparison of two runs: everything that any report shows."""
+"""The verdict on one case, and the other parts of a comparison."""
 
 import enum
 from dataclasses import dataclass
 
-from kernelgate.results.model import CaseResult, Direction, Interval, Machine, Selection
+from kernelgate.judge.reasons import Reason
+from kernelgate.results.model import CaseResult, Direction, Interval
 
 
 class Verdict(enum.StrEnum):
@@ -36,13 +37,20 @@ class Evidence(enum.StrEnum):
     SINGLE = "single"  # one number a side: the interval is a point, and the threshold 25%
 
 
-class Cause(enum.StrEnum):
-    """Where a regression comes from, when the two sides ran in different environments."""
+class Factor(enum.StrEnum):
+    """What can differ between the sides, and so cause a regression."""
 
     SOURCE = "source"
+    SUITE = "suite"
     ENVIRONMENT = "environment"
-    BOTH = "source and environment"
-    UNKNOWN = "source or environment"
+
+
+@dataclass(frozen=True, slots=True)
+class Caution:
+    """A warning. It never changes the outcome."""
+
+    kind: str
+    message: Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,15 +74,17 @@ class CaseComparison:
     threshold: float = 0.05
     evidence: Evidence | None = None
     pairs: int = 0  # process pairs behind a PAIRED interval
-    reason: str = ""  # for a reader: the error, the metric that regressed, the old name
+    reasons: tuple[Reason, ...] = ()  # such as its error or its old name
     # Why a REGRESSED, MISSING, SKIPPED or INCONCLUSIVE verdict does not count: a waiver or a
     # declared removal.
-    excuse: str = ""
-    cause: Cause | None = None
+    excuse: Reason | None = None
+    cause: Reason | None = None
     reproduce: str = ""  # a shell command, quoted
     metrics: tuple[MetricComparison, ...] = ()
     old: CaseResult | None = None
     new: CaseResult | None = None
+    warnings: tuple[Caution, ...] = ()
+    watched_seconds: float = 0.0  # the longest that one pair of processes timed it
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,20 +94,3 @@ class Difference:
     subject: str
     old: str
     new: str
-
-
-@dataclass(frozen=True, slots=True)
-class Comparison:
-    outcome: Outcome
-    reason: str  # one sentence; for a pass, how large a slowdown it could have missed, and where
-    cases: tuple[CaseComparison, ...]  # worst first
-    baseline: str = ""  # what each side was, for a reader
-    current: str = ""
-    differences: tuple[Difference, ...] = ()
-    notes: tuple[str, ...] = ()  # what was not checked, unused rules, commands that would help
-    machine: Machine | None = None  # of the current side
-    selection: Selection | None = None
-    strict: bool = False
-    # What rules out a pass whatever the cases say; `judge.outcome.conclude` reads them.
-    errors: tuple[str, ...] = ()
-    incomparable: tuple[str, ...] = ()

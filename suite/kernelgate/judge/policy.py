@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from kernelgate.judge.reasons import Reason, Why
+
 DEFAULT_THRESHOLD = 0.05
 
 
@@ -30,7 +32,7 @@ class Policy:
     gated: tuple[str, ...] = ()  # the kinds of warning that fail the gate
 
     def threshold_for(self, name: str) -> float:
-        """That of the first pattern that matches."""
+        """Return the threshold of the first pattern that matches."""
         for pattern, threshold in self.thresholds.items():
             if re.search(pattern, name):
                 return threshold
@@ -57,15 +59,18 @@ class Policy:
         in_force = (waiver for waiver in self.waivers if today <= waiver.expires)
         return next((waiver for waiver in in_force if re.search(waiver.pattern, name)), None)
 
-    def expired(self, today: datetime.date) -> list[str]:
+    def is_waived(self, name: str) -> bool:
+        return self.waiver_for(name, datetime.date.today()) is not None
+
+    def expired(self, today: datetime.date) -> list[Reason]:
         return [
-            f"The waiver for {waiver.pattern!r} expired on {waiver.expires}: {waiver.reason}"
+            Why.WAIVER_EXPIRED(waiver.pattern, waiver.expires, waiver.reason)
             for waiver in self.waivers
             if waiver.expires < today
         ]
 
-    def unused(self, names: Collection[str]) -> list[str]:
-        """A sentence for each rule that applies to none of `names`."""
+    def unused(self, names: Collection[str]) -> list[Reason]:
+        """Return a note for each rule that applies to none of `names`."""
         families = {part for name in names for part in _families(name)}
         patterns = [("threshold", pattern) for pattern in self.thresholds]
         patterns += [("minimum time", pattern) for pattern in self.min_times if pattern]
@@ -78,10 +83,10 @@ class Policy:
             if old not in families and self.current_name(old) not in families
         ]
         idle += [("removal", name) for name in self.removed if name not in families]
-        return [f"The {kind} for {subject!r} matches no case." for kind, subject in idle]
+        return [Why.IDLE_RULE(kind, subject) for kind, subject in idle]
 
 
 def _families(name: str) -> list[str]:
-    """`a/1/2`, then `a/1`, then `a`."""
+    """Return `a/1/2`, then `a/1`, then `a`."""
     parts = name.split("/")
     return ["/".join(parts[:length]) for length in range(len(parts), 0, -1)]

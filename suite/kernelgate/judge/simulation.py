@@ -1,45 +1,56 @@
-"""Plays the paired gate's statistics on drawn log-ratios, with no measuring."""
+"""Plays the paired gate on drawn pairs, with no measuring."""
 
 import bisect
+import dataclasses
 import math
 import random
 from collections.abc import Callable, Sequence
 
-from kernelgate.judge import intervals, stopping
-from kernelgate.judge.model import CaseComparison, Verdict
+from kernelgate.judge.model import Verdict
+from kernelgate.judge.paired import Criteria, Decision, decide, needs_long_pair
+from kernelgate.judge.pairs import Pair
+from kernelgate.results.quantities import TIME
 
 DETECTION_RATE = 0.9
 _TRIALS = 100
 _LARGEST_PERCENT = 100
 
 
-def play_case(draw: Callable[[], float], threshold: float, case_count: int) -> CaseComparison:
-    """Take pairs from `draw` until the stopping rule is content."""
-    log_ratios: list[float] = []
-    for pairs in stopping.LOOKS:
-        log_ratios += [draw() for _ in range(pairs - len(log_ratios))]
-        interval = intervals.interval_of(
-            intervals.across_pairs(log_ratios), threshold, stopping.false_alarm_rate(case_count)
-        )
-        verdict = intervals.verdict_of(interval, threshold)
-        case = CaseComparison("", verdict, interval, threshold, pairs=pairs)
-        if not stopping.needs_more_pairs(case, strict=False):
+def play_case(draw: Callable[[bool], Pair], criteria: Criteria) -> Decision:
+    """Take pairs until the rule is content. `draw` is told whether a long one is wanted."""
+    pairs: list[Pair] = []
+    for look in criteria.looks():
+        while len(pairs) < look:
+            pairs.append(draw(needs_long_pair(pairs, criteria)))
+        if not (decision := decide(pairs, criteria)).wants_more:
             break
-    return case
+    return decision
 
 
-def smallest_detectable(noise: Sequence[float], threshold: float, case_count: int) -> float | None:
-    """The least slowdown, in whole percent, that 9 runs in 10 would name; None if over 100%.
+def slowed(pair: Pair, slowdown: float) -> Pair:
+    shift = math.log1p(slowdown)
+    return dataclasses.replace(
+        pair,
+        log_ratios={**pair.log_ratios, TIME: pair.log_ratios[TIME] + shift},
+        total=pair.total + shift,
+        crowded_cpu=None if pair.crowded_cpu is None else pair.crowded_cpu + shift,
+    )
 
-    `noise` holds log-ratios of unchanged code, which are drawn again with the slowdown added.
+
+def smallest_detectable(noise: Sequence[Pair], criteria: Criteria) -> float | None:
+    """Return the least slowdown, in whole percent, that 9 runs in 10 would name; None past 100%.
+
+    `noise` holds pairs of unchanged code, which are drawn again with the slowdown added.
     """
+    pools = {long: [pair for pair in noise if pair.long == long] or noise for long in (False, True)}
 
     def is_detected(percent: int) -> bool:
-        generator, shift = random.Random(0), math.log1p(percent / 100)
-        verdicts = [
-            play_case(lambda: generator.choice(noise) + shift, threshold, case_count).verdict
-            for _ in range(_TRIALS)
-        ]
+        generator = random.Random(0)
+
+        def draw(long: bool) -> Pair:
+            return slowed(generator.choice(pools[long]), percent / 100)
+
+        verdicts = [play_case(draw, criteria).verdict for _ in range(_TRIALS)]
         return verdicts.count(Verdict.REGRESSED) >= DETECTION_RATE * _TRIALS
 
     percent = bisect.bisect_left(range(_LARGEST_PERCENT + 1), True, key=is_detected)

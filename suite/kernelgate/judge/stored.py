@@ -1,19 +1,21 @@
 """Judges two runs that were measured apart, so that the machine may have changed in between."""
 
+import dataclasses
 import datetime
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from kernelgate.judge import drift
 from kernelgate.judge.cases import Rules, judge_case, match_names
+from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.intervals import Drift
-from kernelgate.judge.model import CaseComparison, Comparison, Difference, Evidence, Outcome
-from kernelgate.judge.outcome import conclude
+from kernelgate.judge.model import CaseComparison, Difference, Evidence, Verdict
 from kernelgate.judge.policy import Policy
+from kernelgate.judge.reasons import Reason, Why
 from kernelgate.results import google_versions
-from kernelgate.results.model import OWN_FORMAT, CaseResult, Run
+from kernelgate.results.model import OWN_FORMAT, CaseResult, Run, Selection
 
 _RED_RUN_RATE = 0.025
 # Clock speeds are read under frequency scaling, so only a wide gap means another processor.
@@ -28,7 +30,13 @@ def judge_stored(
     *,
     strict: bool = False,
     ignore_machine: bool = False,
+    labels: tuple[str, str] = ("", ""),
+    preface: Sequence[Reason] = (),
+    notes: Sequence[Reason] = (),
+    selection: Selection | None = None,
+    command_for: Callable[[str], str] = lambda name: "",
 ) -> Comparison:
+    """`command_for` gives the command that repeats the comparison of one listed case."""
     old_names = match_names(old.cases, new.cases, policy)
     names = list({**new.cases, **old_names})
     old_cases = {name: old.cases[old_name] for name, old_name in old_names.items()}
@@ -52,25 +60,30 @@ def judge_stored(
         already_paired,
     )
     cases = [judge_case(name, old_cases.get(name), new.cases.get(name), rules) for name in names]
-    subjects = ", ".join(difference.subject for difference in decisive[:3])
-    refusal = f"The runs differ in {subjects}; --ignore-machine compares them anyway."
-    comparison = Comparison(
-        Outcome.ERROR,
-        "",
-        tuple(cases),
+    refusal = Why.RUNS_DIFFER(tuple(difference.subject for difference in decisive[:3]))
+    quoted = map(Why.QUOTED, dict.fromkeys(old.notes + new.notes))
+    return Comparison(
+        tuple(_with_command(case, command_for) for case in cases),
+        *labels,
         differences=(*decisive, *package_differences(old.packages, new.packages)),
-        notes=(*_drift_notes(cases, controls), *dict.fromkeys(old.notes + new.notes)),
+        notes=(*preface, *_drift_notes(cases, controls), *quoted, *notes),
         machine=new.machine,
-        selection=new.selection,
+        selection=selection,
         strict=strict,
         errors=tuple(
-            f"The {side} run is incomplete: it was interrupted."
+            Why.INCOMPLETE_RUN(side)
             for side, run in (("baseline", old), ("current", new))
             if not run.complete
         ),
         incomparable=() if comparable else (refusal,),
     )
-    return conclude(comparison)
+
+
+def _with_command(case: CaseComparison, command_for: Callable[[str], str]) -> CaseComparison:
+    if case.verdict not in (Verdict.REGRESSED, Verdict.FAILED, Verdict.MISSING):
+        return case
+    name = (case.new.selector or case.new.name) if case.new else case.name
+    return dataclasses.replace(case, reproduce=command_for(name))
 
 
 def package_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[Difference]:
@@ -86,19 +99,19 @@ def fingerprint(*parts: str | Mapping[str, str]) -> str:
 
 
 def pairing_key(trees: Mapping[str, str], packages: Mapping[str, str]) -> str:
-    """Identifies what ratios are against: its source, and its packages if they were its own."""
+    """Identify what ratios are against: its source, and its packages if they were its own."""
     return fingerprint(trees, packages)
 
 
 def _holds_ratios_against(old: Run, new: Run) -> bool:
-    """Whether `compare` saved `new` after replaying all that `old` stands for."""
+    """Tell whether `compare` saved `new` after replaying all that `old` stands for."""
     own_packages = old.packages if package_differences(old.packages, new.packages) else {}
     same_outside = old.source.outside == new.source.outside
     is_key = new.paired_with == pairing_key(old.source.trees, own_packages)
     return is_key and same_outside and old.python == new.python and not old.paired_with
 
 
-def _drift_notes(cases: Sequence[CaseComparison], controls: Drift | None) -> list[str]:
+def _drift_notes(cases: Sequence[CaseComparison], controls: Drift | None) -> list[Reason]:
     paced = {
         drift.are_paced(case.old, case.new)
         for case in cases
@@ -106,17 +119,13 @@ def _drift_notes(cases: Sequence[CaseComparison], controls: Drift | None) -> lis
     }
     notes = []
     if True in paced:
-        notes.append(
-            "Ratios are corrected for how fast the machine was beside each case; times are not."
-        )
+        notes.append(Why.PACE_CORRECTED())
     if False in paced:
-        notes.append(
-            f"Intervals allow {drift.FOREIGN_DRIFT:.0%} for drift of the machine between the runs"
-            + (", where its speed was not recorded." if True in paced else ".")
-        )
+        why = Why.DRIFT_ALLOWED_WHERE_UNPACED if True in paced else Why.DRIFT_ALLOWED
+        notes.append(why(drift.FOREIGN_DRIFT))
     shift = math.expm1(max(controls.least, controls.most, key=abs)) if controls else 0.0
     if paced and abs(shift) >= 0.01:
-        notes.append(f"A control workload's time moved by {shift:+.0%}, which intervals allow for.")
+        notes.append(Why.CONTROL_MOVED(shift))
     return notes
 
 

@@ -154,8 +154,8 @@ def _target(benchmark: LoggedBenchmark, side: Side) -> Path:
 def _python_command(target: Path, side: Side, imports_file: Path) -> list[str]:
     # Python puts a script's folder on the path, and Bazel the workspace's.
     request = processes.loading_request(side, target.parent, side.root)
-    request |= {"suites": (), "imports_file": str(imports_file)}
-    return [*processes.launch_command(side, "script"), json.dumps(request), str(target)]
+    words = [json.dumps(vars(request)), str(imports_file), str(target)]
+    return [*processes.launch_command(side, "script"), *words]
 
 
 def _printed_results(stdout_file: Path) -> list[CaseResult]:

@@ -5,74 +5,41 @@ import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
-from kernelgate.measure.sampling import Sampler
-from kernelgate.results.model import (
-    BYTES_PER_SECOND,
-    ITEMS_PER_SECOND,
-    PEAK_MEMORY,
-    CaseResult,
-    Metric,
-    Status,
-)
-from kernelgate.worker.protocol import Message
+from kernelgate.results.model import VARYING_ANSWER, CaseResult, Metric, Status
+from kernelgate.worker.protocol import Counters, Ended, Reported
 
 
-def results_of(sampler: Sampler) -> list[CaseResult]:
-    """What one process measured: one result, or one for each report of a self-timed case."""
-    ending = sampler.ending
-    assert ending is not None
-    if ending["kind"] in ("failed", "skipped"):
-        status = Status.ERROR if ending["kind"] == "failed" else Status.SKIPPED
-        return [CaseResult(sampler.name, status, ending["message"])]
-    if sampler.fault:
-        return [CaseResult(sampler.name, Status.ERROR, sampler.fault)]
-    if ending["kind"] == "reports":
-        nothing = CaseResult(sampler.name, Status.ERROR, "it reported no result")
-        return [_reported(report, sampler) for report in ending["reports"]] or [nothing]
-
-    wall_seconds = statistics.median(sampler.wall_seconds)
-    metrics = _counters(ending["counters"])
-    rates = [(ITEMS_PER_SECOND, "items", "items/s"), (BYTES_PER_SECOND, "size_bytes", "B/s")]
-    for name, key, unit in rates:
-        if ending[key] is not None:
-            metrics[name] = Metric(ending[key] / ending["iterations"] / wall_seconds, unit)
-    if sampler.peak_bytes is not None:
-        metrics[PEAK_MEMORY] = Metric(sampler.peak_bytes, "B", "lower")
-    result = CaseResult(
-        sampler.name,
-        wall_seconds=wall_seconds,
-        samples=(tuple(sampler.wall_seconds),),
-        paces=(sampler.pace_seconds,),
-        cpu_seconds=statistics.median(sampler.cpu_seconds),
-        iterations=sampler.timed_iterations,
-        label=ending["label"],
-        metrics=metrics,
-        first_call_seconds=sampler.first_call_seconds,
-        output_digest=ending["output_digest"],
-    )
-    return [result]
+def failure(name: str, ended: Ended, fault: str = "") -> CaseResult | None:
+    """Return the result of a case that failed or was skipped. `fault` is the driver's finding."""
+    if ended.skip_reason is not None:
+        return CaseResult(name, Status.SKIPPED, ended.skip_reason)
+    message = ended.error or fault
+    return CaseResult(name, Status.ERROR, message) if message else None
 
 
-def _reported(report: Message, sampler: Sampler) -> CaseResult:
-    seconds = report["wall_seconds"]
-    result = CaseResult(
-        report["name"],
-        cpu_seconds=report["cpu_seconds"],
-        iterations=report["iterations"],
-        label=report["label"],
-        metrics=_counters(report["counters"]),
-    )
-    if seconds is None:
-        return dataclasses.replace(result, status=Status.NOT_TIME)
-    if not (math.isfinite(seconds) and seconds > 0):
-        message = f"its time was {seconds:g} s; a time must be positive and finite"
-        return CaseResult(report["name"], Status.ERROR, message)
-    return dataclasses.replace(
-        result, wall_seconds=seconds, samples=((seconds,),), paces=(sampler.pace_seconds,)
+def impossible_time(seconds: float) -> str:
+    return f"its time was {seconds:g} s; a time must be positive and finite"
+
+
+def reported(report: Reported, pace_seconds: float, costs: Mapping[str, Metric]) -> CaseResult:
+    seconds = report.wall_seconds
+    if seconds is not None and not (math.isfinite(seconds) and seconds > 0):
+        return CaseResult(report.name, Status.ERROR, impossible_time(seconds))
+    return CaseResult(
+        report.name,
+        Status.NOT_TIME if seconds is None else Status.TIMED,
+        wall_seconds=seconds,
+        samples=((seconds,),) if seconds else (),
+        paces=(pace_seconds,) if seconds else (),
+        cpu_seconds=report.cpu_seconds,
+        iterations=report.iterations,
+        label=report.label,
+        metrics=metrics_of(report.counters),
+        costs=costs,
     )
 
 
-def _counters(counters: Message) -> dict[str, Metric]:
+def metrics_of(counters: Counters) -> dict[str, Metric]:
     return {name: Metric(value, better=better) for name, (value, better) in counters.items()}
 
 
@@ -90,6 +57,7 @@ def combine(observations: Sequence[CaseResult]) -> CaseResult:
         if ended := next((seen for seen in observations if seen.status is status), None):
             return ended
     first = observations[0]
+    answers = {seen.output_digest for seen in observations if seen.output_digest}
     return dataclasses.replace(
         first,
         wall_seconds=_median(seen.wall_seconds for seen in observations),
@@ -99,6 +67,8 @@ def combine(observations: Sequence[CaseResult]) -> CaseResult:
         iterations=sum(seen.iterations for seen in observations),
         metrics=_combine_metrics([seen.metrics for seen in observations]),
         cost_seconds=_median(seen.cost_seconds for seen in observations),
+        output_digest=VARYING_ANSWER if len(answers) > 1 else "".join(answers),
+        costs=_combine_metrics([seen.costs for seen in observations]),
     )
 
 

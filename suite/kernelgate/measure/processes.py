@@ -2,16 +2,18 @@
 
 import contextlib
 import os
+import secrets
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Self
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure.side import Side
 from kernelgate.worker import launch, layout, scheduling
+from kernelgate.worker.protocol import Load
 
 # Idle pool threads spin for milliseconds by default, into the other side's slice.
 _PASSIVE_WAITING = {
@@ -20,11 +22,39 @@ _PASSIVE_WAITING = {
     "KMP_BLOCKTIME": "0",
     "OPENBLAS_THREAD_TIMEOUT": "4",
 }
+# Left alone, glibc moves both thresholds after one large `free`. An unrelated line then decides
+# whether a case's temporaries are mapped afresh in every iteration, which made one 4 times slower.
+_STEADY_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+# Libraries size their pools by these as they are imported, which is before a case is pinned.
+_POOL_SIZES = (
+    "BLIS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+# The guard waits for its input to close, which the system does even if the driver is killed
+# outright. It then ends the process group, and any daemon that inherited the tree's mark.
+_GUARD = r"""
+read group; read line
+[ -z "$group" ] || kill -s KILL -- "-$group"
+for file in $(grep -lsF "$0" /proc/[0-9]*/environ); do
+    file=${file#/proc/}; kill -s KILL "${file%/environ}"
+done
+"""
 
 
-def environment_for(side: Side) -> dict[str, str]:
-    """The environment of a process that measures `side`."""
-    environment = {**_PASSIVE_WAITING, **os.environ}
+def environment_for(side: Side, threads: int | None = None) -> dict[str, str]:
+    """Return the environment of a process that measures `side`, on `threads` cores if given."""
+    environment = {**_PASSIVE_WAITING, **_STEADY_MALLOC, **os.environ}
+    if threads is not None:
+        sizes = [environment.get(name, "") for name in _POOL_SIZES]
+        limit = min([threads, *(int(size) for size in sizes if size.isdecimal() and int(size))])
+        environment |= dict.fromkeys(_POOL_SIZES, str(limit))
     environment["NUMBA_CACHE_DIR"] = str(side.cache_folder / "numba")
     # Many container images set this; each worker would then take a second longer to start.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -32,23 +62,20 @@ def environment_for(side: Side) -> dict[str, str]:
 
 
 def launch_command(side: Side, module: str) -> list[str]:
-    """Runs the `main` of a module of `kernelgate.worker` on `side`'s Python."""
+    """Return what runs the `main` of a module of `kernelgate.worker` on `side`'s Python."""
     return [str(side.python), "-P", launch.__file__, f"kernelgate.worker.{module}"]
 
 
-def loading_request(side: Side, *further_folders: Path) -> dict[str, object]:
-    """What `worker.loading.load_suites` needs to import `side`'s code."""
-    folders = dict.fromkeys([*_import_path_for(side), *further_folders])
-    return {
-        "root": str(side.root),
-        "import_path": list(map(str, folders)),
-        "suites": side.identity.suites,
-        "bytecode": str(side.cache_folder / "bytecode"),
-    }
+def loading_request(
+    side: Side, *further_folders: Path, skip: Sequence[str] = (), audit: bool = False
+) -> Load:
+    folders = list(map(str, dict.fromkeys([*_import_path_for(side), *further_folders])))
+    suites, bytecode = list(side.identity.suites), side.cache_folder / "bytecode"
+    return Load(str(side.root), folders, suites, str(bytecode), list(skip), audit)
 
 
 def _import_path_for(side: Side) -> list[Path]:
-    """The folders that must lead `sys.path` for Python to import `side`'s code."""
+    """List the folders that must lead `sys.path` for Python to import `side`'s code."""
     suites = [suite for suite in side.identity.suites if (side.root / suite).exists()]
     paths = suites if side.installed else [*side.identity.sources, *suites]
     folders = [side.installed] if side.installed else []
@@ -79,13 +106,14 @@ class ProcessTree:
         stdout: int | IO[bytes],
         stderr: int | IO[bytes],
     ) -> None:
-        # The guard leads the process group and kills it when its input closes, which the
-        # system does even if the driver is killed outright.
         self._guard = None
-        self._strays: dict[int, str] = {}
+        self._suspended: list[int] | None = None
+        mark = f"KERNELGATE_TREE_{secrets.token_hex(8)}"
+        # It has a group of its own, so that it is neither stopped with the tree nor interrupted.
         if sys.platform != "win32":
             self._guard = subprocess.Popen(
-                ["/bin/sh", "-c", "read line; kill -s KILL 0"],
+                ["/bin/sh", "-c", _GUARD, mark],
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -95,45 +123,66 @@ class ProcessTree:
             self.process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env=environment,
+                env={**environment, mark: "1"},
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                process_group=self._guard.pid if self._guard else None,
+                process_group=0 if self._guard else None,
             )
         except OSError as error:
             if self._guard:
                 self._guard.communicate()
             raise KernelgateError(f"cannot start {command[0]}: {error.strerror}") from error
+        if self._guard and self._guard.stdin:
+            self._guard.stdin.write(b"%d\n" % self.process.pid)
 
-    def note_strays(self) -> None:
-        """A child in a group of its own can be found only while its parent lives."""
-        if self.process.poll() is None:
-            found = scheduling.descendants(self.process.pid)
-            self._strays = {pid: scheduling.start_time(pid) for pid in found}
+    def pin(self, cores: Collection[int]) -> None:
+        """Pin its children too: one left on another core would make the sides unequal."""
+        for pid in self._members():
+            scheduling.pin(pid, cores)
+
+    def suspend(self) -> None:
+        if self._guard and self._suspended is None:
+            self._suspended = self._members()
+            _signal_all(self._suspended, signal.SIGSTOP)
+
+    def resume(self) -> None:
+        if self._suspended:
+            _signal_all(self._suspended, signal.SIGCONT)
+        self._suspended = None
+
+    def await_exit(self, limit_seconds: float) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(limit_seconds)
+        return self.process.poll()
 
     def kill(self) -> None:
         """Signal without waiting; safe from another thread."""
-        self.note_strays()
+        if self._guard and self._guard.stdin:
+            _signal_all(self._members(), signal.SIGKILL)
+            self._guard.stdin.close()
         self.process.kill()
-        for pid, started in self._strays.items():
-            if started and scheduling.start_time(pid) == started:  # else the id has been reused
-                with contextlib.suppress(OSError):
-                    os.kill(pid, signal.SIGKILL)
-        # Until it is reaped, the guard's id cannot belong to anybody else.
-        if self._guard and self._guard.returncode is None:
-            with contextlib.suppress(OSError):
-                os.killpg(self._guard.pid, signal.SIGKILL)
 
     def end(self) -> int:
         """Kill what still runs, and return the first process's exit status."""
         self.kill()
-        if self._guard and self._guard.returncode is None:
-            self._guard.communicate()
+        if self._guard:
+            self._guard.wait()
         return self.process.wait()
+
+    def _members(self) -> list[int]:
+        """Once the process is reaped, its id may be another's."""
+        pid = self.process.pid
+        return [pid, *scheduling.descendants(pid)] if self.process.returncode is None else []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.end()
+
+
+def _signal_all(pids: Sequence[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(OSError):  # it may just have ended
+            os.kill(pid, number)

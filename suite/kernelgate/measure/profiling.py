@@ -21,7 +21,7 @@ def flame_graph(project: Project, side: Side, name: str, seconds: int, *, native
         # Waiting is sampled too, since wall time is what the gate judges.
         options = [f"--duration={seconds}", f"--output={graph}", "--idle"]
         request = {
-            **processes.loading_request(side),
+            "load": vars(processes.loading_request(side)),
             "name": name,
             "profiler": [_py_spy(), "record", *options, *(["--native"] if native else [])],
             "failure": str(failure),

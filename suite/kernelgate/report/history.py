@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from rich.segment import Segments
 
-from kernelgate.history.series import TIME, Change, Entry, History
+from kernelgate.history.series import Change, Entry, History
 from kernelgate.report.records import dump_document
 from kernelgate.report.sheet import Sheet
 from kernelgate.report.units import format_count, format_date, format_ratio
+from kernelgate.results.quantities import TIME
 
 _INDENT = "    "
 _STYLES = {True: "bold red", False: "green", None: ""}

@@ -1,13 +1,17 @@
 """JSON for programs. A shard's comparison holds every detail, so that it can be merged."""
 
+import dataclasses
 import math
 from typing import Any
 
 import msgspec
 
-from kernelgate.judge.model import CaseComparison, Comparison, Evidence
-from kernelgate.report.phrases import new_seconds, old_seconds
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import CaseComparison, Evidence
+from kernelgate.judge.reasons import Reason, Why
+from kernelgate.report import phrases
 from kernelgate.report.records import dump_document, to_fields
+from kernelgate.report.sentences import sentences
 from kernelgate.results.model import CaseResult, Run, Status
 
 COMPARISON_FORMAT = "kernelgate comparison"
@@ -15,7 +19,13 @@ COMPARISON_VERSION = 1
 
 
 def comparison_to_json(comparison: Comparison) -> str:
-    head = {"format": COMPARISON_FORMAT, "version": COMPARISON_VERSION, **to_fields(comparison)}
+    head = {
+        "format": COMPARISON_FORMAT,
+        "version": COMPARISON_VERSION,
+        "outcome": comparison.outcome,
+        "reason": phrases.headline(comparison),
+        **to_fields(comparison),
+    }
     del head["cases"]
     is_shard = comparison.selection is not None and comparison.selection.shard is not None
     cases = [_compared_case(case, with_results=is_shard) for case in comparison.cases]
@@ -30,9 +40,10 @@ def comparison_from_json(document: dict[str, Any]) -> Comparison:
             f"reads version {COMPARISON_VERSION}; use one kernelgate for every shard and the merge"
         )
     if isinstance(cases := document.get("cases"), list):
-        document = {**document, "cases": [_with_interval(case) for case in cases]}
+        document = {**document, "cases": [_as_fields(case) for case in cases]}
     # Lax conversion reads the strings that stand for NaN and the infinities.
-    return msgspec.convert(document, Comparison, strict=False)
+    comparison = msgspec.convert(document, Comparison, strict=False, dec_hook=_quoted)
+    return dataclasses.replace(comparison, cases=tuple(map(_without_metrics, comparison.cases)))
 
 
 def run_to_json(run: Run) -> str:
@@ -43,6 +54,10 @@ def run_to_json(run: Run) -> str:
 
 def _compared_case(case: CaseComparison, *, with_results: bool) -> dict[str, Any]:
     fields = to_fields(case)
+    fields.pop("reasons", None)
+    reason = "; ".join(_metric_clauses(case) + sentences(case.reasons))
+    early = {key: fields.pop(key) for key in ("evidence", "pairs") if key in fields}
+    fields = early | ({"reason": reason} if reason else {}) | fields
     if not with_results:  # the result files have them, and they are most of the cost
         fields.pop("old", None)
         fields.pop("new", None)
@@ -55,17 +70,39 @@ def _compared_case(case: CaseComparison, *, with_results: bool) -> dict[str, Any
         "high": interval and _finite(interval.high),
         "threshold": case.threshold,
         "confirmed": case.evidence is Evidence.PAIRED,
-        "old_seconds": old_seconds(case),
-        "new_seconds": new_seconds(case),
+        "old_seconds": phrases.old_seconds(case),
+        "new_seconds": phrases.new_seconds(case),
         **fields,
     }
 
 
-def _with_interval(case: Any) -> Any:
-    if not isinstance(case, dict) or case.get("ratio") is None:
+def _metric_clauses(case: CaseComparison) -> list[str]:
+    """The JSON's `reason` begins with these, though `metrics` holds the same figures."""
+    return list(map(phrases.raw_change, phrases.deciding_metrics(case)))
+
+
+def _without_metrics(case: CaseComparison) -> CaseComparison:
+    if not case.reasons:
         return case
-    high = math.inf if case.get("high") is None else case["high"]
-    return {**case, "interval": {"ratio": case["ratio"], "low": case.get("low"), "high": high}}
+    [text] = sentences(case.reasons)
+    rest = text.removeprefix("; ".join(_metric_clauses(case))).removeprefix("; ")
+    return dataclasses.replace(case, reasons=(Why.QUOTED(rest),) if rest else ())
+
+
+def _as_fields(case: Any) -> Any:
+    if not isinstance(case, dict):
+        return case
+    fields = {**case, "reasons": [case["reason"]] if case.get("reason") else []}
+    if case.get("ratio") is not None:
+        high = math.inf if case.get("high") is None else case["high"]
+        fields["interval"] = {"ratio": case["ratio"], "low": case.get("low"), "high": high}
+    return fields
+
+
+def _quoted(kind: type, text: object) -> Reason | None:
+    if not isinstance(text, str):
+        raise TypeError(f"Expected `str`, got `{type(text).__name__}`")
+    return Why.QUOTED(text)
 
 
 def _shown_case(case: CaseResult) -> dict[str, Any]:

@@ -2,8 +2,11 @@
 
 from xml.etree import ElementTree
 
-from kernelgate.judge.model import CaseComparison, Comparison, Outcome, Verdict
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import CaseComparison, Outcome, Verdict
 from kernelgate.report import phrases
+from kernelgate.report.sentences import sentences
+from kernelgate.report.text import printable, printable_lines
 from kernelgate.report.units import format_range, format_ratio
 from kernelgate.results.model import Status
 
@@ -15,7 +18,6 @@ _OUTCOME_ELEMENTS = {
 
 
 def render_junit(comparison: Comparison) -> str:
-    comparison = phrases.with_printable_names(comparison)
     suite = ElementTree.Element("testsuite", name="kernelgate")
     for case in comparison.cases:
         _add_case(suite, case, comparison.strict)
@@ -23,7 +25,7 @@ def render_junit(comparison: Comparison) -> str:
     element = _OUTCOME_ELEMENTS.get(comparison.outcome)
     if element and suite.find(f"testcase/{element}") is None:
         test = ElementTree.SubElement(suite, "testcase", classname="kernelgate", name="outcome")
-        lines = [comparison.reason, *phrases.obstacles(comparison)]
+        lines = [phrases.headline(comparison), *phrases.obstacles(comparison)]
         _add_result(test, element, comparison.outcome, lines)
     counts = {
         "tests": str(len(suite)),
@@ -32,9 +34,17 @@ def render_junit(comparison: Comparison) -> str:
         "skipped": str(len(suite.findall("testcase/skipped"))),
     }
     suite.attrib.update(counts)
-    summary = [f"{comparison.outcome}: {comparison.reason}", *phrases.obstacles(comparison)]
-    summary += [f"{item.subject}: {item.old} → {item.new}" for item in comparison.differences]
-    ElementTree.SubElement(suite, "system-out").text = _text([*summary, *comparison.notes])
+    summary = [
+        f"{comparison.outcome}: {phrases.headline(comparison)}",
+        *phrases.obstacles(comparison),
+    ]
+    summary += [
+        f"{printable(item.subject)}: {item.old} → {item.new}" for item in comparison.differences
+    ]
+    summary += [f"warning: {warning}" for warning in phrases.warnings_of(comparison)]
+    ElementTree.SubElement(suite, "system-out").text = _text(
+        [*summary, *sentences(comparison.notes)]
+    )
     root = ElementTree.Element("testsuites", counts, name="kernelgate")
     root.append(suite)
     ElementTree.indent(root)
@@ -42,7 +52,7 @@ def render_junit(comparison: Comparison) -> str:
 
 
 def _add_case(suite: ElementTree.Element, case: CaseComparison, strict: bool) -> None:
-    name = phrases.printable(case.name)
+    name = printable(case.name)
     family = name.split("/")[0] or "kernelgate"
     test = ElementTree.SubElement(suite, "testcase", classname=family, name=name)
     if seconds := phrases.new_seconds(case):
@@ -83,4 +93,4 @@ def _add_result(test: ElementTree.Element, element: str, kind: str, lines: list[
 
 
 def _text(lines: list[str]) -> str:
-    return "\n".join(piece for line in lines for piece in phrases.printable_lines(line))
+    return "\n".join(piece for line in lines for piece in printable_lines(line))

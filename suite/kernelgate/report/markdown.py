@@ -3,8 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from kernelgate.judge.model import CaseComparison, Comparison, Outcome, Verdict
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import CaseComparison, Outcome, Verdict
 from kernelgate.report import phrases
+from kernelgate.report.sentences import sentences
+from kernelgate.report.text import printable, printable_lines
 from kernelgate.report.units import format_range, format_ratio, format_seconds
 
 # GitHub refuses a comment of more than 65,536 characters. The rest is room for a user's own text.
@@ -29,7 +32,6 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$!#@]|^[-+=]|(?<=\d)[.)](?= )|:(?=\S)|(?<=
 
 def render_markdown(comparison: Comparison) -> str:
     """What does not fit is counted, and the least interesting cases go first."""
-    comparison = phrases.with_printable_names(comparison)
     sides = [("Baseline", comparison.baseline), ("Current", comparison.current)]
     differences = [
         f"| {_cell(item.subject)} | {_cell(item.old)} | {_cell(item.new)} |"
@@ -39,15 +41,16 @@ def render_markdown(comparison: Comparison) -> str:
     unchanged = [case for case in comparison.cases if case.verdict is Verdict.UNCHANGED]
     blocks = [
         f"### {_SYMBOLS[comparison.outcome]} Benchmarks: {comparison.outcome}",
-        _prose(comparison.reason),
+        _prose(phrases.headline(comparison)),
         _bullets(phrases.obstacles(comparison)),
+        _bullets(phrases.warnings_of(comparison), ["**Warnings**", ""]),
         phrases.tally(comparison) + ".",
         _bullets([f"{title}: {side}" for title, side in sides if side]),
         _fit(_TABLE_HEAD, [_row(case) for case in notable], [], _OPEN_ROWS_BYTES),
         _prose(f"* {sentence}") if (sentence := phrases.unconfirmed_sentence(comparison)) else "",
         _commands(notable),
         _fit(["| Differs | Baseline | Current |", "|:--|:--|:--|"], differences, []),
-        _bullets(comparison.notes, ["**Notes**", ""]),
+        _bullets(sentences(comparison.notes), ["**Notes**", ""]),
     ]
     text = "\n\n".join(block for block in blocks if block) + "\n"
     if unchanged:
@@ -75,7 +78,7 @@ def _row(case: CaseComparison) -> str:
 
 def _commands(cases: Sequence[CaseComparison]) -> str:
     commands = [
-        phrases.printable(case.reproduce)
+        printable(case.reproduce)
         for case in cases
         if case.reproduce and case.verdict in (Verdict.REGRESSED, Verdict.FAILED)
     ]
@@ -83,8 +86,8 @@ def _commands(cases: Sequence[CaseComparison]) -> str:
     return _fit(["To reproduce:", "", f"{fence}sh"], commands, [fence], 2 * _SECTION_BYTES)
 
 
-def _bullets(sentences: Sequence[str], head: Sequence[str] = ()) -> str:
-    return _fit(head, [f"- {_prose(sentence)}" for sentence in sentences], [])
+def _bullets(items: Sequence[str], head: Sequence[str] = ()) -> str:
+    return _fit(head, [f"- {_prose(item)}" for item in items], [])
 
 
 def _fit(
@@ -106,7 +109,7 @@ def _fit(
 
 def _cell(text: str) -> str:
     """`text` exactly, as code, in which nothing is a link, a mention or an emoji."""
-    text = phrases.printable(text)
+    text = printable(text)
     if "\\|" in text or not text.strip():  # a table's code span cannot hold these
         return _escape(text)
     fence = _fence(text, shortest=1)
@@ -116,7 +119,7 @@ def _cell(text: str) -> str:
 
 def _prose(text: str) -> str:
     """One line of plain text, in which a `command` is still code."""
-    text = " ".join(phrases.printable_lines(text)).strip()
+    text = " ".join(printable_lines(text)).strip()
     if len(text) > _LONGEST_SENTENCE:
         text = text[:_LONGEST_SENTENCE] + "…"
     parts = re.split(r"(?<!`)`([^`]+)`(?!`)", text)

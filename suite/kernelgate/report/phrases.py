@@ -1,10 +1,11 @@
 """What every report says in the same words."""
 
-import dataclasses
-import re
 from collections import Counter
 
-from kernelgate.judge.model import CaseComparison, Comparison, Evidence, MetricComparison, Verdict
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, Verdict
+from kernelgate.report.sentences import sentence, sentences
+from kernelgate.report.text import printable
 from kernelgate.report.units import (
     format_bytes,
     format_count,
@@ -13,9 +14,6 @@ from kernelgate.report.units import (
     format_seconds,
 )
 from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, PEAK_MEMORY, Machine
-
-# Terminals obey control characters, and XML and UTF-8 cannot hold some of these at all.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 _NOTABLE_CORRECTION = 1.1
 
@@ -26,38 +24,17 @@ _UNCONFIRMED_BECAUSE = {
 }
 
 
-def printable(text: str) -> str:
-    """`text` on one line, with control characters spelled as Python would."""
-    if text.isprintable():
-        return text
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+def headline(comparison: Comparison) -> str:
+    return " ".join(sentences(comparison.reasons))
 
 
-def printable_lines(text: str) -> list[str]:
-    return [printable(line.expandtabs()) for line in text.splitlines()]
-
-
-def with_printable_names(comparison: Comparison) -> Comparison:
-    """Its sentences may have several lines, but a line break in a name must not start one."""
-    names = [case.name for case in comparison.cases if not case.name.isprintable()]
-    if not names:
-        return comparison
-    pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
-
-    def spelled(sentence: str) -> str:
-        return pattern.sub(lambda name: printable(name[0]), sentence)
-
-    return dataclasses.replace(
-        comparison,
-        reason=spelled(comparison.reason),
-        notes=tuple(map(spelled, comparison.notes)),
-        errors=tuple(map(spelled, comparison.errors)),
-        incomparable=tuple(map(spelled, comparison.incomparable)),
-        differences=tuple(
-            dataclasses.replace(item, subject=spelled(item.subject))
-            for item in comparison.differences
-        ),
-    )
+def warnings_of(comparison: Comparison) -> list[str]:
+    """Return a sentence for each warning, those of the whole comparison first."""
+    return [sentence(warning.message) for warning in comparison.warnings] + [
+        f"{printable(case.name)}: {sentence(warning.message)}"
+        for case in comparison.cases
+        for warning in case.warnings
+    ]
 
 
 def is_unconfirmed(case: CaseComparison) -> bool:
@@ -65,7 +42,7 @@ def is_unconfirmed(case: CaseComparison) -> bool:
 
 
 def unconfirmed_sentence(comparison: Comparison) -> str:
-    """Empty if every interval comes from paired measurement."""
+    """Return nothing if every interval comes from paired measurement."""
     used = {case.evidence for case in comparison.cases}
     grounds = [words for evidence, words in _UNCONFIRMED_BECAUSE.items() if evidence in used]
     if not grounds:
@@ -79,16 +56,16 @@ def verdict_counts(comparison: Comparison) -> dict[Verdict, int]:
 
 
 def tally(comparison: Comparison) -> str:
-    """Such as "3 compared; 1 regressed, 2 unchanged, 1 new"."""
+    """Count the verdicts, as in "3 compared; 1 regressed, 2 unchanged, 1 new"."""
     compared = sum(case.interval is not None for case in comparison.cases)
     counts = [f"{count} {verdict}" for verdict, count in verdict_counts(comparison).items()]
     return f"{compared} compared" + (f"; {', '.join(counts)}" if counts else "")
 
 
 def obstacles(comparison: Comparison) -> list[str]:
-    """What rules out a pass, where the outcome's own sentence does not say it."""
-    sentences = (*comparison.errors, *comparison.incomparable)
-    return [sentence for sentence in sentences if sentence not in comparison.reason]
+    """Say what rules out a pass, where the headline does not."""
+    reasons = (*comparison.errors, *comparison.incomparable)
+    return sentences(reason for reason in reasons if reason not in comparison.reasons)
 
 
 def old_seconds(case: CaseComparison) -> float | None:
@@ -100,7 +77,7 @@ def new_seconds(case: CaseComparison) -> float | None:
 
 
 def grounds(case: CaseComparison) -> str:
-    """Such as "12.0 ns → 15.1 ns, threshold 5%, 8 process pairs"."""
+    """Give the grounds, as in "12.0 ns → 15.1 ns, threshold 5%, 8 process pairs"."""
     if case.interval is None:
         return ""
     parts = [f"threshold {format_percent(case.threshold)}"]
@@ -113,12 +90,30 @@ def grounds(case: CaseComparison) -> str:
     return ", ".join(parts)
 
 
+def deciding_metrics(case: CaseComparison) -> list[MetricComparison]:
+    """Return the metrics that gave the case its verdict, where its time did not."""
+    if case.new is not None and case.new.wall_seconds is None:
+        return [metric for metric in case.metrics[:1] if metric.verdict is case.verdict]
+    if case.verdict is Verdict.INCONCLUSIVE and case.evidence is not Evidence.FOREIGN:
+        return [metric for metric in case.metrics if metric.worst_ratio]
+    if (
+        case.verdict is Verdict.REGRESSED
+        and case.interval
+        and case.interval.low <= 1 + case.threshold
+    ):
+        return [metric for metric in case.metrics if metric.verdict is case.verdict]
+    return []
+
+
+def raw_change(metric: MetricComparison) -> str:
+    return f"{metric.name} went from {metric.old:.6g} to {metric.new:.6g} {metric.unit}".rstrip()
+
+
 def remarks(case: CaseComparison) -> list[str]:
-    """The reason, cause and excuse, and each judged metric that moved."""
+    """Give the reasons, cause and excuse, and each judged metric that moved."""
     moved = [item for item in case.metrics if item.verdict in (Verdict.REGRESSED, Verdict.IMPROVED)]
-    # The reason gives the same figures, but raw.
-    repeats = tuple(f"{metric.name} went from " for metric in moved)
-    reason = "; ".join(part for part in case.reason.split("; ") if not part.startswith(repeats))
+    unmoved = [raw_change(metric) for metric in deciding_metrics(case) if metric not in moved]
+    reason = "; ".join(unmoved + sentences(case.reasons))
     said = [reason] if reason else []
     said += [f"{metric_title(item.name)} {item.verdict}: {_old_to_new(item)}" for item in moved]
     old, new = old_seconds(case), new_seconds(case)
@@ -127,14 +122,14 @@ def remarks(case: CaseComparison) -> list[str]:
         if max(correction, 1 / correction) > _NOTABLE_CORRECTION:
             said.append(f"{new / old:.2f} before correcting for the machine's speed")
     if case.cause:
-        said.append(f"cause: {case.cause}")
+        said.append(f"cause: {sentence(case.cause)}")
     if case.excuse:
-        said.append(f"does not count: {case.excuse}")
+        said.append(f"does not count: {sentence(case.excuse)}")
     return said
 
 
 def unjudged_metrics(case: CaseComparison) -> str:
-    """Such as "not judged: score 100 → 33". A timed case's own rates only repeat its time."""
+    """List those without a direction, but not a timed case's rates, which repeat its time."""
     rates = (BYTES_PER_SECOND, ITEMS_PER_SECOND) if new_seconds(case) else ()
     shown = [
         f"{metric_title(metric.name)} {_old_to_new(metric)}"

@@ -6,6 +6,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from kernelgate.judge.reasons import Reason
+from kernelgate.report.sentences import sentence
+
 
 def to_fields(record: Any) -> dict[str, Any]:
     """Return one level of a dataclass, without the fields that have their default."""
@@ -18,7 +21,11 @@ def to_fields(record: Any) -> dict[str, Any]:
     }
 
 
-_strict = json.JSONEncoder(default=to_fields, allow_nan=False, check_circular=False)
+def _plain(value: object) -> object:
+    return sentence(value) if isinstance(value, Reason) else to_fields(value)
+
+
+_strict = json.JSONEncoder(default=_plain, allow_nan=False, check_circular=False)
 
 
 def dumps(value: object) -> str:
@@ -26,7 +33,7 @@ def dumps(value: object) -> str:
     try:
         return _strict.encode(value)
     except ValueError:
-        return _strict.encode(json.loads(json.dumps(value, default=to_fields), parse_constant=str))
+        return _strict.encode(json.loads(json.dumps(value, default=_plain), parse_constant=str))
 
 
 def dump_document(head: Mapping[str, object], key: str, rows: list[Any]) -> str:

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from kernelgate.report.phrases import printable, printable_lines
+from kernelgate.report.text import printable, printable_lines
 
 _GAP = "  "
 _LINE_END = Segment.line()

@@ -5,10 +5,15 @@ from collections import Counter
 
 from rich.segment import Segments
 
-from kernelgate.judge.model import CaseComparison, Comparison, Outcome, Verdict
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import CaseComparison, Outcome, Verdict
+from kernelgate.judge.reasons import Why
 from kernelgate.report import phrases
+from kernelgate.report.sentences import sentences
 from kernelgate.report.sheet import Sheet
+from kernelgate.report.text import printable
 from kernelgate.report.units import (
+    format_bytes,
     format_count,
     format_date,
     format_metric,
@@ -16,7 +21,15 @@ from kernelgate.report.units import (
     format_ratio,
     format_seconds,
 )
-from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, CaseResult, Run, Status
+from kernelgate.results.model import (
+    BYTES_PER_SECOND,
+    ITEMS_PER_SECOND,
+    VARYING_ANSWER,
+    CaseResult,
+    Run,
+    Status,
+)
+from kernelgate.results.quantities import LEAK
 
 _INDENT = "    "
 _WIDTH_FOR_BOTH_TIMES = 96
@@ -43,7 +56,6 @@ _STATUS_STYLES = {Status.ERROR: "bold magenta", Status.SKIPPED: "dim"}
 
 def render_comparison(comparison: Comparison, width: int) -> Segments:
     """Worst cases first, and the outcome last, where it stays in view."""
-    comparison = phrases.with_printable_names(comparison)
     sheet = Sheet(width)
     sheet.facts([("Baseline", comparison.baseline), ("Current", comparison.current)])
     if comparison.cases:
@@ -53,16 +65,17 @@ def render_comparison(comparison: Comparison, width: int) -> Segments:
         sheet.gap()
         sheet.paragraph(sentence, lead="* ")
     differences = [
-        f"{item.subject}: {item.old or 'none'} → {item.new or 'none'}"
+        f"{printable(item.subject)}: {item.old or 'none'} → {item.new or 'none'}"
         for item in comparison.differences
     ]
     sheet.bullets("Differences between the sides", differences)
-    sheet.bullets("Notes", comparison.notes)
+    sheet.bullets("Notes", sentences(comparison.notes))
+    sheet.bullets("Warnings", phrases.warnings_of(comparison))
     sheet.bullets("Problems", phrases.obstacles(comparison))
     sheet.gap()
     sheet.paragraph(phrases.tally(comparison))
-    headline = f"{comparison.outcome.upper()}: {comparison.reason}"
-    names = (phrases.printable(case.name) for case in comparison.cases)
+    headline = f"{comparison.outcome.upper()}: {phrases.headline(comparison)}"
+    names = (printable(case.name) for case in comparison.cases)
     named = [name for name in names if name in headline]
     sheet.paragraph(headline, _OUTCOME_STYLES[comparison.outcome], keep=named)
     return sheet.finish()
@@ -90,7 +103,10 @@ def render_run(run: Run, width: int) -> Segments:
             sheet.row(row, _STATUS_STYLES.get(case.status, ""))
             sheet.paragraph(case.message, lead=_INDENT)
             _add_particulars(sheet, case)
-    sheet.bullets("Notes", run.notes)
+    varying = tuple(name for name, it in run.cases.items() if it.output_digest == VARYING_ANSWER)
+    sheet.bullets(
+        "Notes", [*run.notes, *sentences([Why.ANSWER_VARIES(varying)] if varying else [])]
+    )
     sheet.gap()
     counts = Counter(case.status for case in run.cases.values())
     statuses = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
@@ -162,6 +178,8 @@ def _add_particulars(sheet: Sheet, case: CaseResult) -> None:
             parts.append(title + format_metric(name, metric.value, metric.unit))
     if case.first_call_seconds is not None:
         parts.append(f"first call {format_seconds(case.first_call_seconds)}")
+    if (leak := case.costs.get(LEAK)) and leak.value:
+        parts.append(f"leaks {format_bytes(round(leak.value))} an iteration")
     lines: list[str] = []
     for part in parts:
         if lines and len(lines[-1]) + len(part) + 2 <= sheet.width:

@@ -10,6 +10,8 @@ OWN_FORMAT = "kernelgate"
 ITEMS_PER_SECOND = "items_per_second"
 BYTES_PER_SECOND = "bytes_per_second"
 PEAK_MEMORY = "peak_memory_bytes"
+# This stands for the digest of an answer that differs from process to process.
+VARYING_ANSWER = "varies"
 
 Direction = Literal["lower", "higher"]
 
@@ -63,6 +65,9 @@ class CaseResult:
     tags: tuple[str, ...] = ()
     selector: str = ""  # the listed case or target that reports it, if that has another name
     paired: Interval | None = None  # against `Run.paired_with`, when `compare` measured it
+    # Import, set-up, first call, traced memory and leak, under the names in `quantities`.
+    costs: Mapping[str, Metric] = field(default_factory=dict)
+    paired_quantities: Mapping[str, Interval] = field(default_factory=dict)  # all but the time
 
 
 @dataclass(frozen=True, slots=True)

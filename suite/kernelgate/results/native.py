@@ -164,7 +164,6 @@ def _write_case(case: CaseResult, entry: Any) -> None:
         )
         if detail:
             details[utf8(name)] = detail
-    paired = case.paired
     record = _without_blanks(
         format=FORMAT_VERSION,
         status=None if case.status is Status.TIMED else case.status.value,
@@ -178,7 +177,9 @@ def _write_case(case: CaseResult, entry: Any) -> None:
         threads=case.threads or None,
         tags=case.tags,
         selector=case.selector,
-        paired=paired and _pack((paired.ratio, paired.low, paired.high)),
+        paired=case.paired and _pack_interval(case.paired),
+        paired_quantities={name: _pack_interval(it) for name, it in case.paired_quantities.items()},
+        costs={name: [cost.value, cost.unit] for name, cost in case.costs.items()},
         paces=_pack(case.paces),
         samples=[_pack(times) for times in case.samples],
     )
@@ -225,6 +226,26 @@ def _read_paired(record: Record, key: str) -> Interval:
     if len(bounds) != 3:
         raise fields.wrong_type(key, bounds, "a ratio and its two bounds")
     return Interval(*bounds)
+
+
+def _pack_interval(interval: Interval) -> str:
+    return _pack((interval.ratio, interval.low, interval.high))
+
+
+def _read_paired_quantities(record: Record, key: str) -> dict[str, Interval]:
+    packed = fields.child(record, key)
+    return {name: _read_paired(packed, name) for name in packed}
+
+
+def _read_costs(record: Record, key: str) -> dict[str, Metric]:
+    costs = {}
+    for name, cost in fields.child(record, key).items():
+        match cost:
+            case [int(value) | float(value), str(unit)] if 0 <= value < 1e300:
+                costs[name] = Metric(value, unit, "lower")
+            case _:
+                raise fields.wrong_type(name, cost, "an amount and its unit")
+    return costs
 
 
 def _read_paces(record: Record, key: str) -> tuple[float, ...]:
@@ -296,5 +317,7 @@ _CASE_FIELDS: dict[str, Callable[[Record, str], Any]] = {
     "tags": fields.texts,
     "selector": fields.text,
     "paired": _read_paired,
+    "paired_quantities": _read_paired_quantities,
+    "costs": _read_costs,
     "paces": _read_paces,
 }

@@ -1,6 +1,6 @@
-"""Fixed workloads that show how the machine stood in a run, in ways that its pace does not.
+"""A fixed workload that shows how the machine stood in a run, in ways that its pace does not.
 
-Stored results are compared through them, so a workload never changes under the same name.
+Stored results are compared through it, so it never changes under the same name.
 """
 
 from kernelgate.cases.registry import LoopCase
@@ -14,4 +14,4 @@ def _memory(state: State) -> None:
         target[:] = source
 
 
-CONTROLS = {"memory": LoopCase(name="memory", place=__name__, body=_memory)}
+MEMORY_CONTROL = LoopCase(name="memory", place=__name__, body=_memory)

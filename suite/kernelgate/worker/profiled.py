@@ -16,8 +16,9 @@ from pathlib import Path
 from kernelgate.cases.registry import Case, LoopCase, SelfTimedCase
 from kernelgate.cases.state import Slice, State, Summary
 from kernelgate.worker import scheduling
-from kernelgate.worker.loading import load_suites
-from kernelgate.worker.serving import describe_error
+from kernelgate.worker.protocol import Load
+from kernelgate.worker.running import call_body
+from kernelgate.worker.serving import describe_error, suite_files
 
 # Long enough that hardly a sample falls between two slices.
 _SLICE_SECONDS = 0.1
@@ -34,7 +35,9 @@ class _NoMeter:
 def main() -> None:
     request = json.loads(sys.argv[1])
     try:
-        _run(load_suites(request)[request["name"]], request["profiler"])
+        files = suite_files(Load(**request["load"]))
+        cases = {case.name: case for file in files for case in file.collect()}
+        _run(cases[request["name"]], request["profiler"])
     except BaseException as error:
         Path(request["failure"]).write_text(describe_error(error), "utf-8", "backslashreplace")
 
@@ -47,8 +50,8 @@ def _run(case: Case, profiler: Sequence[str]) -> None:
     else:
         assert isinstance(case, LoopCase)
         slices = _slices(profiler)
-        case.body(
-            State(slices, Summary(), case.args, verifying=False, manual_time=case.manual_time)
+        call_body(
+            case, State(slices, Summary(), case.args, verifying=False, manual_time=case.manual_time)
         )
 
 

@@ -1,46 +1,210 @@
-"""What the driver and a worker say: one JSON object a line, each request getting one reply.
-
-| Request | Fields | Reply |
-|---|---|---|
-| load | root, import_path, suites, bytecode | loaded: cases |
-| start | name, control, verifying | slice, for the first call; reports, if self-timed |
-| time | iterations, busy_ns | slice: wall_ns, cpu_ns, elapsed_ns, queued_ns |
-| weigh | | weight: peak_bytes |
-| finish | | finished: label, items, size_bytes, output_digest, counters, iterations |
-
-`failed` or `skipped`, with a message, may stand for any reply and ends the case. Each reply
-that ends a request for `load` or a case also lists the `modules` imported since the last.
-"""
+"""The messages between the driver and a worker, which travel as one JSON object a line."""
 
 import json
-from typing import IO, Any
+from dataclasses import dataclass, field
+from typing import IO, Any, Literal, get_args
 
-Message = dict[str, Any]
+from kernelgate.cases.registry import Threads
+from kernelgate.worker.usage import Usage
 
-# Precedes the first reply, since a start-up hook may have printed before the worker could stop it.
+# This precedes the first reply, since a start-up hook may print before the worker can stop it.
 GREETING = b"kernelgate worker\n"
+
+Counters = dict[
+    str, tuple[float, Literal["lower", "higher"] | None]
+]  # a value and its direction, by name
+
+
+@dataclass(frozen=True)
+class Load:
+    """Import the suites. The replies are `Importing` and `Imported` for each file, then `Ready`."""
+
+    root: str
+    import_path: list[str]
+    suites: list[str]
+    bytecode: str
+    skip: list[str] = field(default_factory=list)  # files that this round does not need
+    audit: bool = False
+
+
+@dataclass(frozen=True)
+class Start:
+    """Set a case up and call it once. The reply is `Started`, or `Ended` if it times itself."""
+
+    name: str
+    threads: int = 1
+    control: bool = False
+    verifying: bool = False
+    forked: bool = False  # run it in a copy of the process, so that it leaves nothing behind
+
+
+@dataclass(frozen=True)
+class Time:
+    """Run one slice. The reply is `Timed`."""
+
+    iterations: int
+    busy_ns: int = 0  # calibration's extra work
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Run iterations one at a time, with their memory traced. The reply is `Traced`."""
+
+    iterations: int
+
+
+@dataclass(frozen=True)
+class Inspect:
+    """Ask what the process holds between two slices. The reply is `Footprint`."""
+
+    settle: bool = False  # wait a moment, then see whether other threads or children still run
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Leave the loop. The reply is `Ended`."""
+
+
+Request = Load | Start | Time | Trace | Inspect | Finish
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A case as its suite declares it."""
+
+    name: str
+    tags: tuple[str, ...] = ()
+    version: str = ""
+    threads: Threads = 1
+    self_timed: bool = False
+    manual_time: bool = False
+
+
+@dataclass(frozen=True)
+class Importing:
+    """Names the file to blame if the process dies next."""
+
+    file: str
+
+
+@dataclass(frozen=True)
+class Imported:
+    file: str
+    cases: list[Listed]
+    import_ns: int
+    usage: Usage
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Ready:
+    """Every file has been imported."""
+
+
+@dataclass(frozen=True)
+class Started:
+    """All times but `elapsed_ns` leave out compilation, and waiting for a core."""
+
+    setup_ns: int
+    first_call_ns: int
+    elapsed_ns: int  # of the first call
+    resident_bytes: int
+
+
+@dataclass(frozen=True)
+class Timed:
+    wall_ns: float
+    cpu_ns: int
+    elapsed_ns: int  # pauses included
+    queued_ns: int
+
+
+@dataclass(frozen=True)
+class Traced:
+    """The most memory that one of the iterations took."""
+
+    traced_bytes: int
+    resident_bytes: int
+    elapsed_ns: int
+
+
+@dataclass(frozen=True)
+class Footprint:
+    allocated_bytes: int
+    resident_bytes: int
+    background_ns: int  # CPU time so far of its children, and of its threads between slices
+    has_children: bool
+    others_running: bool
+
+
+@dataclass(frozen=True)
+class Finished:
+    iterations: int
+    label: str
+    items: float | None
+    size_bytes: float | None
+    output_digest: str
+    counters: Counters
+
+
+@dataclass(frozen=True)
+class Reported:
+    """One result of a case that times itself."""
+
+    name: str
+    wall_seconds: float | None
+    cpu_seconds: float | None
+    iterations: int
+    label: str
+    counters: Counters
+
+
+@dataclass(frozen=True)
+class Ended:
+    """Ends a case, and may stand for any reply."""
+
+    finished: Finished | None = None
+    reports: list[Reported] | None = None
+    error: str | None = None
+    skip_reason: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    compile_ns: int = 0
+    left_tasks: bool = False  # threads or children that it started live on
+    was_forked: bool = False
+
+
+Reply = Importing | Imported | Ready | Started | Timed | Traced | Footprint | Ended
+
+_REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
+REPLIES: dict[str, type[Reply]] = {kind.__name__: kind for kind in get_args(Reply)}
+
+
+def write(stream: IO[bytes], message: Request | Reply) -> None:
+    stream.write(json.dumps([type(message).__name__, message], default=vars).encode() + b"\n")
+    stream.flush()
+
+
+def read(stream: IO[bytes]) -> tuple[str, dict[str, Any]]:
+    """Return a message's kind and fields. Raise EOFError once the other end is gone."""
+    line = stream.readline()
+    if not line.endswith(b"\n"):
+        raise EOFError
+    kind, fields = json.loads(line)
+    return kind, fields
 
 
 class Channel:
+    """The worker's end of the pipes."""
+
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self._incoming = incoming
         self._outgoing = outgoing
+        outgoing.write(GREETING)
 
-    def send(self, kind: str, **fields: Any) -> None:
-        self._outgoing.write(json.dumps({"kind": kind, **fields}).encode() + b"\n")
-        self._outgoing.flush()
+    def send(self, reply: Reply) -> None:
+        write(self._outgoing, reply)
 
-    def receive(self) -> Message:
-        """Raises EOFError once the other end is gone."""
-        line = self._incoming.readline()
-        if not line.endswith(b"\n"):
-            raise EOFError
-        message: Message = json.loads(line)
-        return message
-
-    def greet(self) -> None:
-        self._outgoing.write(GREETING)
-
-    def await_greeting(self) -> None:
-        if not any(line.endswith(GREETING) for line in self._incoming):
-            raise EOFError
+    def receive(self) -> Request:
+        kind, fields = read(self._incoming)
+        request: Request = _REQUESTS[kind](**fields)
+        return request

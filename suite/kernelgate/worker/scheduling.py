@@ -1,6 +1,7 @@
-"""Every Linux-only call, each with a plain fallback."""
+"""What Linux tells of cores, threads and children. Each call has a plain fallback."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import sys
@@ -9,7 +10,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 _PROBE_NS = 1_000_000
-_PR_SET_PTRACER = 0x59616D61  # from linux/prctl.h
+_SETTLING_CHECKS = 8
+# These are from linux/prctl.h.
+_PR_SET_PTRACER = 0x59616D61
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def allowed_cores() -> list[int]:
@@ -43,11 +47,11 @@ def visiting(core: int) -> Iterator[bool]:
 
 
 def are_crowded(cores: Collection[int]) -> bool:
-    """Whether another program takes any of `cores` as soon as this thread offers it."""
+    """Tell whether another program takes any of `cores` as soon as this thread offers it."""
     for core in cores:
         with visiting(core) as arrived:
-            wall_ns, cpu_ns = time.perf_counter_ns(), time.thread_time_ns()
-            while arrived and time.thread_time_ns() - cpu_ns < _PROBE_NS:
+            wall_ns, ran_ns = time.perf_counter_ns(), time.thread_time_ns()
+            while arrived and time.thread_time_ns() - ran_ns < _PROBE_NS:
                 os.sched_yield()
                 if time.perf_counter_ns() - wall_ns > 2 * _PROBE_NS:
                     return True
@@ -55,7 +59,7 @@ def are_crowded(cores: Collection[int]) -> bool:
 
 
 def descendants(pid: int) -> list[int]:
-    """Also those that left the process group; none, where the system cannot tell."""
+    """List them all, also those that left the process group; none, if the system cannot tell."""
     children: list[int] = []
     with contextlib.suppress(OSError):
         for listing in Path(f"/proc/{pid}/task").glob("*/children"):
@@ -63,31 +67,62 @@ def descendants(pid: int) -> list[int]:
     return children + [member for child in children for member in descendants(child)]
 
 
-def start_time(pid: int) -> str:
-    """Tells a process from a later one with the same id; empty if it is gone."""
+def task_count() -> int:
+    """Count this process's threads and descendants; 0 where the system cannot tell."""
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[19].decode()
-    except (OSError, IndexError):
-        return ""
+        return len(os.listdir("/proc/self/task")) + len(descendants(os.getpid()))
+    except OSError:
+        return 0
+
+
+def cpu_ns(pids: Collection[int]) -> int:
+    """Add up the CPU time of the threads that these processes now have."""
+    total_ns = 0
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            for statistics in Path(f"/proc/{pid}/task").glob("*/schedstat"):
+                total_ns += int(statistics.read_text().split()[0])
+    return total_ns
+
+
+def others_keep_running(pids: Collection[int]) -> bool:
+    """Tell whether threads of these processes, this one aside, run on while this one sleeps."""
+    for _ in range(_SETTLING_CHECKS):
+        states = []
+        for pid in pids:
+            with contextlib.suppress(OSError):
+                for status in Path(f"/proc/{pid}/task").glob("*/stat"):
+                    states.append(status.read_bytes().rpartition(b") ")[2][:1])
+        if states.count(b"R") < 2:
+            return False
+        time.sleep(_PROBE_NS / 1e9)
+    return True
 
 
 def queued_ns() -> int:
-    """How long the main thread has been ready to run while its core ran something else."""
-    descriptor = _scheduler_statistics()
+    """Return how long the main thread has been ready to run while its core ran something else."""
+    descriptor = _scheduler_statistics(os.getpid())
     return 0 if descriptor is None else int(os.pread(descriptor, 128, 0).split()[1])
 
 
 @functools.cache
-def _scheduler_statistics() -> int | None:
+def _scheduler_statistics(pid: int) -> int | None:
     try:
-        return os.open("/proc/self/schedstat", os.O_RDONLY)
+        return os.open(f"/proc/{pid}/schedstat", os.O_RDONLY)
     except OSError:
         return None
 
 
 def let_children_trace() -> None:
     """Many Linux systems let a process be read only by its ancestors, or by whom it names."""
-    if sys.platform == "linux":
-        import ctypes
+    _prctl(_PR_SET_PTRACER, os.getpid())
 
-        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
+
+def adopt_orphans() -> None:
+    """Keep a daemon among this process's descendants, so that it is pinned and stopped with it."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)

@@ -5,17 +5,18 @@ import runpy
 import sys
 from pathlib import Path
 
-from kernelgate.worker.loading import load_suites
+from kernelgate.worker.imports import prepare_imports
+from kernelgate.worker.protocol import Load
 from kernelgate.worker.usage import UsageLog
 
 
 def main() -> None:
-    """`sys.argv` holds the driver's request as JSON, then the script and its arguments."""
-    request = json.loads(sys.argv[1])
-    del sys.argv[:2]
+    """`sys.argv` holds a `Load` as JSON, a file for the list of imports, and the command."""
+    request, imports_file = Load(**json.loads(sys.argv[1])), Path(sys.argv[2])
+    del sys.argv[:3]
     usage = UsageLog(audit=False)
-    load_suites(request)
+    prepare_imports(request)
     try:
         runpy.run_path(sys.argv[0], run_name="__main__")
     finally:
-        Path(request["imports_file"]).write_text(json.dumps(usage.take().modules))
+        imports_file.write_text(json.dumps(usage.take().modules))

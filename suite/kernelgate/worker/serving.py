@@ -1,182 +1,148 @@
-"""The process that runs cases, a slice at a time, as the driver asks."""
+"""The measured process: it loads a side's suites, then runs the cases that the driver names."""
 
-import functools
+import dataclasses
 import gc
 import os
 import sys
-import time
 import traceback
-import tracemalloc
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
-from kernelgate.cases.meters import MemoryGauge, Stopwatch
 from kernelgate.cases.registry import Case, LoopCase, RegistrationError, SelfTimedCase
-from kernelgate.cases.state import CheckFailed, Counter, Skipped, Slice, State, Summary
-from kernelgate.worker import scheduling
-from kernelgate.worker.controls import CONTROLS
-from kernelgate.worker.loading import load_suites
-from kernelgate.worker.protocol import Channel, Message
+from kernelgate.cases.state import CheckFailed, Skipped
+from kernelgate.worker import protocol, scheduling
+from kernelgate.worker.controls import MEMORY_CONTROL
+from kernelgate.worker.frameworks import SuiteFile, files_of
+from kernelgate.worker.imports import prepare_imports
+from kernelgate.worker.loading_costs import LoadingCosts
+from kernelgate.worker.protocol import Channel, Ended, Load, Start
+from kernelgate.worker.running import CaseRunner
+from kernelgate.worker.tidying import restoring_the_process
 from kernelgate.worker.usage import UsageLog
 
 _HARNESS = os.path.join(Path(__file__).parent.parent, "")
 
 
 def main() -> None:
-    channel = _take_over_standard_streams()
-    channel.greet()
-    usage = UsageLog(audit=False)
-    cases: dict[str, Case] = {}
-    folder, collecting = os.getcwd(), True
-    while True:
-        try:
-            request = channel.receive()
-        except EOFError:
-            return
-        try:
-            if request["kind"] == "load":
-                reply = _load(request, cases)
-                folder, collecting = os.getcwd(), gc.isenabled()
+    scheduling.adopt_orphans()
+    try:
+        Server().serve()
+    except EOFError:
+        return
+
+
+def suite_files(request: Load) -> Iterator[SuiteFile]:
+    """Make the side importable, and yield the files that `request` wants loaded."""
+    prepare_imports(request)
+    seen = set(request.skip)
+    for suite in request.suites:
+        for file in files_of(Path(request.root), suite):
+            if file.name not in seen:
+                seen.add(file.name)
+                yield file
+
+
+class Server:
+    def __init__(self) -> None:
+        self._forking = False
+        self._channel = self._take_over_standard_streams()
+        self._loading = LoadingCosts()
+        self._cases: dict[str, Case] = {}
+
+    def serve(self) -> NoReturn:
+        request = self._channel.receive()
+        assert isinstance(request, Load)
+        self._loading.install()
+        usage = UsageLog(request.audit)
+        self._load(request, usage)
+        while True:
+            request = self._channel.receive()
+            assert isinstance(request, Start)
+            # A copy of the process would lack its other threads, and could not wait for children.
+            if request.forked and scheduling.task_count() == 1:
+                self._run_in_fork(request, usage)
             else:
-                case = (CONTROLS if request["control"] else cases)[request["name"]]
-                reply = run_case(case, channel, verifying=request["verifying"])
-        except Skipped as skip:
-            reply = {"kind": "skipped", "message": str(skip)}
-        except BaseException as error:  # sys.exit() in a benchmark is its failure too
-            reply = {"kind": "failed", "message": describe_error(error)}
-        # The order of cases is shuffled, so what one changes must not reach the next.
-        tracemalloc.stop()
-        os.chdir(folder)
-        (gc.enable if collecting else gc.disable)()
-        # What survives a case is long-lived. Frozen, it costs later cases' collections nothing,
-        # so their times do not depend on what ran before.
-        gc.collect()
-        gc.freeze()
-        channel.send(**reply, modules=usage.take().modules)
+                self._channel.send(self._run(request, usage))
 
-
-def _take_over_standard_streams() -> Channel:
-    """Keep the driver's pipes private, so that a benchmark may print and read what it likes."""
-    incoming, outgoing = os.dup(0), os.dup(1)
-    nothing = os.open(os.devnull, os.O_RDWR)
-    os.dup2(nothing, 0)
-    os.dup2(2, 1)
-
-    def disconnect() -> None:
-        os.dup2(nothing, incoming)
-        os.dup2(nothing, outgoing)
-
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=disconnect)
-    return Channel(os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb"))
-
-
-def _load(request: Message, cases: dict[str, Case]) -> Message:
-    cases.update(load_suites(request))
-    listing = [
-        {
-            "name": case.name,
-            "tags": case.tags,
-            "version": case.version,
-            "threads": case.threads,
-            "self_timed": isinstance(case, SelfTimedCase),
-            "manual_time": isinstance(case, LoopCase) and case.manual_time,
-        }
-        for case in cases.values()
-    ]
-    return {"kind": "loaded", "cases": listing}
-
-
-def run_case(
-    case: Case, channel: Channel, *, verifying: bool, stopwatch: Callable[[], Stopwatch] = Stopwatch
-) -> Message:
-    """Serve one case's slices, and return the reply that ends it."""
-    if isinstance(case, SelfTimedCase):
-        reports = [
-            {**vars(report), "counters": _plain_counters(report.counters)} for report in case.body()
-        ]
-        return {"kind": "reports", "reports": reports}
-    assert isinstance(case, LoopCase)
-    summary = Summary()
-    slices = _slices(channel, stopwatch, manual_time=case.manual_time)
-    state = State(slices, summary, case.args, verifying=verifying, manual_time=case.manual_time)
-    case.body(state)
-    if not summary.looped:
-        raise CheckFailed("the case never looped: time its work inside `for _ in state:`")
-    if not summary.finished:
-        raise CheckFailed("the case left its loop early: remove the `break` or `return`")
-    counters = _plain_counters(summary.counters)
-    return {
-        **vars(summary),
-        "kind": "finished",
-        "counters": counters,
-        "iterations": state.iterations,
-    }
-
-
-def _slices(
-    channel: Channel, stopwatch: Callable[[], Stopwatch], *, manual_time: bool
-) -> Iterator[Slice]:
-    """The loop waits here between slices, so a case is set up only once."""
-    request: Message = {"kind": "time", "iterations": 1, "busy_ns": 0}  # the first call
-    while request["kind"] != "finish":
-        if request["kind"] == "weigh":
-            gauge = MemoryGauge()
-            yield Slice(1, gauge)
-            channel.send("weight", peak_bytes=gauge.peak_bytes)
-        else:
-            timer, whole = stopwatch(), stopwatch()
-            busy_ns = request["busy_ns"]
-            extra_work = functools.partial(_keep_busy, busy_ns) if busy_ns else None
-            piece = Slice(request["iterations"], timer, extra_work)
-            children_seconds = _children_seconds()
-            whole.start()
-            queued_ns = -scheduling.queued_ns()
-            yield piece
-            queued_ns += scheduling.queued_ns()
-            whole.stop()
-            if manual_time or _children_seconds() != children_seconds:
-                queued_ns = 0  # waiting behind its own child is part of a case's time
-            channel.send(
-                "slice",
-                wall_ns=piece.manual_seconds * 1e9 + busy_ns if manual_time else timer.wall_ns,
-                cpu_ns=timer.cpu_ns,
-                elapsed_ns=whole.wall_ns,
-                queued_ns=queued_ns,
+    def _load(self, request: Load, usage: UsageLog) -> None:
+        for file in suite_files(request):
+            self._channel.send(protocol.Importing(file.name))
+            began_ns, cases, message = self._loading.own_ns(), [], ""
+            try:
+                cases = file.collect()
+            except BaseException as error:  # sys.exit() in a file is its failure too
+                message = describe_error(error)
+            import_ns = self._loading.own_ns() - began_ns
+            self._cases.update((case.name, case) for case in cases)
+            listed = list(map(_listed, cases))
+            self._channel.send(
+                protocol.Imported(file.name, listed, import_ns, usage.take(), message)
             )
-        request = channel.receive()
+        gc.freeze()  # as after each case, so that the first to run meets the same collector
+        self._channel.send(protocol.Ready())
 
+    def _run(self, request: Start, usage: UsageLog) -> Ended:
+        tasks, compile_ns = scheduling.task_count(), self._loading.compile_ns
+        case = MEMORY_CONTROL if request.control else self._cases.get(request.name)
+        with restoring_the_process():
+            try:
+                if case is None:
+                    raise CheckFailed("it is not registered in every process")
+                ended = CaseRunner(request, self._channel, self._loading).run(case)
+            except Skipped as skip:
+                ended = Ended(skip_reason=str(skip))
+            except BaseException as error:  # sys.exit() in a benchmark is its failure too
+                ended = Ended(error=describe_error(error))
+        return dataclasses.replace(
+            ended,
+            usage=usage.take(),
+            compile_ns=self._loading.compile_ns - compile_ns,
+            left_tasks=scheduling.task_count() > tasks,
+        )
 
-def _children_seconds() -> float:
-    if sys.platform == "win32":
-        return 0.0
-    import resource
-
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def _keep_busy(cpu_ns: int) -> None:
-    """Calibration's extra work, where it amounts to less than a whole iteration."""
-    end_ns = time.thread_time_ns() + cpu_ns
-    while time.thread_time_ns() < end_ns:
-        pass
-
-
-def _plain_counters(counters: Mapping[str, Any]) -> dict[str, tuple[float, str | None]]:
-    plain: dict[str, tuple[float, str | None]] = {}
-    for name, given in counters.items():
-        counter = given if isinstance(given, Counter) else Counter(given)
+    def _run_in_fork(self, request: Start, usage: UsageLog) -> None:
+        self._forking = True
+        pid = os.fork()
+        self._forking = False
+        if pid:
+            if os.waitpid(pid, 0)[1]:
+                os._exit(1)  # the driver is waiting for a reply, and must see a death
+            return
+        status = 1
         try:
-            plain[str(name)] = (float(counter.value), counter.better)
-        except (TypeError, ValueError):
-            raise CheckFailed(f"counter {name!r} is not a number: {counter.value!r}") from None
-    return plain
+            self._channel.send(dataclasses.replace(self._run(request, usage), was_forked=True))
+            status = 0
+        finally:
+            os._exit(status)
+
+    def _take_over_standard_streams(self) -> Channel:
+        """Keep the driver's pipes private, so that a benchmark may print and read what it likes."""
+        incoming, outgoing = os.dup(0), os.dup(1)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
+        os.dup2(2, 1)
+
+        def disconnect() -> None:
+            if not self._forking:
+                os.dup2(nothing, incoming)
+                os.dup2(nothing, outgoing)
+
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=disconnect)
+        return Channel(os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb"))
+
+
+def _listed(case: Case) -> protocol.Listed:
+    self_timed = isinstance(case, SelfTimedCase)
+    manual_time = isinstance(case, LoopCase) and case.manual_time
+    return protocol.Listed(
+        case.name, case.tags, case.version, case.threads, self_timed, manual_time
+    )
 
 
 def describe_error(error: BaseException) -> str:
-    """The error and the line of the user's that raised it, without a traceback."""
+    """Return the error and the line of the user's that raised it, without a traceback."""
     if isinstance(error, RegistrationError):
         return str(error)
     text = str(error)

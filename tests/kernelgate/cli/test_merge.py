@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from kernelgate.cli.main import main
-from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome, Verdict
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import CaseComparison, Evidence, Outcome, Verdict
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.results.model import (
     CaseResult,

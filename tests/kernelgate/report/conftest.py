@@ -4,7 +4,8 @@ import shlex
 
 import pytest
 
-from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome, Verdict
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import CaseComparison, Evidence, Outcome, Verdict
 from kernelgate.judge.outcome import conclude
 from kernelgate.results.model import CaseResult, Interval
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgate.judge.model import CaseComparison, Comparison, MetricComparison, Outcome, Verdict
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import CaseComparison, MetricComparison, Outcome, Verdict
 from kernelgate.report.json_report import comparison_from_json, comparison_to_json
 from kernelgate.results.model import CaseResult, Interval, Machine, Metric, Selection
 

@@ -9,8 +9,8 @@ from kernelgate.cli.progress import monitored
 from kernelgate.cli.reporting import print_run
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.recording import record, require_no_failure
-from kernelgate.gate.refreshing import describe_refresh
 from kernelgate.replay.sides import keep_snapshot, working_side
+from kernelgate.report.refresh import describe_refresh
 from kernelgate.results.model import Run, Status
 from kernelgate.results.store import read_run, write_run
 from kernelgate.settings.project import Project

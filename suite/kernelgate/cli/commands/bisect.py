@@ -1,18 +1,17 @@
 """`kernelgate bisect`."""
 
 import argparse
-import functools
 import sys
-from collections.abc import Callable
 
 from kernelgate.cli import options
+from kernelgate.cli.progress import monitored
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.bisection import Finding, NotSlower, Probe, bisect
-from kernelgate.gate.commit_pairs import log_ratios
-from kernelgate.replay.commits import describe, line_between, merged_lines, recorded_commit
+from kernelgate.gate.bisection import Culprit, Probe, find_culprit
+from kernelgate.replay.commits import describe, recorded_commit
 from kernelgate.replay.sides import resolve_revision
-from kernelgate.report.phrases import printable
-from kernelgate.results.model import Interval
+from kernelgate.report.text import printable
+from kernelgate.results.model import PEAK_MEMORY, Interval
+from kernelgate.results.quantities import MEMORY, TIME
 from kernelgate.results.store import read_run
 from kernelgate.settings.policy import parse_threshold
 from kernelgate.settings.project import Project
@@ -31,6 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threshold", metavar="PERCENT", help="least slowdown to look for (default: the case's)"
     )
+    parser.add_argument(
+        "--quantity",
+        default=TIME,
+        metavar="NAME",
+        help="what got worse: time (the default), cpu_time, peak_memory, traced_memory, import, "
+        "setup, first_call, leak, or a counter",
+    )
     options.add_timeout(parser)
     options.add_suite(parser)
 
@@ -42,18 +48,13 @@ def execute(arguments: argparse.Namespace) -> int:
         threshold = parse_threshold(arguments.threshold, "--threshold")
     good = _baseline_commit(project, arguments.bad) if arguments.good is None else arguments.good
 
-    def search(commits: list[str]) -> Finding:
-        first = printable(describe(project, commits[0]))
-        _tell(f"Searching {len(commits) - 1} commit(s); times are against {first}")
-        measure = functools.partial(log_ratios, project, name)
-        return bisect(commits, measure, threshold, _tell_probe)
-
-    finding = search(line_between(project, good, arguments.bad))
-    whole = finding.whole
-    while _is_conclusive(finding) and (inner := _search_merged(project, finding, search)):
-        finding = inner
-    _print_finding(project, name, finding, whole, threshold)
-    return 0 if _is_conclusive(finding) else _EXIT_INCONCLUSIVE
+    quantity = MEMORY if arguments.quantity == PEAK_MEMORY else arguments.quantity
+    with monitored() as monitor:
+        culprit = find_culprit(
+            project, name, quantity, good, arguments.bad, threshold, monitor, _tell_probe
+        )
+    _print_culprit(project, name, quantity, culprit, threshold)
+    return 0 if culprit.is_conclusive else _EXIT_INCONCLUSIVE
 
 
 def _baseline_commit(project: Project, bad: str) -> str:
@@ -73,54 +74,30 @@ def _baseline_commit(project: Project, bad: str) -> str:
     return commit
 
 
-def _search_merged(
-    project: Project, finding: Finding, search: Callable[[list[str]], Finding]
-) -> Finding | None:
-    """If the suspect is a merge, the commit to blame among those that it brought."""
-    lines = merged_lines(project, finding.suspects[0], finding.last_good)
-    for line in lines:
-        try:
-            inner = search(line)
-        except NotSlower:
-            continue
-        except KernelgateError as error:
-            _tell(f"The merged branch cannot be searched: {error}")
-            return None
-        return inner if inner.confirmed else None
-    if lines:
-        _tell("The branch is not slower by itself, so the merge is to blame.")
-    return None
-
-
-def _is_conclusive(finding: Finding) -> bool:
-    return finding.confirmed and len(finding.suspects) == 1
-
-
-def _print_finding(
-    project: Project, name: str, finding: Finding, whole: Interval, threshold: float
+def _print_culprit(
+    project: Project, name: str, quantity: str, culprit: Culprit, threshold: float
 ) -> None:
-    if not finding.confirmed:
-        print(f"No one commit clearly slowed {printable(name)}. It crept past halfway at:")
-    elif len(finding.suspects) > 1:
-        print(f"One of these commits slowed {printable(name)}; only the last of them runs:")
+    title, whole = printable(quantity).capitalize(), culprit.whole
+    what = f"slowed {printable(name)}"
+    if quantity != TIME:
+        what = f"worsened the {printable(quantity)} of {printable(name)}"
+    if not culprit.confirmed:
+        print(f"No one commit clearly {what}. It crept past halfway at:")
+    elif len(culprit.suspects) > 1:
+        print(f"One of these commits {what}; only the last of them runs:")
     else:
-        print(f"This commit slowed {printable(name)}:")
-    for commit in finding.suspects:
+        print(f"This commit {what}:")
+    for commit in culprit.suspects:
         print(f"  {printable(describe(project, commit))}")
-    print(
-        f"Time against {finding.last_good[:7]}, just before: {_format_interval(finding.interval)}"
-    )
-    if finding.confirmed and whole.low > finding.interval.high * (1 + threshold):
+    ratio = _format_interval(culprit.interval)
+    print(f"{title} against {culprit.last_good[:7]}, just before: {ratio}")
+    if culprit.confirmed and whole.low > culprit.interval.high * (1 + threshold):
         print(f"Other commits add to it: the whole range has {_format_interval(whole)}")
 
 
 def _tell_probe(probe: Probe) -> None:
     outcome = _format_interval(probe.interval) if probe.interval else printable(probe.reason)
-    _tell(f"  {probe.verdict:<7} {probe.commit[:7]}  {outcome}")
-
-
-def _tell(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+    print(f"  {probe.verdict:<7} {probe.commit[:7]}  {outcome}", file=sys.stderr, flush=True)
 
 
 def _format_interval(interval: Interval) -> str:

@@ -1,7 +1,6 @@
 """`kernelgate calibrate`."""
 
 import argparse
-import contextlib
 import dataclasses
 import sys
 
@@ -10,9 +9,7 @@ from rich.console import Console
 from kernelgate.cli import options
 from kernelgate.cli.progress import monitored
 from kernelgate.files import require_writable, write_atomically
-from kernelgate.gate.calibration import Journal, busy_cores, run_trial
-from kernelgate.judge.calibration import summarise
-from kernelgate.replay.sides import working_side
+from kernelgate.gate.calibration import calibrate
 from kernelgate.report.calibration import calibration_to_json, render_calibration
 from kernelgate.settings.policy import parse_threshold
 
@@ -48,24 +45,15 @@ def execute(arguments: argparse.Namespace) -> int:
     sizes = [parse_threshold(size, "--slowdown") for size in arguments.slowdown or ("10%", "25%")]
     if arguments.json:
         require_writable(arguments.json)
-    side = working_side(project)
-    journal = Journal(project, side, request, busy=arguments.busy)
-    if arguments.restart:
-        journal.clear()
-    to_do = journal.still_to_do({0.0: arguments.runs} | dict.fromkeys(sizes, arguments.slowed_runs))
-    if earlier := len(journal.trials()):
-        print(f"Resuming after {earlier} run(s); --restart forgets them.", file=sys.stderr)
-
+    wanted = {0.0: arguments.runs} | dict.fromkeys(sizes, arguments.slowed_runs)
     try:
-        with monitored() as monitor, busy_cores() if arguments.busy else contextlib.nullcontext():
-            monitor.begin("Calibrating", len(to_do))
-            for slowdown in to_do:
-                journal.add(run_trial(project, side, request, slowdown))
-                monitor.step("")
+        with monitored() as monitor:
+            calibration = calibrate(
+                project, request, wanted, monitor, busy=arguments.busy, restart=arguments.restart
+            )
     except KeyboardInterrupt:
         print("The finished runs are kept; the same command resumes.", file=sys.stderr)
         raise
-    calibration = summarise(journal.trials(), project.policy)
     if arguments.json:
         write_atomically(arguments.json, calibration_to_json(calibration))
     Console(highlight=False).print(render_calibration(calibration))

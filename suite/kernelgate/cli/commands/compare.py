@@ -19,7 +19,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.gate.comparing.stored import compare_runs
 from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
 from kernelgate.gate.selection import recorded_costs
-from kernelgate.judge.model import Comparison
+from kernelgate.judge.comparison import Comparison
 from kernelgate.results.model import Run
 from kernelgate.results.store import read_run
 from kernelgate.settings.project import Project
@@ -150,21 +150,17 @@ def _judge_files(arguments: argparse.Namespace, project: Project, request: Reque
             raise KernelgateError(
                 "the files hold different shards; join each run's with `kernelgate merge` first"
             )
-        comparison = compare_runs(old, new, project.policy, request)
+        labels = options.shown(path), "the latest run" if arguments.last else options.shown(current)
+        return compare_runs(old, new, project.policy, request, labels)
     finally:
         gc.freeze()
         gc.enable()
-    current_label = "the latest run" if arguments.last else options.shown(current)
-    return dataclasses.replace(
-        comparison, baseline=options.shown(path), current=current_label, selection=None
-    )
 
 
 def _measure(arguments: argparse.Namespace, project: Project, request: Request) -> Comparison:
     # Imported here, so that judging two files starts quickly.
     from kernelgate.cli.progress import monitored
     from kernelgate.gate.comparing import baselines
-    from kernelgate.replay.sides import keep_snapshot, working_side
 
     output = saving.checked_output(arguments, project)
     fallback = project.root / options.DEFAULT_BASELINE
@@ -179,13 +175,10 @@ def _measure(arguments: argparse.Namespace, project: Project, request: Request) 
         if output.exists() and output.samefile(path):
             output = _beside_the_baseline(arguments, output)
         request = dataclasses.replace(request, cost_seconds=recorded_costs(baseline))
-    new = working_side(project)
-    keep_snapshot(project, new)
     with monitored(output) as monitor:
         if arguments.against:
             comparison, run = baselines.compare_with_revision(
                 project,
-                new,
                 arguments.against,
                 fallback,
                 options.with_default_costs(request, project),
@@ -193,10 +186,8 @@ def _measure(arguments: argparse.Namespace, project: Project, request: Request) 
             )
         else:
             comparison, run = baselines.compare_with_baseline(
-                project, new, baseline, request, monitor
+                project, baseline, options.shown(path), request, monitor
             )
-            replayed = f" ({comparison.baseline})" if comparison.baseline else ""
-            comparison = dataclasses.replace(comparison, baseline=options.shown(path) + replayed)
     saving.save(run, output, arguments.record)
     return comparison
 

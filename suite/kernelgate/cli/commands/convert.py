@@ -5,7 +5,7 @@ import sys
 
 from kernelgate.cli import options
 from kernelgate.cli.reporting import refuse_to_overwrite
-from kernelgate.report.phrases import printable
+from kernelgate.report.text import printable
 from kernelgate.report.units import format_count
 from kernelgate.results import export
 from kernelgate.results.store import content_suffix, read_run, save, write_run

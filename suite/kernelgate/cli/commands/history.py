@@ -10,8 +10,8 @@ from kernelgate.cli.reporting import print_report, refuse_to_overwrite, select_n
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.history.folder import read_history
-from kernelgate.history.series import TIME
 from kernelgate.report.history import history_to_json, render_history
+from kernelgate.results.quantities import TIME
 from kernelgate.settings.pyproject import load_project
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from kernelgate.cli import failures, options, reporting, saving
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.merging import merge_comparisons, merge_runs, read_shard, require_one_division
-from kernelgate.judge.model import Comparison
-from kernelgate.judge.outcome import conclude
-from kernelgate.report.phrases import printable
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.reasons import Why
+from kernelgate.report.sentences import sentences
 from kernelgate.results.model import Run, Status
 from kernelgate.settings.project import Project
 from kernelgate.settings.pyproject import load_project
@@ -62,14 +62,14 @@ def _merge(arguments: argparse.Namespace, project: Project) -> Comparison | None
     output = saving.checked_output(arguments, project)
     reporting.spare_results(arguments, output)
     saving.save(run, output, arguments.record)
-    errors = [f"{path} ended early; run that shard again." for path, r in runs if not r.complete]
+    errors = [Why.SHARD_ENDED_EARLY(str(path)) for path, r in runs if not r.complete]
     if comparison is not None:
-        return conclude(dataclasses.replace(comparison, errors=(*comparison.errors, *errors)))
+        return dataclasses.replace(comparison, errors=(*comparison.errors, *errors))
     reporting.print_run(run)
     if failed := [name for name, case in run.cases.items() if case.status is Status.ERROR]:
-        errors.append(f"{len(failed)} of the cases failed, first {printable(failed[0])}.")
+        errors.append(Why.SOME_FAILED(len(failed), failed[0]))
     if errors:
-        raise KernelgateError(" ".join(errors))
+        raise KernelgateError(" ".join(sentences(errors)))
     return None
 
 

@@ -4,7 +4,7 @@ import argparse
 
 from kernelgate.cli import options
 from kernelgate.history.branch import BRANCH, fetch_runs, push_runs, unrecorded_files
-from kernelgate.report.phrases import printable
+from kernelgate.report.text import printable
 from kernelgate.results.readers.rows import listing
 from kernelgate.settings.pyproject import load_project
 

@@ -6,80 +6,90 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.gate import selection
-from kernelgate.gate.comparing.causes import attribute_causes
-from kernelgate.gate.comparing.paired import compare_sides
+from kernelgate.gate.comparing.causes import find_causes
+from kernelgate.gate.comparing.paired import measure_pairs
 from kernelgate.gate.comparing.stored import compare_runs
+from kernelgate.gate.comparing.verdicts import comparison_of, run_with_ratios
 from kernelgate.gate.recording import list_cases, record
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.judge.cases import match_names
-from kernelgate.judge.model import Comparison, Difference, Outcome
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import Difference, Outcome
+from kernelgate.judge.reasons import Reason, Why
 from kernelgate.measure.machine import describe_python
 from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.side import Side
 from kernelgate.replay import environments, sides
+from kernelgate.report.sentences import sentence
 from kernelgate.results.model import OWN_FORMAT, Run
 from kernelgate.results.store import read_run
 from kernelgate.settings.project import Project
 
 
 def compare_with_baseline(
-    project: Project, new: Side, baseline: Run, request: Request, monitor: Monitor
+    project: Project, baseline: Run, file: str, request: Request, monitor: Monitor
 ) -> tuple[Comparison, Run]:
-    """Replay the baseline's source beside `new`; failing that, judge by its stored numbers."""
+    """Replay the baseline's source; failing that, judge by its stored numbers."""
+    new = sides.working_side(project)
+    sides.keep_snapshot(project, new)
+
+    def by_numbers(why: Reason) -> tuple[Comparison, Run]:
+        return _compare_with_numbers(project, new, baseline, file, request, monitor, why)
+
     if baseline.format != OWN_FORMAT or not baseline.source.trees:
-        why = "the baseline records no source inside the project to replay"
-        return _compare_with_numbers(project, new, baseline, request, monitor, why)
+        return by_numbers(Why.NO_SOURCE())
     try:
         old = sides.recorded_side(project, baseline.source)
     except sides.SourceUnavailable as error:
-        return _compare_with_numbers(project, new, baseline, request, monitor, str(error))
+        return by_numbers(Why.QUOTED(str(error)))
 
     if request.own_suites and set(project.suites) != set(old.identity.suites):
         old, baseline = _with_suites_of(project, old, baseline)
     changed = environments.changed_packages(baseline.packages)
     rebuilt, notes = _in_recorded_environment(project, old, baseline, changed, request, monitor)
-    paired = compare_sides(project, rebuilt or old, new, request, monitor, recorded=baseline)
-    comparison = paired.comparison
-    recorded = baseline.source.outside
-    edited = [
-        name for name, code in paired.run.source.outside.items() if recorded.get(name) != code
-    ]
-    if edited and comparison.outcome in (Outcome.PASS, Outcome.INCONCLUSIVE):
-        why = f"{', '.join(edited)} changed outside the project, where nothing can be replayed"
-        return _compare_with_numbers(project, new, baseline, request, monitor, why)
-    if rebuilt:
-        comparison = attribute_causes(comparison, project, old, new, request, monitor)
-    elif old.identity.trees == new.identity.trees and not edited:
-        notes.append("The measured source is the same as the baseline's.")
+    paired = measure_pairs(project, rebuilt or old, new, request, monitor, recorded=baseline)
+    recorded, outside = baseline.source.outside, paired.run.source.outside
+    edited = tuple(name for name, code in outside.items() if recorded.get(name) != code)
+    if not rebuilt and old.identity.trees == new.identity.trees and not edited:
+        notes.append(Why.SAME_SOURCE())
     if baseline.python not in ("", paired.run.python):
         changed = [Difference("Python", baseline.python, paired.run.python), *changed]
-    comparison = dataclasses.replace(
-        comparison, differences=tuple(changed), notes=(*notes, *comparison.notes)
+    causes = find_causes(paired, project, old, new, request, monitor, own_environment=bool(rebuilt))
+    labels = f"{file} ({old.label})", new.label
+    comparison = comparison_of(
+        paired, project.policy, request, labels, causes=causes, differences=changed, notes=notes
     )
-    return comparison, paired.run
+    if edited and comparison.outcome in (Outcome.PASS, Outcome.INCONCLUSIVE):
+        return by_numbers(Why.OUTSIDE_CODE_CHANGED(edited))
+    return comparison, run_with_ratios(paired, comparison)
 
 
 def compare_with_revision(
-    project: Project, new: Side, revision: str, fallback: Path, request: Request, monitor: Monitor
+    project: Project, revision: str, fallback: Path, request: Request, monitor: Monitor
 ) -> tuple[Comparison, Run]:
-    """Replay a revision beside `new`. If history lacks it, use the numbers stored in `fallback`."""
+    """Replay a revision. If history lacks it, use the numbers stored in `fallback`."""
+    new = sides.working_side(project)
+    sides.keep_snapshot(project, new)
     try:
         old = sides.revision_side(project, revision, as_declared=not request.own_suites)
     except sides.SourceUnavailable as error:
         if not fallback.is_file():
             raise
-        comparison, run = _compare_with_numbers(
-            project, new, read_run(fallback), request, monitor, str(error)
-        )
-        return dataclasses.replace(comparison, baseline=fallback.name), run
+        baseline, why = read_run(fallback), Why.QUOTED(str(error))
+        return _compare_with_numbers(project, new, baseline, fallback.name, request, monitor, why)
     if not old.identity.trees and not new.identity.trees:
         raise KernelgateError("no suite or source lies inside the project, so none can be replayed")
-    paired = compare_sides(project, old, new, request, monitor)
-    comparison = paired.comparison
-    if outside := paired.run.source.outside:
-        note = f"Both sides ran today's {', '.join(outside)}, from outside the project."
-        comparison = dataclasses.replace(comparison, notes=(note, *comparison.notes))
-    return comparison, paired.run
+    paired = measure_pairs(project, old, new, request, monitor)
+    outside = tuple(paired.run.source.outside)
+    comparison = comparison_of(
+        paired,
+        project.policy,
+        request,
+        (old.label, new.label),
+        causes=find_causes(paired, project, old, new, request, monitor, own_environment=False),
+        notes=[Why.SAME_OUTSIDE_CODE(outside)] if outside else [],
+    )
+    return comparison, run_with_ratios(paired, comparison)
 
 
 def _with_suites_of(project: Project, old: Side, baseline: Run) -> tuple[Side, Run]:
@@ -91,10 +101,16 @@ def _with_suites_of(project: Project, old: Side, baseline: Run) -> tuple[Side, R
 
 
 def _compare_with_numbers(
-    project: Project, new: Side, baseline: Run, request: Request, monitor: Monitor, why: str
+    project: Project,
+    new: Side,
+    baseline: Run,
+    file: str,
+    request: Request,
+    monitor: Monitor,
+    why: Reason,
 ) -> tuple[Comparison, Run]:
     """Measure `new` alone. `why` tells the reader what stood in the way of replay."""
-    monitor.announce(f"Cannot replay: {why}")
+    monitor.announce(f"Cannot replay: {sentence(why)}")
     run = record(project, new, request, monitor)
     if request.shard:
         # Each baseline case is answered for by the shard that runs it, or else by the first.
@@ -109,9 +125,8 @@ def _compare_with_numbers(
                 if name not in elsewhere and (name in everywhere or request.shard[0] == 1)
             },
         )
-    comparison = compare_runs(baseline, run, project.policy, request)
-    notes = (f"Stored numbers were compared, because {why.rstrip('.')}.", *comparison.notes)
-    return dataclasses.replace(comparison, current=new.label, notes=notes), run
+    labels = file, new.label
+    return compare_runs(baseline, run, project.policy, request, labels, not_replayed=why), run
 
 
 def _in_recorded_environment(
@@ -121,24 +136,22 @@ def _in_recorded_environment(
     changed: Sequence[Difference],
     request: Request,
     monitor: Monitor,
-) -> tuple[Side | None, list[str]]:
-    """The old side in the environment of its day, if that differs and can be had; and notes."""
+) -> tuple[Side | None, list[Reason]]:
+    """Return the old side in its own environment, if that differs and can be had; and notes."""
     notes = []
     python = None if baseline.python in ("", describe_python()) else baseline.python
     if python and not request.replay_python:
-        notes.append("Both sides ran today's Python; --replay-python gives the baseline its own.")
+        notes.append(Why.SAME_PYTHON())
         python = None
     if not changed and not python:
         return None, notes
-    subjects = ", ".join(["Python"] * bool(python) + [change.subject for change in changed])
-    monitor.announce(f"Rebuilding the baseline's environment, which differs in {subjects}")
+    subjects = (*["Python"] * bool(python), *(change.subject for change in changed))
+    monitor.announce(
+        f"Rebuilding the baseline's environment, which differs in {', '.join(subjects)}"
+    )
     try:
         rebuilt = environments.with_environment(project, old, baseline.packages, python)
         list_cases(project, rebuilt, Request())
     except KernelgateError as error:
-        notes.append(
-            f"Only the source was compared; the change of {subjects} was not checked, because "
-            f"the baseline's environment could not be rebuilt: {error}"
-        )
-        return None, notes
-    return rebuilt, [*notes, "The baseline ran in its recorded environment."]
+        return None, [*notes, Why.ENVIRONMENT_UNCHECKED(subjects, str(error))]
+    return rebuilt, [*notes, Why.OWN_ENVIRONMENT()]

@@ -1,53 +1,109 @@
-"""Tells whether the source or the environment made a case slower."""
+"""Tells whether the source, the suite or the environment made a case worse."""
 
 import dataclasses
+import filecmp
 import re
+from collections.abc import Mapping, Sequence
 
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.comparing.paired import compare_sides
+from kernelgate.gate.comparing.paired import PairedRun, measure_pairs
 from kernelgate.gate.request import Monitor, Request
-from kernelgate.gate.selection import listed_name
-from kernelgate.judge.model import CaseComparison, Cause, Comparison, Verdict
+from kernelgate.judge.model import Factor, Verdict
+from kernelgate.judge.paired import Criteria, Decision, Finding
+from kernelgate.judge.reasons import Reason, Why
 from kernelgate.measure.side import Side
+from kernelgate.replay.sides import recorded_side
+from kernelgate.replay.trees import is_within
 from kernelgate.settings.project import Project
 
 
-def attribute_causes(
-    comparison: Comparison,
+def find_causes(
+    paired: PairedRun,
     project: Project,
     old: Side,
     new: Side,
     request: Request,
     monitor: Monitor,
-) -> Comparison:
-    """Measure the regressed cases again, with `old` in today's environment."""
-    regressed = [case for case in comparison.cases if case.verdict is Verdict.REGRESSED]
-    if not regressed:
-        return comparison
-    if old.identity.trees == new.identity.trees:
-        causes = {case.name: Cause.ENVIRONMENT for case in regressed}
-    else:
-        monitor.announce("Telling the source's part in the regressions from the environment's")
-        names = "|".join(re.escape(listed_name(case.new)) for case in regressed if case.new)
-        again = Request(f"^(?:{names})$", budget_seconds=request.budget_seconds / 4)
+    *,
+    own_environment: bool,
+) -> dict[tuple[str, str], Reason]:
+    """Measure the worse cases again, bringing `old` up to date by one factor at a time.
+
+    `old` is in today's environment. `own_environment` says that `paired` ran it in another.
+    """
+    worse = {name: it for name, it in paired.decisions.items() if it.regressed}
+    logs = [log for log in paired.logs if not worse.keys().isdisjoint(log.pairs)]
+    if not logs:
+        return {}
+    before, after = old.identity.trees, new.identity.trees
+    changed = {path for path in {*before, *after} if before.get(path) != after.get(path)}
+    suite_trees = _trees_of(old.identity.suites, old) - _trees_of(old.identity.sources, old)
+    differing = {
+        Factor.ENVIRONMENT: own_environment,
+        Factor.SUITE: bool(changed & suite_trees),
+        Factor.SOURCE: bool(changed - suite_trees),
+    }
+    factors = [factor for factor, differs in differing.items() if differs]
+    names = "|".join(re.escape(log.task.name) for log in logs)
+    again = Request(f"^(?:{names})$", budget_seconds=request.budget_seconds / 4)
+    stages: list[Mapping[str, Decision]] = [worse]
+    for factor in factors[:-1]:
+        monitor.announce(f"Telling the {factor}'s part in the regressions from the rest")
         try:
-            cases = compare_sides(project, old, new, again, Monitor()).comparison.cases
-        except KernelgateError:  # the old source may not run on today's packages
-            cases = ()
-        source_only = {case.name: case for case in cases}
-        causes = {case.name: cause_of(case, source_only.get(case.name)) for case in regressed}
-    cases = tuple(
-        dataclasses.replace(case, cause=causes.get(case.name)) for case in comparison.cases
-    )
-    return dataclasses.replace(comparison, cases=cases)
+            if factor is Factor.SUITE:
+                trees = {**before, **{path: after[path] for path in suite_trees & after.keys()}}
+                side = recorded_side(project, dataclasses.replace(old.identity, trees=trees))
+            else:
+                side = old
+            stages.append(measure_pairs(project, side, new, again, Monitor()).decisions)
+        except KernelgateError:  # the old source may not run on today's packages, or today's suite
+            stages.append({})
+
+    causes = {}
+    for log in logs:
+        # A suite inside the measured package is replayed with it, so the two cannot be parted.
+        file = listing.file if (listing := log.task.listings[-1]) else ""
+        is_mixed = not is_within(file, suite_trees) and _differs(file, old, new)
+        if not is_mixed and set(factors) <= {Factor.SOURCE}:
+            continue  # that goes without saying
+        for name in worse.keys() & log.pairs:
+            criteria = Criteria(project.policy.threshold_for(name))
+            for quantity in worse[name].regressed:
+                found = [it[name].findings.get(quantity) if name in it else None for it in stages]
+                certain, possible = blame(factors, found, criteria.threshold_for(quantity))
+                if is_mixed and Factor.SOURCE in (*certain, *possible):
+                    certain = tuple(factor for factor in certain if factor is not Factor.SOURCE)
+                    possible = (*possible, Factor.SOURCE, Factor.SUITE)
+                causes[name, quantity] = Why.CAUSE(certain, possible)
+    return causes
 
 
-def cause_of(total: CaseComparison, source_only: CaseComparison | None) -> Cause:
-    if source_only is None or source_only.interval is None or total.interval is None:
-        return Cause.UNKNOWN
-    beyond_source = total.interval.low / source_only.interval.high
-    if source_only.verdict is Verdict.REGRESSED:
-        return Cause.BOTH if beyond_source > 1 + total.threshold else Cause.SOURCE
-    if source_only.verdict is Verdict.INCONCLUSIVE and beyond_source <= 1:
-        return Cause.UNKNOWN
-    return Cause.ENVIRONMENT
+def blame(
+    factors: Sequence[Factor], findings: Sequence[Finding | None], threshold: float
+) -> tuple[tuple[Factor, ...], tuple[Factor, ...]]:
+    """Return the factors that are to blame, and those of which one or more is.
+
+    The first finding has all `factors` differ between the sides, and each next one fewer.
+    """
+    certain: tuple[Factor, ...] = ()
+    for index, factor in enumerate(factors[:-1]):
+        including, without = findings[index : index + 2]
+        if including is None or without is None:
+            return certain, tuple(factors[index:])
+        beyond_the_rest = including.interval.low / without.interval.high
+        if without.verdict is Verdict.REGRESSED:
+            certain += (factor,) * (beyond_the_rest > 1 + threshold)
+        elif without.interval.high > 1 + threshold and beyond_the_rest <= 1:
+            return certain, tuple(factors[index:])
+        else:
+            return (*certain, factor), ()
+    return (*certain, *factors[-1:]), ()
+
+
+def _trees_of(paths: Sequence[str], side: Side) -> set[str]:
+    return {tree for tree in side.identity.trees if any(is_within(path, [tree]) for path in paths)}
+
+
+def _differs(file: str, old: Side, new: Side) -> bool:
+    before, after = old.root / file, new.root / file
+    return before.is_file() and after.is_file() and not filecmp.cmp(before, after, shallow=False)

@@ -1,36 +1,45 @@
-"""Measures two sides in pairs of processes until each case is decided, and judges them."""
+"""Measures two sides in pairs of processes until each case is decided."""
 
 import dataclasses
-import datetime
+import math
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from kernelgate.gate.comparing.referee import Referee
+from kernelgate.gate.case_log import LONG_SECONDS, CaseLog, Task
+from kernelgate.gate.comparing.neighbours import isolate_disturbed
 from kernelgate.gate.recording import Recorder
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.selection import listed_name, select, take_shard
-from kernelgate.judge import stopping
-from kernelgate.judge.cases import Rules, match_names
-from kernelgate.judge.model import CaseComparison, Comparison, Evidence, Outcome
-from kernelgate.judge.outcome import conclude
+from kernelgate.judge.cases import match_names
+from kernelgate.judge.paired import LOOKS, SURE_PAIRS, Criteria, Decision, decide
+from kernelgate.judge.policy import Policy
+from kernelgate.judge.reasons import Reason, Why
 from kernelgate.judge.stored import fingerprint, pairing_key
-from kernelgate.measure.client import Listing
-from kernelgate.measure.rounds import Rounds, Task
+from kernelgate.measure.rounds import Plan, Rounds
+from kernelgate.measure.runner import Listing
 from kernelgate.measure.side import Side
 from kernelgate.results.model import CaseResult, Run
 from kernelgate.settings.project import Project
 
+# The first pairs share this much time a side, which lets 20 cases show a cost every 100 ms.
+_SCREENING_SECONDS = 3.0
+# Late rounds hold few cases, and starting their workers costs more than watching them for longer.
+_LATE_ROUND_SECONDS = 0.5
+_LATE_CASE_SECONDS = 0.1
+
 
 @dataclass(frozen=True)
 class PairedRun:
-    comparison: Comparison
+    logs: Sequence[CaseLog]
+    decisions: Mapping[str, Decision]  # by reported name
+    stored: Mapping[str, Sequence[CaseResult]]  # the baseline file's results, by listed name
     run: Run  # the new side's results
-    log_ratios: Mapping[str, Sequence[float]]  # by case, one for each pair
+    known_names: frozenset[str]  # of either side or the baseline file, selected or not
+    notes: tuple[Reason, ...]
 
 
-def compare_sides(
+def measure_pairs(
     project: Project,
     old: Side,
     new: Side,
@@ -41,100 +50,120 @@ def compare_sides(
     clock: Callable[[], float] = time.monotonic,
 ) -> PairedRun:
     """`recorded` is the baseline file, if any: a case that it holds must still be accounted for."""
-    today = datetime.date.today()
+    stored: dict[str, list[CaseResult]] = {}
+    for result in recorded.cases.values() if recorded else ():
+        stored.setdefault(listed_name(result), []).append(result)
     with Rounds(project, [old, new], clock) as rounds:
         old_listings, new_listings = rounds.discover()
         rounds.require_all_code_replayable()
-        stored = _stored_by_listed_name(recorded)
-        tasks, tags = _match(project, old_listings, new_listings, stored, request)
-        selected = select(tags, request)
+        tasks, tags = _match(project.policy, old_listings, new_listings, stored, request)
+        broken = [
+            name for name, task in tasks.items() if any(it and it.error for it in task.listings)
+        ]
+        selected = select(tags, request, always=broken)
         names, selection = take_shard(selected, request)
         if selection.shard:  # `merge` refuses unequal plans, and so shards of different code
             plan = fingerprint(selection.shard_plan, old.identity.trees, new.identity.trees)
             selection = dataclasses.replace(selection, shard_plan=plan)
-        chosen = [tasks[name] for name in names]
-        # Counting every shard's cases keeps the false-alarm rate for the merged whole.
-        others = len(selected) - len(names)
-        recorder = Recorder(project, rounds, chosen, selection, monitor)
-        recorder.measure("Measuring in pairs", _runnable(chosen), stopping.LOOKS[0])
-
-        reported = sum(max(1, len(rounds.crews[-1].seen[name])) for name in names)
-        rate = stopping.false_alarm_rate(others + reported)
-        referee = Referee(rounds.crews, stored, Rules(project.policy, today, Evidence.PAIRED, rate))
-        deadline = clock() + request.budget_seconds
-        undecided = referee.undecided(chosen, strict=request.strict)
-        for pairs in stopping.LOOKS[1:]:
-            if not undecided or clock() >= deadline:
-                break
-            title = f"Up to {pairs} pairs for {len(undecided)} undecided"
-            recorder.measure(
-                title, undecided, pairs - rounds.completed, lambda: clock() >= deadline
-            )
-            undecided = referee.undecided(undecided, strict=request.strict)
+        logs = [CaseLog(tasks[name], project.policy) for name in names]
+        recorder = Recorder(project, rounds, logs, selection, request, monitor)
+        looks = _Looks(rounds, recorder, logs, len(selected), project.policy, request, clock)
+        notes = looks.take()
         rounds.require_all_code_replayable()
 
-    cases = [
-        dataclasses.replace(case, reproduce=request.command_for(task.name))
-        for task in chosen
-        for case in referee.cases_of(task)
-    ]
-    run = recorder.finish()
-    known_names = {*tags, *old_listings, *stored, *(case.name for case in cases)}
-    notes = project.policy.expired(today) + project.policy.unused(known_names)
-    if by_cpu := sorted(referee.judged_by_cpu):
-        notes.append(
-            f"Other programs kept the cores busy, so CPU time stood in for the wall time of "
-            f"{len(by_cpu)} threaded case(s), and lost parallelism could have been missed there: "
-            f"{', '.join(by_cpu)}."
-        )
-    if undecided and clock() >= deadline:
-        notes.append(
-            f"The {request.budget_seconds:g} s for extra pairs ran out with {len(undecided)} "
-            "case(s) undecided; --budget SECONDS allows more."
-        )
-    comparison = Comparison(
-        Outcome.ERROR,
-        "",
-        tuple(cases),
-        baseline=old.label,
-        current=new.label,
-        notes=tuple(notes),
-        machine=run.machine,
-        selection=selection,
-        strict=request.strict,
-        errors=tuple(
-            f"Two benchmarks report the name {name}."
-            for name, count in Counter(case.name for case in cases if case.new).items()
-            if count > 1
-        ),
-    )
     # In today's environment, the baseline's recorded packages are no part of what it stands for.
     old_packages = recorded.packages if recorded and old.python != new.python else {}
-    run = dataclasses.replace(run, paired_with=pairing_key(old.identity.trees, old_packages))
-    return PairedRun(conclude(comparison), _with_ratios(run, cases), referee.log_ratios)
+    run = dataclasses.replace(
+        recorder.finish(), paired_with=pairing_key(old.identity.trees, old_packages)
+    )
+    decisions = {name: it for log in logs for name, it in looks.decisions(log).items()}
+    known_names = frozenset({*tags, *old_listings, *stored, *run.cases})
+    return PairedRun(logs, decisions, stored, run, known_names, notes)
 
 
-def _stored_by_listed_name(recorded: Run | None) -> dict[str, list[CaseResult]]:
-    stored: dict[str, list[CaseResult]] = {}
-    for result in recorded.cases.values() if recorded else ():
-        stored.setdefault(listed_name(result), []).append(result)
-    return stored
+class _Looks:
+    """Takes the undecided cases from one look to the next, while the budget lasts."""
+
+    def __init__(
+        self,
+        rounds: Rounds,
+        recorder: Recorder,
+        logs: Sequence[CaseLog],
+        case_count: int,
+        policy: Policy,
+        request: Request,
+        clock: Callable[[], float],
+    ) -> None:
+        self._rounds = rounds
+        self._recorder = recorder
+        self._logs = logs
+        # Counting every shard's cases keeps the false-alarm rate for the merged whole.
+        self._case_count = case_count
+        self._policy = policy
+        self._request = request
+        self._clock = clock
+        self._deadline = math.inf
+
+    def take(self) -> tuple[Reason, ...]:
+        """Measure, and return notes on what was left unchecked."""
+        self._recorder.measure("Measuring in pairs", self._logs, LOOKS[0], self._plan)
+        self._case_count += sum(max(0, len(log.pairs) - 1) for log in self._logs)
+        untried = isolate_disturbed(self._rounds, self._logs, self._criteria)
+        undecided = list(self._logs)
+        for pairs in LOOKS[1:]:
+            undecided = list(filter(self._wants_more, undecided))
+            if not undecided or self._is_out_of_time():
+                break
+            title = f"Up to {pairs} pairs for {len(undecided)} undecided"
+            self._recorder.measure(title, undecided, pairs, self._plan, self._is_out_of_time)
+            if pairs == SURE_PAIRS:
+                self._deadline = self._clock() + self._request.budget_seconds
+        notes = [Why.NOT_TRIED_ALONE(untried)] if untried else []
+        if self._is_out_of_time() and undecided:
+            notes.append(Why.OUT_OF_BUDGET(self._request.budget_seconds, len(undecided)))
+        return tuple(notes)
+
+    def decisions(self, log: CaseLog) -> dict[str, Decision]:
+        return {name: decide(pairs, self._criteria(name)) for name, pairs in log.pairs.items()}
+
+    def _criteria(self, name: str) -> Criteria:
+        threshold = self._policy.threshold_for(name)
+        return Criteria(threshold, self._case_count, self._policy.gated, self._request.strict)
+
+    def _plan(self, log: CaseLog, cases_in_round: int) -> Plan:
+        first_seconds = min(LONG_SECONDS, _SCREENING_SECONDS / len(self._logs))
+        late_seconds = min(_LATE_CASE_SECONDS, _LATE_ROUND_SECONDS / cases_in_round)
+        seconds = late_seconds if log.rounds >= SURE_PAIRS else 0.0
+        return log.plan_pair(self._criteria(log.task.name), first_seconds, seconds)
+
+    def _wants_more(self, log: CaseLog) -> bool:
+        if not log.can_run or log.rounds < LOOKS[0]:
+            return log.can_run
+        return log.is_paired and any(
+            decision.wants_more and (log.rounds < SURE_PAIRS or not self._policy.is_waived(name))
+            for name, decision in self.decisions(log).items()
+        )
+
+    def _is_out_of_time(self) -> bool:
+        return self._clock() >= self._deadline
 
 
 def _match(
-    project: Project,
+    policy: Policy,
     old: Mapping[str, Listing],
     new: Mapping[str, Listing],
     stored: Mapping[str, Sequence[CaseResult]],
     request: Request,
 ) -> tuple[dict[str, Task], dict[str, tuple[str, ...]]]:
-    """A task and its tags for every name that either side or the baseline file knows."""
-    old_names = match_names({**stored, **old}, new, project.policy)
+    """Make a task, with its tags, of every name that either side or the baseline file knows."""
+    old_names = match_names({**stored, **old}, new, policy)
     tasks, tags = {}, {}
     for name in {**new, **old_names}:
         old_name = old_names.get(name, name)
         before, after = old.get(old_name), new.get(name)
-        tasks[name] = Task(name, (before, after), request.slowdown, old_name)
+        if before and not after and (file := new.get(before.file)) and file.error:
+            after = dataclasses.replace(before, error=f"{file.name} cannot be imported")
+        tasks[name] = Task(name, (before, after), old_name, request.slowdown)
         # Either side's tags select it, so that dropping a tag cannot hide a case.
         tagged: list[Listing | CaseResult] = [
             *filter(None, (before, after)),
@@ -142,23 +171,3 @@ def _match(
         ]
         tags[name] = tuple({tag for holder in tagged for tag in holder.tags})
     return tasks, tags
-
-
-def _runnable(tasks: Sequence[Task]) -> list[Task]:
-    """Without the old side of a case that is gone or redefined."""
-    runnable = []
-    for task in tasks:
-        before, after = task.listings
-        if after is not None:
-            same = before is not None and before.version == after.version
-            runnable.append(task if same else dataclasses.replace(task, listings=(None, after)))
-    return runnable
-
-
-def _with_ratios(run: Run, cases: Sequence[CaseComparison]) -> Run:
-    """History follows paired ratios, which mean the same on any machine."""
-    results = dict(run.cases)
-    for case in cases:
-        if case.evidence is Evidence.PAIRED and case.pairs:
-            results[case.name] = dataclasses.replace(results[case.name], paired=case.interval)
-    return dataclasses.replace(run, cases=results)

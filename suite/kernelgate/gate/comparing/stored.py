@@ -1,19 +1,28 @@
 """Compares two runs by their stored numbers, running nothing."""
 
-import dataclasses
 import datetime
 
 from kernelgate.gate import selection
 from kernelgate.gate.request import Request
 from kernelgate.judge.cases import match_names
-from kernelgate.judge.model import CaseComparison, Comparison, Verdict
+from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.policy import Policy
+from kernelgate.judge.reasons import Reason, Why
 from kernelgate.judge.stored import judge_stored
 from kernelgate.results import go_names
 from kernelgate.results.model import Run
 
 
-def compare_runs(old: Run, new: Run, policy: Policy, request: Request) -> Comparison:
+def compare_runs(
+    old: Run,
+    new: Run,
+    policy: Policy,
+    request: Request,
+    labels: tuple[str, str] = ("", ""),
+    *,
+    not_replayed: Reason | None = None,
+) -> Comparison:
+    """`not_replayed` says why `new` was measured alone, if it was measured just now."""
     today = datetime.date.today()
     old = go_names.named_as(old, new)
     notes = policy.expired(today)
@@ -24,19 +33,20 @@ def compare_runs(old: Run, new: Run, policy: Policy, request: Request) -> Compar
         old_count = len(old.cases)
         old, new = _narrow(old, new, policy, request)
         if len(old.cases) < old_count:
-            notes.append(f"The selection leaves out {old_count - len(old.cases)} baseline case(s).")
-    comparison = judge_stored(
-        old, new, policy, today, strict=request.strict, ignore_machine=request.ignore_machine
+            notes.append(Why.LEFT_OUT(old_count - len(old.cases)))
+    return judge_stored(
+        old,
+        new,
+        policy,
+        today,
+        strict=request.strict,
+        ignore_machine=request.ignore_machine,
+        labels=labels,
+        preface=[Why.NOT_REPLAYED(not_replayed)] if not_replayed else [],
+        notes=notes,
+        selection=new.selection if not_replayed else None,
+        command_for=request.command_for,
     )
-    cases = tuple(_with_command(case, request) for case in comparison.cases)
-    return dataclasses.replace(comparison, cases=cases, notes=(*comparison.notes, *notes))
-
-
-def _with_command(case: CaseComparison, request: Request) -> CaseComparison:
-    if case.verdict not in (Verdict.REGRESSED, Verdict.FAILED, Verdict.MISSING):
-        return case
-    name = selection.listed_name(case.new) if case.new else case.name
-    return dataclasses.replace(case, reproduce=request.command_for(name))
 
 
 def _narrow(old: Run, new: Run, policy: Policy, request: Request) -> tuple[Run, Run]:

@@ -7,9 +7,12 @@ from typing import Any
 
 import jinja2
 
-from kernelgate.judge.model import CaseComparison, Comparison
+from kernelgate.judge.comparison import Comparison
+from kernelgate.judge.model import CaseComparison
 from kernelgate.report import phrases, records
 from kernelgate.report.page.trends import Trend, Trends
+from kernelgate.report.sentences import sentences
+from kernelgate.report.text import printable, printable_lines
 from kernelgate.report.units import format_metric, format_range, format_ratio, format_seconds
 from kernelgate.results.model import CaseResult
 
@@ -20,11 +23,10 @@ _ARGUMENTS = re.compile(r"(?<=.)[/\[(<].*|(?<=.)(_\d+)+$", re.DOTALL)
 
 
 def render_page(comparison: Comparison, trends: Trends | None = None) -> str:
-    comparison = phrases.with_printable_names(comparison)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["printable"] = lambda text: "\n".join(phrases.printable_lines(text))
+    environment.filters["printable"] = lambda text: "\n".join(printable_lines(text))
     by_case: Mapping[str, Trend] = trends.by_case if trends else {}
     data = {
         "cases": [_case(case, by_case.get(case.name)) for case in comparison.cases],
@@ -33,11 +35,13 @@ def render_page(comparison: Comparison, trends: Trends | None = None) -> str:
     plotly = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
     return environment.from_string(_asset("page.html")).render(
         comparison=comparison,
+        headline=phrases.headline(comparison),
+        warnings=phrases.warnings_of(comparison),
         counts=phrases.verdict_counts(comparison),
         obstacles=phrases.obstacles(comparison),
         unconfirmed=phrases.unconfirmed_sentence(comparison),
         machine=phrases.describe_machine(comparison.machine),
-        notes=(*comparison.notes, *(trends.notes if trends else ())),
+        notes=(*sentences(comparison.notes), *(trends.notes if trends else ())),
         # Without a "<", no name can close the script element or open a comment in it.
         data=records.dumps(data).replace("<", "\\u003c"),
         style=_asset("page.css"),
@@ -50,7 +54,7 @@ def _asset(name: str) -> str:
 
 
 def _case(case: CaseComparison, trend: Trend | None) -> dict[str, Any]:
-    name, interval = phrases.printable(case.name), case.interval
+    name, interval = printable(case.name), case.interval
     old, new = phrases.old_seconds(case), phrases.new_seconds(case)
     return {
         "name": name,

@@ -60,7 +60,7 @@ kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_Answer$'</error
 kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_NoAnswer$'</error>
     </testcase>
     <testcase classname="BM_LostCounter" name="BM_LostCounter" time="0.001003850">
-      <error message="failed: the gated counter misses is gone, not finite or has lost its direction; if that is meant, raise the case's `version`" type="failed">failed: the gated counter misses is gone, not finite or has lost its direction; if that is meant, raise the case's `version`
+      <error message="failed: the gated counter misses is gone, not finite or has lost its direction; if that is meant, raise its `version`" type="failed">failed: the gated counter misses is gone, not finite or has lost its direction; if that is meant, raise its `version`
 kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_LostCounter$'</error>
     </testcase>
     <testcase classname="BM_OtherUnit" name="BM_OtherUnit">

@@ -1,0 +1,226 @@
+"""The one rule that decides a case from its pairs, and says what the next pair should measure.
+
+`compare`, `bisect`, `calibrate` and the simulation all call it.
+"""
+
+import enum
+import math
+import statistics
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from kernelgate.judge import intervals
+from kernelgate.judge.model import Verdict
+from kernelgate.judge.pairs import Pair
+from kernelgate.judge.policy import DEFAULT_THRESHOLD
+from kernelgate.results import quantities
+from kernelgate.results.model import Interval
+from kernelgate.results.quantities import CPU_TIME, LEAK, MEMORY, TIME, TRACED_MEMORY
+
+# Verdicts are drawn only at these counts of pairs, and the false-alarm rate is shared among them.
+LOOKS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+# Up to here any undecided case goes on, whatever the budget.
+SURE_PAIRS = 6
+# These warn once they have surely doubled, unless the settings gate them.
+WARNING_QUANTITIES = (quantities.IMPORT, quantities.SETUP, quantities.FIRST_CALL, LEAK)
+MEMORY_QUANTITIES = (MEMORY, TRACED_MEMORY)
+
+_RED_RUN_RATE = 0.01
+_MOST_PAIRS_BY_DEFAULT = 48
+_WARNING_THRESHOLD = 1.0
+# Up to here any interval that reaches a slowdown goes on, and so does memory that looks worse.
+_PATIENCE_PAIRS = 8
+# Slow slices must add this much, in share and in time, before a case is watched for longer.
+_RARE_COST_SHARE = 0.1
+_RARE_COST_SECONDS = 0.01
+
+
+class View(enum.Enum):
+    """Which of a pair's log-ratios of time was judged."""
+
+    TYPICAL = enum.auto()
+    TOTAL = enum.auto()
+    CPU = enum.auto()
+
+
+@dataclass(frozen=True)
+class Criteria:
+    threshold: float
+    case_count: int = 1  # of the whole suite, over all shards
+    gated: Collection[str] = ()  # of WARNING_QUANTITIES
+    strict: bool = False
+
+    def threshold_for(self, quantity: str) -> float:
+        return _WARNING_THRESHOLD if quantity in WARNING_QUANTITIES else self.threshold
+
+    def is_gated(self, quantity: str) -> bool:
+        return quantity in self.gated or quantity not in (CPU_TIME, *WARNING_QUANTITIES)
+
+    def looks(self) -> list[int]:
+        """Return the counts of pairs to look at. A finer threshold needs more of them."""
+        most = _MOST_PAIRS_BY_DEFAULT * max(1, DEFAULT_THRESHOLD / max(self.threshold, 1e-9))
+        return [pairs for pairs in LOOKS if pairs <= most * 1.1]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The verdict on one quantity. Its interval is turned so that more is worse."""
+
+    verdict: Verdict
+    interval: Interval
+    pairs: int
+    counts: bool  # towards the case's verdict
+    wants_more: bool
+
+
+@dataclass(frozen=True)
+class Decision:
+    findings: Mapping[str, Finding]
+    view: View = View.TYPICAL
+    wants_more: bool = False
+
+    @property
+    def regressed(self) -> list[str]:
+        """Return the quantities that got worse, whether they fail the case or warn."""
+        worse = (name for name, it in self.findings.items() if it.verdict is Verdict.REGRESSED)
+        return [name for name in worse if name != CPU_TIME or self.findings[name].counts]
+
+    @property
+    def culprit(self) -> str:
+        """Return the first quantity that fails the case, if any does."""
+        return next((name for name in self.regressed if self.findings[name].counts), "")
+
+    @property
+    def verdict(self) -> Verdict:
+        """A case is as good as its time, unless another gated quantity is worse or undecided."""
+        verdicts = [finding.verdict for finding in self.findings.values() if finding.counts]
+        for verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE):
+            if verdict in verdicts:
+                return verdict
+        if TIME in self.findings:
+            return self.findings[TIME].verdict
+        return Verdict.IMPROVED if Verdict.IMPROVED in verdicts else Verdict.UNCHANGED
+
+
+def decide(pairs: Sequence[Pair], criteria: Criteria) -> Decision:
+    """Judge every quantity that the pairs hold.
+
+    The Bonferroni correction splits the 1% of runs that may go red over cases and looks. Time
+    gets half of a case's share, and its other gated quantities the rest. Warnings have 1% too.
+    """
+    names = list(dict.fromkeys(name for pair in pairs for name in pair.log_ratios))
+    rivals = sum(criteria.is_gated(name) and name != TIME for name in names)
+    case_rate = _RED_RUN_RATE / max(1, criteria.case_count)
+    findings, view = {}, View.TYPICAL
+    for name in names:
+        if name == TIME:
+            findings[name], view = _judge_time(pairs, criteria, case_rate / (2 if rivals else 1))
+        else:
+            share = 2 * rivals if criteria.is_gated(name) else len(WARNING_QUANTITIES)
+            findings[name] = _judge(name, evidence_on(name, pairs), criteria, case_rate / share)
+    if Decision(findings).culprit:
+        # The gate is red already. Other quantities go on only to be named beside the first.
+        wants_more = len(pairs) < _PATIENCE_PAIRS and any(
+            it.wants_more and it.interval.ratio > 1 + criteria.threshold_for(name)
+            for name, it in findings.items()
+        )
+    else:
+        wants_more = any(finding.wants_more for finding in findings.values())
+    return Decision(findings, view, wants_more and len(pairs) < criteria.looks()[-1])
+
+
+def needs_long_pair(pairs: Sequence[Pair], criteria: Criteria) -> bool:
+    """One long pair screens every case. More follow if it met a rare cost or a leak."""
+    leaks = evidence_on(LEAK, pairs)
+    leaking = bool(leaks) and statistics.median_low(leaks) > math.log1p(_WARNING_THRESHOLD)
+    return not pairs or leaking or _has_rare_costs(pairs, criteria.threshold)
+
+
+def needs_memory(pairs: Sequence[Pair], criteria: Criteria) -> bool:
+    """Tracing slows an iteration many times over, so it ends once the sides plainly agree."""
+    values = [value for name in MEMORY_QUANTITIES for value in evidence_on(name, pairs)]
+    return any(abs(value) > math.log1p(criteria.threshold) for value in values)
+
+
+def evidence_on(quantity: str, pairs: Sequence[Pair]) -> list[float]:
+    """Return the log-ratios that bear on a quantity."""
+    if quantity == LEAK:  # in a short pair, a cache that is still filling looks like one
+        pairs = [pair for pair in pairs if pair.long]
+    elif quantity in WARNING_QUANTITIES:  # the first processes fill the caches on disk
+        pairs = pairs[1:] or pairs
+    return [pair.log_ratios[quantity] for pair in pairs if quantity in pair.log_ratios]
+
+
+def _judge_time(pairs: Sequence[Pair], criteria: Criteria, rate: float) -> tuple[Finding, View]:
+    """Judge by the typical slice's wall time, unless another view of the pairs knows better."""
+    pairs = [pair for pair in pairs if TIME in pair.log_ratios]
+    if _has_rare_costs(pairs, criteria.threshold):
+        return _judge(TIME, [pair.total for pair in pairs if pair.long], criteria, rate), View.TOTAL
+    typical = evidence_on(TIME, pairs)
+    finding = _judge(TIME, typical, criteria, rate)
+    if len(pairs) < 2 or finding.verdict is Verdict.REGRESSED:
+        return finding, View.TYPICAL
+    totals = [pair.total for pair in pairs]
+    if intervals.reveals_rare_costs(totals, typical, criteria.threshold):
+        return _judge(TIME, totals, criteria, rate), View.TOTAL
+    # On crowded cores the wall time of threads spreads by 25% from pair to pair, and their CPU
+    # time by 3%. That settles a case which the wall time leaves open and does not contradict.
+    by_cpu = [
+        wall if pair.crowded_cpu is None else pair.crowded_cpu
+        for wall, pair in zip(typical, pairs, strict=True)
+    ]
+    is_open = finding.verdict is Verdict.INCONCLUSIVE
+    if is_open and by_cpu != typical and intervals.agree_within_noise(typical, by_cpu):
+        return _judge(TIME, by_cpu, criteria, rate), View.CPU
+    return finding, View.TYPICAL
+
+
+def _has_rare_costs(pairs: Sequence[Pair], threshold: float) -> bool:
+    """Tell whether a few slow slices, in most long pairs, belie what the typical ones show."""
+    long = [pair for pair in pairs if pair.long and TIME in pair.log_ratios]
+    if not long:
+        return False
+    gaps = []
+    for pair in long:
+        gap = pair.total - pair.log_ratios[TIME]
+        gaps.append(gap if abs(gap) * pair.watched_seconds > _RARE_COST_SECONDS else 0.0)
+    least = math.log1p(max(_RARE_COST_SHARE, threshold))
+    # A cost that only the old side saved up matters if the new side now pays it bit by bit.
+    looks_slower = statistics.median(evidence_on(TIME, pairs)) > math.log1p(threshold)
+    return statistics.median_low(gaps) > least or (
+        looks_slower and statistics.median_high(gaps) < -least
+    )
+
+
+def _judge(name: str, values: Sequence[float], criteria: Criteria, rate: float) -> Finding:
+    threshold, count = criteria.threshold_for(name), len(values)
+    if count < 2:
+        ratio = intervals.ratio_of(sum(values))
+        counts = name == TIME or (criteria.is_gated(name) and ratio > 1 + threshold)
+        if not counts and not any(values):  # the sides agreed, so no second pair was asked for
+            return Finding(Verdict.UNCHANGED, Interval(1, 1, 1), count, False, False)
+        return Finding(Verdict.INCONCLUSIVE, Interval(ratio, 0, math.inf), count, counts, counts)
+    estimate = intervals.across_pairs(values)
+    interval = intervals.interval_of(estimate, threshold, rate / len(criteria.looks()))
+    verdict = intervals.verdict_of(interval, threshold)
+    # Sizes and counts take few values, so by chance they may not vary at all. If the sides are
+    # alike, one shows its worse value and the other its better in at most a quarter of the pairs.
+    is_timed = name in (TIME, CPU_TIME, *WARNING_QUANTITIES)
+    if verdict is Verdict.REGRESSED and not is_timed and 0.25**count > rate:
+        verdict = Verdict.INCONCLUSIVE
+    gated = criteria.is_gated(name)
+    if verdict is not Verdict.INCONCLUSIVE or (name == CPU_TIME and not gated):
+        return Finding(verdict, interval, count, gated, False)
+
+    if name in (*MEMORY_QUANTITIES, *WARNING_QUANTITIES):
+        # Iterations of unequal size make these scatter. That alone must not hold up a pass.
+        looks_worse = statistics.median_low(values) > math.log1p(threshold)
+        is_worse = looks_worse and not intervals.agree_within_noise(values, [0.0, 0.0])
+        patient = count < _PATIENCE_PAIRS or (is_worse and (gated or count < 2 * _PATIENCE_PAIRS))
+        return Finding(verdict, interval, count, gated and is_worse, looks_worse and patient)
+    # An interval that cannot reach a slowdown cannot change the outcome, however wide it is.
+    reach = threshold if count < _PATIENCE_PAIRS else 2 * threshold
+    matters = interval.high > 1 + reach or interval.ratio > 1 + threshold
+    return Finding(
+        verdict, interval, count, gated, matters or criteria.strict or count < SURE_PAIRS
+    )

@@ -1,0 +1,119 @@
+"""Times a case that loops over its State, in short slices that the sides run in turn."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+
+from kernelgate.judge.pairs import Observation
+from kernelgate.measure.alternation import Conditions, Turn
+from kernelgate.measure.alternation.sampler import SLICE_NS, Sampler
+from kernelgate.measure.pace import Pace
+from kernelgate.worker.protocol import Finish, Trace
+
+SLICES = 16
+_FEW_SLICES = 6
+# A longer watch takes longer slices, and no more than this many.
+_MOST_SLICES = 48
+# A slow case gets fewer slices, so that it takes about this long in each process.
+CASE_NS = 100_000_000
+# Several of the interpreter's switch intervals, so that another thread gets its usual share.
+_BACKGROUND_SLICE_NS = 20_000_000
+# Both sides trace the same iterations, since those may differ in size.
+_TRACED_BATCHES = (1, 7, 24)
+_TRACING_NS = 4_000_000
+
+
+def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observation]]:
+    """Take every side from set-up to its end. One that fails leaves the others to go on."""
+    samplers = [Sampler(turn, conditions) for turn in turns]
+    _together(samplers, conditions, lambda sampler: sampler.turn.start(conditions))
+    if conditions.tracing:
+        _trace_memory(samplers, conditions)
+    cores = conditions.cores[: conditions.threads]
+    for turn in turns:
+        turn.worker.pin(cores)
+    pace = Pace(cores)
+    background = conditions.background
+    _alternate(samplers, conditions, pace, background=background)
+    if not background and any(sampler.has_background_work() for sampler in samplers):
+        background = True
+        _alternate(samplers, conditions, pace, background=True)
+    # Two sides are each other's control, so they do not pay for a reading of the contention.
+    contended = conditions.crowded and (conditions.threads > 1 or not samplers[0].discounts_waiting)
+    pace_seconds = None if contended and len(turns) > 1 else pace.conclude(contended=contended)
+    waiting = [sampler for sampler in samplers if sampler.turn.ended is None]
+    _together(waiting, conditions, lambda sampler: sampler.turn.worker.send(Finish()))
+    return [[sampler.observation(pace_seconds, background=background)] for sampler in samplers]
+
+
+def _together(
+    samplers: Sequence[Sampler], conditions: Conditions, request: Callable[[Sampler], None]
+) -> None:
+    """Run an untimed step side by side, on different cores where there are enough."""
+    cores = [*conditions.cores, *conditions.cores]
+    for index, sampler in enumerate(samplers):
+        first = index * conditions.threads % len(conditions.cores)
+        sampler.turn.worker.pin(cores[first : first + conditions.threads])
+        request(sampler)
+    for sampler in samplers:
+        sampler.listen()
+
+
+def _trace_memory(samplers: Sequence[Sampler], conditions: Conditions) -> None:
+    running = [sampler for sampler in samplers if sampler.running]
+    for iterations in _TRACED_BATCHES:
+        for sampler in running:
+            sampler.turn.worker.send(Trace(iterations))
+        for sampler in running:
+            sampler.listen()
+        running = [sampler for sampler in running if sampler.running]
+        if any(4 * sampler.traced[-1].elapsed_ns > _TRACING_NS for sampler in running):
+            return
+
+
+def _alternate(
+    samplers: Sequence[Sampler], conditions: Conditions, pace: Pace, *, background: bool
+) -> None:
+    for sampler in samplers:
+        sampler.restart(suspending=background)
+    costs = [(sampler, sampler.iteration_ns()) for sampler in samplers if sampler.running]
+    costs = [(sampler, cost_ns) for sampler, cost_ns in costs if sampler.running]
+    if not costs:
+        return
+    least_ns, most_ns = min(cost for _, cost in costs), max(cost for _, cost in costs)
+    watch_ns = conditions.seconds * 1e9
+    slice_ns = max(_BACKGROUND_SLICE_NS if background else SLICE_NS, watch_ns / _MOST_SLICES)
+    usual = _FEW_SLICES if conditions.probe or samplers[0].turn.listing.control else SLICES
+    slices = max(2, min(usual, int(CASE_NS / max(most_ns, slice_ns))))
+    slices = max(slices, min(_MOST_SLICES, math.ceil(watch_ns / max(most_ns, slice_ns))))
+    slice_ns = max(slice_ns, watch_ns / slices)
+    # Equal counts give both sides the same overhead for each slice, unless they are far apart.
+    counts = [
+        (sampler, max(1, round(slice_ns / (least_ns if cost_ns < 3 * least_ns else cost_ns))))
+        for sampler, cost_ns in costs
+    ]
+    unslowed = next((sampler for sampler, _ in costs if not sampler.turn.slowdown), None)
+    _inspect(samplers)
+    # On a free core, or beside a child, whatever the case waits behind may be working for it.
+    has_children = any(it.has_children for sampler in samplers for it in sampler.footprints)
+    for sampler in samplers:
+        sampler.discounts_waiting = conditions.crowded and not has_children
+    # ABAB, not ABBA: every slice then finds the caches as the other side left them. With ABBA
+    # half of them found their own data, and memory-bound ratios spread twice as widely.
+    for done in range(1, 2 * slices + 1):
+        recent = unslowed.recent_seconds() if unslowed else []
+        typical_ns = statistics.median(recent) * 1e9 if recent else least_ns
+        for sampler, iterations in counts:
+            sampler.time_slice(iterations, typical_ns)
+        if len(samplers) == 1:  # nothing comes between two sides
+            pace.read()
+        if done == slices // 2:
+            _inspect(samplers)
+        if done >= slices and all(it.watched_ns >= watch_ns for it in samplers if it.running):
+            break
+    _inspect(samplers, settle=conditions.threads > 1 and not background)
+
+
+def _inspect(samplers: Sequence[Sampler], *, settle: bool = False) -> None:
+    for sampler in samplers:
+        sampler.inspect(settle=settle)

@@ -1,0 +1,118 @@
+"""Starts one side's workers, and keeps what they tell of its suites."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelgate.errors import KernelgateError
+from kernelgate.measure import logged, processes
+from kernelgate.measure.client import Worker
+from kernelgate.measure.provenance import Provenance
+from kernelgate.measure.side import Side
+from kernelgate.settings.project import LoggedBenchmark, Project
+from kernelgate.worker.protocol import Listed
+from kernelgate.worker.usage import Usage
+
+
+@dataclass(frozen=True)
+class Listing(Listed):
+    """A case, a logged benchmark, or a suite file that failed to import."""
+
+    file: str = ""
+    program: LoggedBenchmark | None = None
+    error: str = ""
+    control: bool = False
+
+
+class SideRunner:
+    def __init__(self, side: Side, project: Project, folder: Path) -> None:
+        self.side = side
+        self.project = project
+        self.provenance = Provenance(side, project.root)
+        self._folder = folder
+        self._files_with_cases: set[str] = set()
+        self._broken: dict[str, str] = {}  # the errors, by file
+
+    def start(
+        self, seed: int, threads: int, files: Collection[str] | None = None, *, audit: bool = False
+    ) -> Worker:
+        """Load `files`, or all of them, and in any event those that only help the others."""
+        unneeded = self._files_with_cases - set(files) if files is not None else set()
+        load = processes.loading_request(self.side, skip=[*unneeded, *self._broken], audit=audit)
+        return Worker(
+            self.side,
+            self.project,
+            load,
+            self._on_usage,
+            folder=self._folder,
+            seed=seed,
+            threads=threads,
+        )
+
+    def has_only(self, files: Collection[str]) -> bool:
+        return self._files_with_cases.issubset(files)
+
+    def require_same_files(self, worker: Worker) -> None:
+        """Raise if a worker failed to import what the first one did."""
+        errors = [worker.await_imports(), *(file.error for file in worker.files.values())]
+        if error := next(filter(None, errors), ""):
+            raise self._cannot_import(error)
+
+    def died_importing(self, worker: Worker) -> bool:
+        """Wait for a worker's imports. If one ended the process, set that file aside."""
+        if not (error := worker.await_imports()):
+            return False
+        if worker.timed_out or not worker.last_file:
+            raise self._cannot_import(error)
+        self._broken[worker.last_file] = error
+        return True
+
+    def listings(self, worker: Worker) -> dict[str, Listing]:
+        """Return what a worker that has imported every file can run, and the logged benchmarks."""
+        self._broken |= {file: it.error for file, it in worker.files.items() if it.error}
+        self._files_with_cases = {file for file, it in worker.files.items() if it.cases}
+        if self._broken and not self._files_with_cases:
+            raise self._cannot_import(next(iter(self._broken.values())))
+        cases = {
+            case.name: Listing(**vars(case), file=file)
+            for file, imported in worker.files.items()
+            for case in imported.cases
+        }
+        broken = {
+            file: Listing(file, file=file, error=f"it cannot be imported: {error}")
+            for file, error in self._broken.items()
+        }
+        return cases | self._programs(cases) | broken
+
+    def require_all_imported(self) -> None:
+        if self._broken:
+            raise self._cannot_import(next(iter(self._broken.values())))
+
+    def require_all_replayable(self) -> None:
+        if unlisted := sorted(self.provenance.unlisted):
+            raise KernelgateError(
+                f"the benchmarks of the {self.side.label} import {', '.join(unlisted)}, which "
+                "would not be replayed, so a slowdown there would pass. Add it to `sources` in "
+                "[tool.kernelgate], and record the baseline again."
+            )
+
+    def _on_usage(self, usage: Usage, file: str, case: str | None) -> None:
+        self.provenance.check(usage.modules)
+        self.provenance.check_files(usage.files)
+
+    def _cannot_import(self, error: str) -> KernelgateError:
+        return KernelgateError(f"cannot import the suites of the {self.side.label}: {error}")
+
+    def _programs(self, cases: Collection[str]) -> dict[str, Listing]:
+        """A side runs its logged benchmarks as it declares them; and today's others, if it can."""
+        programs = {program.name: program for program in self.side.logged}
+        for program in self.project.logged:
+            known = program.name in programs or program.name in cases
+            if not known and logged.can_make(program, self.side, self.project.timeout_seconds):
+                programs[program.name] = program
+        if clash := next((name for name in programs if name in cases), None):
+            raise KernelgateError(f"a case and a logged benchmark are both named {clash!r}")
+        return {
+            name: Listing(name, program.tags, threads="all", self_timed=True, program=program)
+            for name, program in programs.items()
+        }

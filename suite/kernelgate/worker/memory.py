@@ -1,0 +1,109 @@
+"""Meters of memory, and readings of what the process holds."""
+
+import contextlib
+import ctypes
+import gc
+import re
+import sys
+import tracemalloc
+from typing import NamedTuple
+
+_STATUS_FIELDS = re.compile(rb"^(?:VmHWM|VmRSS|RssFile):\s*(\d+) kB", re.MULTILINE)
+# Python counts its small objects but not their sizes. This is that of an int, or of a short str.
+_SMALL_OBJECT_BYTES = 48
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+
+
+class TracedPeak:
+    """The most memory held at once, of what Python, NumPy and numba allocated while it ran."""
+
+    def __init__(self) -> None:
+        self.peak_bytes = 0
+        self._held_bytes = 0  # from before a pause
+
+    def start(self) -> None:
+        tracemalloc.start()
+        tracemalloc.clear_traces()
+
+    def stop(self) -> None:
+        held_bytes, peak_bytes = tracemalloc.get_traced_memory()
+        self.peak_bytes = max(self.peak_bytes, self._held_bytes + peak_bytes)
+        self._held_bytes += held_bytes
+        tracemalloc.stop()
+
+
+class ResidentPeak:
+    """How far the process's pages rose while it ran, whoever asked for them.
+
+    Pages of mapped files are left out, since they are mostly code that runs for the first time.
+    """
+
+    def __init__(self) -> None:
+        self.peak_bytes = 0
+        self._held_bytes = 0  # from before a pause
+        self._start: _Pages | None = None
+
+    def start(self) -> None:
+        self._start = _pages() if _reset_high_water_mark() else None
+
+    def stop(self) -> None:
+        if self._start and (now := _pages()):
+            rise_bytes = now.peak - self._start.resident - max(0, now.files - self._start.files)
+            self.peak_bytes = max(self.peak_bytes, self._held_bytes + rise_bytes)
+            self._held_bytes = max(0, self._held_bytes + now.own - self._start.own)
+
+
+def release_free_pages() -> None:
+    """Pages that malloc keeps after a `free` would hide the next allocation from `ResidentPeak`."""
+    if trim := getattr(_LIBC, "malloc_trim", None):
+        trim(0)
+
+
+def allocated_bytes() -> int:
+    """Estimate what has been allocated and not freed, by Python or through glibc's malloc."""
+    gc.collect(1)  # young cycles are garbage, and a full collection could take seconds
+    total = sys.getallocatedblocks() * _SMALL_OBJECT_BYTES
+    if report := getattr(_LIBC, "mallinfo2", None):
+        report.restype = _MallocInfo
+        info = report()
+        total += info.uordblks + info.hblkhd
+    return total
+
+
+def resident_bytes() -> int:
+    pages = _pages()
+    return pages.own if pages else 0
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in (
+            *("arena", "ordblks", "smblks", "hblks", "hblkhd"),
+            *("usmblks", "fsmblks", "uordblks", "fordblks", "keepcost"),
+        )
+    )
+
+
+class _Pages(NamedTuple):
+    """In bytes, and in the order in which Linux lists them."""
+
+    peak: int
+    resident: int
+    files: int
+
+    @property
+    def own(self) -> int:
+        return self.resident - self.files
+
+
+def _pages() -> _Pages | None:
+    with contextlib.suppress(OSError, TypeError), open("/proc/self/status", "rb", 0) as file:
+        return _Pages(*(int(size) << 10 for size in _STATUS_FIELDS.findall(file.read())))
+    return None
+
+
+def _reset_high_water_mark() -> bool:
+    with contextlib.suppress(OSError), open("/proc/self/clear_refs", "wb", 0) as file:
+        return bool(file.write(b"5"))
+    return False

@@ -1,0 +1,213 @@
+"""Runs one case, a slice at a time, as the driver asks."""
+
+import contextlib
+import functools
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Coroutine, Generator, Iterator, Mapping
+from types import CoroutineType
+from typing import Any, Protocol
+
+from kernelgate.cases.meters import Meters, Stopwatch
+from kernelgate.cases.registry import Case, LoopCase, Report, SelfTimedCase
+from kernelgate.cases.state import CheckFailed, Counter, Slice, State, Summary
+from kernelgate.worker import memory, protocol, scheduling
+from kernelgate.worker.loading_costs import LoadingCosts
+from kernelgate.worker.protocol import Ended, Finish, Inspect, Reply, Request, Start, Time, Trace
+
+
+class Driver(Protocol):
+    def send(self, reply: Reply) -> None: ...
+    def receive(self) -> Request: ...
+
+
+def call_body(case: LoopCase, state: State) -> None:
+    """Run the case's function. An `async` one gets an event loop for as long as it runs."""
+    result = case.body(state)
+    if isinstance(result, Coroutine):
+        import asyncio  # it takes longer to import than most cases take to run
+
+        asyncio.run(result)
+
+
+class CaseRunner:
+    """The case's loop waits in `_slices` between requests, so it is set up only once."""
+
+    def __init__(
+        self,
+        request: Start,
+        driver: Driver,
+        loading: LoadingCosts,
+        stopwatch: Callable[[], Stopwatch] = Stopwatch,
+    ) -> None:
+        self._request = request
+        self._driver = driver
+        self._loading = loading
+        self._stopwatch = stopwatch
+        self._began_ns = loading.own_ns()
+        self._helpers_in_slices_ns = 0
+        self._never_awaited = ""
+
+    def run(self, case: Case) -> Ended:
+        if isinstance(case, SelfTimedCase):
+            return Ended(reports=list(map(_reported, case.body())))
+        assert isinstance(case, LoopCase)
+        summary, verifying = Summary(), self._request.verifying
+        with contextlib.closing(self._slices(case)) as slices, self._noticing_coroutines():
+            state = State(
+                slices, summary, case.args, verifying=verifying, manual_time=case.manual_time
+            )
+            call_body(case, state)
+        self._require_all_awaited()
+        if not summary.looped:
+            raise CheckFailed("the case never looped: time its work inside `for _ in state:`")
+        if not summary.finished:
+            raise CheckFailed("the case left its loop early: remove the `break` or `return`")
+        return Ended(
+            protocol.Finished(
+                state.iterations,
+                summary.label,
+                summary.items,
+                summary.size_bytes,
+                summary.output_digest,
+                _plain_counters(summary.counters),
+            )
+        )
+
+    def _slices(self, case: LoopCase) -> Generator[Slice, None, None]:
+        reply: Reply = yield from self._first_call()
+        while True:
+            self._require_all_awaited()
+            self._driver.send(reply)
+            match self._driver.receive():
+                case Time() as request:
+                    reply = yield from self._time(request, manual=case.manual_time)
+                case Trace(iterations):
+                    reply = yield from self._trace(iterations)
+                case Inspect(settle):
+                    reply = self._footprint(settle=settle)
+                case Finish():
+                    return
+
+    def _first_call(self) -> Generator[Slice, None, Reply]:
+        """Its memory counts, since a pool that it fills leaves later calls nothing to ask for."""
+        setup_ns = self._loading.own_ns() - self._began_ns
+        memory.release_free_pages()
+        resident, whole = memory.ResidentPeak(), self._stopwatch()
+        with self._loading.kept_from(resident) as meter:
+            began_ns = self._loading.own_ns()
+            whole.start()
+            yield Slice(1, meter)
+            whole.stop()
+            first_call_ns = self._loading.own_ns() - began_ns
+        _fit_numba_threads(self._request.threads)
+        return protocol.Started(setup_ns, first_call_ns, whole.wall_ns, resident.peak_bytes)
+
+    def _time(self, request: Time, *, manual: bool) -> Generator[Slice, None, Reply]:
+        timer, whole = self._stopwatch(), self._stopwatch()
+        extra_work = functools.partial(_keep_busy, request.busy_ns) if request.busy_ns else None
+        piece = Slice(request.iterations, timer, extra_work)
+        children_seconds = _ended_children_seconds()
+        self._helpers_in_slices_ns -= _other_threads_ns()
+        whole.start()
+        queued_ns = -scheduling.queued_ns()
+        yield piece
+        queued_ns += scheduling.queued_ns()
+        whole.stop()
+        self._helpers_in_slices_ns += _other_threads_ns()
+        if manual or _ended_children_seconds() != children_seconds:
+            queued_ns = 0  # waiting behind its own child is part of a case's time
+        wall_ns = piece.manual_seconds * 1e9 + request.busy_ns if manual else timer.wall_ns
+        return protocol.Timed(wall_ns, timer.cpu_ns, whole.wall_ns, queued_ns)
+
+    def _trace(self, iterations: int) -> Generator[Slice, None, Reply]:
+        memory.release_free_pages()
+        traced_bytes = resident_bytes = 0
+        whole = self._stopwatch()
+        whole.start()
+        for _ in range(iterations):
+            resident, traced = memory.ResidentPeak(), memory.TracedPeak()
+            with self._loading.kept_from(Meters(resident, traced)) as meter:
+                yield Slice(1, meter)
+            traced_bytes = max(traced_bytes, traced.peak_bytes)
+            resident_bytes = max(resident_bytes, resident.peak_bytes)
+        whole.stop()
+        return protocol.Traced(traced_bytes, resident_bytes, whole.wall_ns)
+
+    def _footprint(self, *, settle: bool) -> Reply:
+        children = scheduling.descendants(os.getpid())
+        between_slices_ns = _other_threads_ns() - self._helpers_in_slices_ns
+        return protocol.Footprint(
+            memory.allocated_bytes(),
+            memory.resident_bytes(),
+            between_slices_ns + scheduling.cpu_ns(children),
+            bool(children),
+            settle and scheduling.others_keep_running([os.getpid(), *children]),
+        )
+
+    @contextlib.contextmanager
+    def _noticing_coroutines(self) -> Iterator[None]:
+        """Python's own warning would not do, since a suite may filter warnings."""
+
+        def notice(coroutine: "CoroutineType[Any, Any, Any]") -> None:
+            self._never_awaited = coroutine.__qualname__
+
+        usual = vars(warnings)["_warn_unawaited_coroutine"]
+        vars(warnings)["_warn_unawaited_coroutine"] = notice
+        try:
+            yield
+        finally:
+            vars(warnings)["_warn_unawaited_coroutine"] = usual
+
+    def _require_all_awaited(self) -> None:
+        if self._never_awaited:
+            raise CheckFailed(
+                f"the coroutine {self._never_awaited} was never awaited, so its work was not "
+                "timed: make the case `async def`, and await it"
+            )
+
+
+def _fit_numba_threads(threads: int) -> None:
+    """NUMBA_NUM_THREADS is left alone, since a suite may set a higher count as it is imported."""
+    if numba := sys.modules.get("numba"):
+        with contextlib.suppress(ValueError):  # raised while no parallel code has run
+            numba.threading_layer()
+            numba.set_num_threads(min(threads, numba.get_num_threads()))
+
+
+def _other_threads_ns() -> int:
+    return time.process_time_ns() - time.thread_time_ns()
+
+
+def _ended_children_seconds() -> float:
+    if sys.platform == "win32":
+        return 0.0
+    import resource
+
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _keep_busy(cpu_ns: int) -> None:
+    """Do calibration's extra work, where it amounts to less than a whole iteration."""
+    end_ns = time.thread_time_ns() + cpu_ns
+    while time.thread_time_ns() < end_ns:
+        pass
+
+
+def _reported(report: Report) -> protocol.Reported:
+    fields: dict[str, Any] = {**vars(report), "counters": _plain_counters(report.counters)}
+    return protocol.Reported(**fields)
+
+
+def _plain_counters(counters: Mapping[str, Any]) -> protocol.Counters:
+    plain: protocol.Counters = {}
+    for name, given in counters.items():
+        counter = given if isinstance(given, Counter) else Counter(given)
+        try:
+            plain[str(name)] = (float(counter.value), counter.better)
+        except (TypeError, ValueError):
+            raise CheckFailed(f"counter {name!r} is not a number: {counter.value!r}") from None
+    return plain
