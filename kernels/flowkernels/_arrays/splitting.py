@@ -146,15 +146,16 @@ def _as_sequence(
             py.set_attribute(pieces, py.constant("._stacked"), stacked)
         py.decref(stacked)
         return pieces
-    pieces, piece_bytes = py.new_tuple(count), size_bytes // count
-    for index in range(count if pieces else 0):
+    few: int = py.new_tuple(count)
+    piece_bytes = size_bytes // count
+    for index in range(count if few else 0):
         start = data + index * piece_bytes
         piece = py.new_array(dtype, rank, dims + WORD_BYTES, start, base, writeable)
         if not piece:
-            py.decref(pieces)
+            py.decref(few)
             return 0
-        py.set_tuple_item(pieces, index, piece)
-    return pieces
+        py.set_tuple_item(few, index, piece)
+    return few
 
 
 @inlined

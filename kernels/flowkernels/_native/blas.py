@@ -48,7 +48,7 @@ AVAILABLE = bool(_FUNCTIONS)
 def _function(name: str, signature: Any) -> Any:
     # Code that names a function loads only if the name has an address, even if it is never called.
     return c_function(
-        f"flowkernels_{name}", _FUNCTIONS.get(name, ctypes.CDLL(None).abort), signature
+        f"flowkernels_{name}", _FUNCTIONS.get(name, ctypes.pythonapi.Py_FatalError), signature
     )
 
 
