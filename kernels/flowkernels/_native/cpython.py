@@ -260,39 +260,9 @@ def method(entry: Any, *, like: Any, of: type) -> Any:
     return _new_method(of, _definition(entry, like))
 
 
-def serve_method(owner: type, name: str, function: Callable[[int, int, int, int], int]) -> None:
-    """Put a `c_entry` of `function` in front of a method or class method, on its first use.
-
-    The entry can hand a call on with `call_method(constant("Class.name"), bound, ...)`.
-    """
-    original = vars(owner)[name]
-    in_python = getattr(original, "__func__", original)
-    export_constant(f"{owner.__name__}.{name}", in_python)
-    is_class_method = isinstance(original, classmethod)
-    new = _new_class_method if is_class_method else _new_method
-
-    class OnFirstUse:
-        def __get__(self, instance: object, kind: type) -> Any:
-            served = new(owner, _definition(c_entry(function), in_python))
-            setattr(owner, name, served)
-            if is_class_method and not owner.__subclasses__():
-                _bind_until_subclassed(owner, name, served)
-            return served.__get__(instance, kind)
-
-    setattr(owner, name, OnFirstUse())
-
-
-def _bind_until_subclassed(owner: Any, name: str, class_method: Any) -> None:
-    """Bind a class method once. Doing so at each call takes a quarter of a small call's time."""
-    earlier = vars(owner).get("__init_subclass__")
-
-    def unbind(subclass: type, /, **options: Any) -> None:
-        setattr(owner, name, class_method)
-        inherited: Any = super(owner, subclass)
-        (earlier.__get__(None, subclass) if earlier else inherited.__init_subclass__)(**options)
-
-    owner.__init_subclass__ = classmethod(unbind)
-    setattr(owner, name, class_method.__get__(None, owner))
+def class_method(entry: Any, *, like: Any, of: type) -> Any:
+    """Return a class method to set on the class `of`. The entry gets the class as `bound`."""
+    return _new_class_method(of, _definition(entry, like))
 
 
 _bind = c_api("PyMethod_New", _word, _word, _word)

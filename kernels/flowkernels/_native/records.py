@@ -1,10 +1,13 @@
-"""Classes whose instances compiled code makes and fills directly.
+"""Classes whose instances compiled code makes and fills, and whose methods it serves.
 
 Python has the cycle collector track every instance of a class statement, which doubles the cost of
 making and dropping a small one. A record has the same members without that, at known places.
 """
 
 import ctypes
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import types
@@ -85,3 +88,54 @@ def set_member(instance: int, index: int, value: int) -> None:
     store(instance, FIRST_FIELD + index, value)
     if old:
         py.decref(old)
+
+
+def serve_method(owner: type, name: str, function: Callable[[int, int, int, int], int]) -> None:
+    """Put a `c_entry` of `function` in front of a method or class method, on its first use.
+
+    The entry can hand a call on with `py.call_method(py.constant("Class.name"), bound, ...)`.
+    """
+    original = vars(owner)[name]
+    in_python = getattr(original, "__func__", original)
+    py.export_constant(f"{owner.__name__}.{name}", in_python)
+    is_class_method = isinstance(original, classmethod)
+    new = py.class_method if is_class_method else py.method
+
+    class OnFirstUse:
+        def __get__(self, instance: object, kind: type) -> Any:
+            served = new(py.c_entry(function), like=in_python, of=owner)
+            setattr(owner, name, served)
+            if is_class_method and not owner.__subclasses__():
+                _bind_until_subclassed(owner, name, served)
+            return served.__get__(instance, kind)
+
+    setattr(owner, name, OnFirstUse())
+    if name == "__init__":
+        _keep_signature(owner, in_python)
+
+
+def _keep_signature(owner: Any, initialiser: Any) -> None:
+    """Answer `inspect.signature(owner)`, which on Python 3.13 fails on a builtin `__init__`."""
+    signature = inspect.signature(functools.partial(initialiser, None))
+
+    class WhereInherited:
+        def __get__(self, instance: object, kind: type) -> inspect.Signature | None:
+            inherits = inspect.getattr_static(kind, "__init__") is vars(owner)["__init__"]
+            return signature if inherits and instance is None else None
+
+    owner.__signature__ = WhereInherited()
+
+
+def _bind_until_subclassed(owner: Any, name: str, class_method: Any) -> None:
+    """Bind a class method once. Doing so at each call takes a quarter of a small call's time."""
+    earlier = vars(owner).get("__init_subclass__")
+
+    def unbind(subclass: type, /, **options: Any) -> None:
+        setattr(owner, name, class_method)
+        inherited: Any = super(owner, subclass)
+        (earlier.__get__(None, subclass) if earlier else inherited.__init_subclass__)(**options)
+
+    owner.__init_subclass__ = classmethod(unbind)
+    setattr(owner, name, class_method.__get__(None, owner))
+
+

@@ -11,7 +11,7 @@ from flowkernels._compile import inlined
 from flowkernels._native import cpython as py
 from flowkernels._native.memory import load, stack_buffer
 from flowkernels._native.pool import take
-from flowkernels._native.records import member, set_member
+from flowkernels._native.records import member, serve_method, set_member
 from flowkernels._tensors.codec import DEFAULT_MAX_BYTES, NO_BUFFER
 from flowkernels._tensors.dtypes import CODE_OF_SPELLING, ELEMENTS, SIZES_BYTES
 from flowkernels._tensors.shape import (
@@ -50,8 +50,8 @@ def serve(tensor_class: type, default_shape: TensorShape) -> None:
     py.export_constant("DEFAULT_SHAPE", default_shape)
     py.export_constant("ELEMENTS", ELEMENTS)
     py.export_constant("NO_BUFFER", NO_BUFFER)
-    py.serve_method(tensor_class, "__init__", _init)
-    py.serve_method(tensor_class, "from_proto", _from_proto)
+    serve_method(tensor_class, "__init__", _init)
+    serve_method(tensor_class, "from_proto", _from_proto)
 
 
 @inlined

@@ -10,7 +10,7 @@ from numba import types
 
 from flowkernels._compile import inlined
 from flowkernels._native import cpython as py
-from flowkernels._native.records import record, set_member
+from flowkernels._native.records import record, serve_method, set_member
 from flowkernels.errors import InvalidArgumentError
 
 MAX_RANK = 254
@@ -193,4 +193,4 @@ def _init(shape: int, arguments: int, count: int, keywords: int) -> int:
     return py.call_method(py.constant("TensorShape.__init__"), shape, arguments, count, keywords)
 
 
-py.serve_method(TensorShape, "__init__", _init)
+serve_method(TensorShape, "__init__", _init)

@@ -124,6 +124,7 @@ def test_a_subclass_gets_instances_of_itself():
     decoded.name = "decoded"
 
     assert (type(decoded), decoded.numpy().tolist()) == (Named, [[1, 2]])
+    assert list(inspect.signature(Named).parameters) == ["name"]
     assert (Named("made").name, Named("made").shape) == ("made", (2,))
 
 
