@@ -33,6 +33,12 @@ jobs:
             nox-${{ runner.os }}-${{ runner.arch }}-${{ steps.python.outputs.python-version }}-${{
             hashFiles('**/pyproject.toml', '**/setup.*', '**/requirements.txt', '**/constraints.txt',
             '**/noxfile*.py') }}
+      - name: Keep what --changed has learnt of the suites
+        uses: actions/cache@v5
+        with:
+          path: .kernelgate/traces
+          key: kernelgate-traces-${{ github.sha }}
+          restore-keys: kernelgate-traces-
       # HEAD is the pull request merged into its target branch, so its first parent is their
       # merge base, and the two differ by the pull request alone. A merge queue may rebase
       # instead, and names the base itself.
@@ -40,7 +46,7 @@ jobs:
         env:
           QUEUE_BASE: ${{ github.event.merge_group.base_sha }}
         run: >-
-          nox -s compare -- --against "${QUEUE_BASE:-HEAD^1}"
+          nox -s compare -- --against "${QUEUE_BASE:-HEAD^1}" --changed
           --markdown "$GITHUB_STEP_SUMMARY"
           --json "$RUNNER_TEMP/reports/compare.json"
           --junit "$RUNNER_TEMP/reports/junit.xml"

@@ -11,6 +11,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.gate.case_log import CaseLog, Task
 from kernelgate.gate.forecast import Forecast
 from kernelgate.gate.request import Monitor, Request
+from kernelgate.gate.scope import Scope
 from kernelgate.gate.selection import listed_name, select, take_shard
 from kernelgate.measure.machine import describe_machine, describe_python
 from kernelgate.measure.rounds import Plan, Rounds
@@ -38,7 +39,8 @@ def list_cases(project: Project, side: Side, request: Request) -> list[str]:
 def record(
     project: Project, side: Side, request: Request, monitor: Monitor, *, for_replay: bool = False
 ) -> Run:
-    with Rounds(project, [side]) as rounds:
+    with Scope(project, side) as scope, Rounds(project, [side]) as rounds:
+        rounds.runners[0].on_audit = scope.on_usage
         [listings] = rounds.discover()
         broken = [name for name, listing in listings.items() if listing.error]
         names = select({name: it.tags for name, it in listings.items()}, request, always=broken)
@@ -50,6 +52,7 @@ def record(
         recorder.measure("Measuring", logs, ROUNDS, _plan_alone)
         if for_replay:  # a case may import as it runs
             rounds.require_all_code_replayable()
+        scope.keep(listings, logs)
     return recorder.finish()
 
 

@@ -16,6 +16,7 @@ class Request:
     shard: tuple[int, int] | None = None
     cost_seconds: Mapping[str, float] = field(default_factory=dict)  # divides the shards
     own_suites: bool = False  # --suite replaced the configured ones
+    changed_only: bool = False  # leave out the cases that no edit can reach
     strict: bool = False
     budget_seconds: float = DEFAULT_BUDGET_SECONDS  # for pairs beyond the first look
     ignore_machine: bool = False

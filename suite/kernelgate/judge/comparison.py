@@ -61,7 +61,8 @@ class Comparison:
         ]
         # A shard may hold only new cases; `merge` asks the question of the whole.
         is_shard = self.selection is not None and self.selection.shard is not None
-        if not compared and not is_shard and (self.cases or not self.errors):
+        unaffected = _naming(Why.NOT_REACHED, _having(Verdict.UNAFFECTED, counted))
+        if not (compared or unaffected or is_shard) and (self.cases or not self.errors):
             faults.append(Why.NOTHING_COMPARED())
         if faults:
             return Outcome.ERROR, faults + regressed
@@ -75,7 +76,9 @@ class Comparison:
             return Outcome.INCONCLUSIVE, [Why.TOO_NOISY(BLIND_SPOT, _names(blind))]
         if self.strict and undecided:
             return Outcome.INCONCLUSIVE, _naming(Why.NOT_STRICTLY_DECIDED, undecided)
-        return Outcome.PASS, _reasons_to_pass(compared)
+        if unaffected and not compared:
+            return Outcome.PASS, unaffected
+        return Outcome.PASS, _reasons_to_pass(compared) + unaffected
 
 
 def hidden_slowdown(case: CaseComparison) -> float:

@@ -19,6 +19,7 @@ class Verdict(enum.StrEnum):
     NEW = "new"
     SKIPPED = "skipped"
     UNCHANGED = "unchanged"
+    UNAFFECTED = "unaffected"  # no edit can reach it, so `--changed` left it out
 
 
 class Outcome(enum.StrEnum):

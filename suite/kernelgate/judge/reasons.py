@@ -77,6 +77,11 @@ class Why(enum.Enum):
     NOT_REPLAYED = enum.auto()  # one of the next two, or a quoted error
     NO_SOURCE = enum.auto()
     OUTSIDE_CODE_CHANGED = enum.auto()  # names
+    ALL_MEASURED = enum.auto()  # one of the next four
+    EDITED = enum.auto()  # a path or a package
+    BUILT = enum.auto()
+    NO_REPOSITORY = enum.auto()
+    NO_COMMIT = enum.auto()
 
     # These decide an outcome.
     INCOMPLETE_RUN = enum.auto()  # side
@@ -93,5 +98,6 @@ class Why(enum.Enum):
     NOT_STRICTLY_DECIDED = enum.auto()  # names
     PASSED = enum.auto()  # names
     PASSED_WITH_WAIVERS = enum.auto()  # names, count waived
+    NOT_REACHED = enum.auto()  # names
     COULD_HAVE_MISSED = enum.auto()  # fraction, name
     WATCHED = enum.auto()  # seconds

@@ -1,12 +1,13 @@
 """Starts one side's workers, and keeps what they tell of its suites."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure import logged, processes
-from kernelgate.measure.client import Worker
+from kernelgate.measure.client import UsageListener, Worker
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.side import Side
 from kernelgate.settings.project import LoggedBenchmark, Project
@@ -29,6 +30,7 @@ class SideRunner:
         self.side = side
         self.project = project
         self.provenance = Provenance(side, project.root)
+        self.on_audit: UsageListener | None = None  # hears from the workers that audit
         self._folder = folder
         self._files_with_cases: set[str] = set()
         self._broken: dict[str, str] = {}  # the errors, by file
@@ -43,7 +45,7 @@ class SideRunner:
             self.side,
             self.project,
             load,
-            self._on_usage,
+            functools.partial(self._on_usage, audit),
             folder=self._folder,
             seed=seed,
             threads=threads,
@@ -96,7 +98,9 @@ class SideRunner:
                 "[tool.kernelgate], and record the baseline again."
             )
 
-    def _on_usage(self, usage: Usage, file: str, case: str | None) -> None:
+    def _on_usage(self, audit: bool, usage: Usage, file: str, case: str | None) -> None:
+        if audit and self.on_audit:
+            self.on_audit(usage, file, case)
         self.provenance.check(usage.modules)
         self.provenance.check_files(usage.files)
 

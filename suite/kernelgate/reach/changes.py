@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kernelgate.git import GitFailed
+from kernelgate.judge.reasons import Reason, Why
 from kernelgate.measure.side import Side
 from kernelgate.reach.code import is_module
 from kernelgate.reach.rules import Reach, is_within, reaches_everything
@@ -21,7 +22,10 @@ from kernelgate.worker import layout
 
 
 class Untraceable(Exception):
-    """The sides differ in a way that may reach any case. The message says how."""
+    """The sides differ in a way that may reach any case."""
+
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason
 
 
 class Changes:
@@ -30,17 +34,17 @@ class Changes:
     def __init__(self, workspace: Workspace, old: Side) -> None:
         self._workspace, new = workspace, workspace.side
         if new.installed or old.installed:
-            raise Untraceable("a build may read any file")
+            raise Untraceable(Why.BUILT())
         if old.python != new.python:
-            raise Untraceable("the sides run in different environments")
+            raise Untraceable(Why.EDITED("the environment"))
         if (old.identity.suites, old.identity.sources) != (
             new.identity.suites,
             new.identity.sources,
         ):
-            raise Untraceable("the sides have different suites or sources")
+            raise Untraceable(Why.EDITED("the list of suites or sources"))
         self._edit = edit_between(self._snapshot_of(old), workspace.snapshot)
         if path := reaches_everything(self._edit):
-            raise Untraceable(f"{path} changed")
+            raise Untraceable(Why.EDITED(path))
         root = workspace.project.root
         own = [root / path for path in (*new.identity.suites, *new.identity.sources)]
         own = [path for path in own if path.is_relative_to(root) and path.exists()]
@@ -58,7 +62,7 @@ class Changes:
         entries = since.added_or_deleted | self._edit.added_or_deleted
         if any(is_within(path, self._suites) for path in entries):
             return False
-        return self._unreached(trace) == trace.suites.keys()
+        return bool(trace.listings) and self._unreached(trace) == trace.suites.keys()
 
     def _unreached(self, trace: Trace) -> set[str]:
         workspace = self._workspace
@@ -89,7 +93,7 @@ class Changes:
             committed = commit_snapshot(workspace.top, old.identity.commit)
         except GitFailed:
             if workspace.path_of("."):
-                raise Untraceable("the baseline's commit is not in this repository") from None
+                raise Untraceable(Why.NO_COMMIT()) from None
             committed = {}
         if committed and not (old.identity.data or old.identity.dirty):
             return committed
@@ -105,7 +109,7 @@ class Changes:
             on_disk = os.path.lexists(workspace.top / path)
             was_link = (old.root / name).is_symlink() or is_indirect(committed.get(path, ""))
             if was_link or (on_disk and path not in snapshot):  # such as a file of a submodule
-                raise Untraceable(f"{path} changed")
+                raise Untraceable(Why.EDITED(path))
             if not on_disk or (os.path.lexists(old.root / name) if exported else path in committed):
                 snapshot[path] = "older"
             else:

@@ -1,6 +1,7 @@
 """Reads what Python code could import or name, on any branch, without running it."""
 
 import ast
+import functools
 import importlib.machinery
 import posixpath
 import re
@@ -98,16 +99,13 @@ class ImportGraph:
         if file not in self._scanned:
             code = self._scanned[file] = Code({file})
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    tree = ast.parse((self._top / file).read_bytes())
+                self._read(file, (self._top / file).read_bytes(), code)
             except (OSError, SyntaxError, ValueError, RecursionError):  # such as an extension
                 code.hidden_imports, code.native = {file}, True
-            else:
-                self._read(file, tree, code)
         return self._scanned[file]
 
-    def _read(self, file: str, tree: ast.Module, code: Code) -> None:
-        imported, words, texts = _gather(tree)
+    def _read(self, file: str, source: bytes, code: Code) -> None:
+        imported, words, texts = _gather(source)
         code.strings = {re.split(r"[/\\]", text.rstrip("/\\"))[-1] for text in texts}
         code.may_start_child = any(map(_CHILDREN.fullmatch, words))
         if words & (_HIDDEN_IMPORTS | _IMPORTING_CALLS):
@@ -133,12 +131,14 @@ def _absolute(name: str, packages: Iterable[str]) -> list[str]:
     return [f"{base}.{rest}".rstrip(".") for base in bases]
 
 
-def _gather(tree: ast.Module) -> tuple[set[str], set[str], set[str]]:
+@functools.cache  # each trace has a graph of its own
+def _gather(source: bytes) -> tuple[set[str], set[str], set[str]]:
     """Return a module's imports as written, the names that it uses, and its strings."""
     imported: set[str] = set()
     words: set[str] = set()
     texts: set[str] = set()
-    pending: list[ast.AST] = [tree]
+    with warnings.catch_warnings(action="ignore"):
+        pending: list[ast.AST] = [ast.parse(source)]
     while pending:
         match node := pending.pop():
             case ast.Name(id=word):
@@ -152,7 +152,7 @@ def _gather(tree: ast.Module) -> tuple[set[str], set[str], set[str]]:
                 texts.add(text if isinstance(text, str) else text.decode(errors="replace"))
             case ast.Import(names=names):
                 imported.update(alias.name for alias in names)
-                words.update(alias.name.partition(".")[0] for alias in names)
+                words.update(alias.name.partition(".")[0] for alias in names if alias.asname)
             case ast.ImportFrom(module=module, names=names, level=level):
                 origin = "." * level + (f"{module}." if module else "")
                 imported.update(origin + alias.name for alias in names)

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from kernelgate.files import write_atomically
+from kernelgate.measure.runner import Listing
 from kernelgate.worker.usage import library_folders
 
 _FORMAT = 1
@@ -36,7 +37,8 @@ class Trace:
     suites: dict[str, SuiteUse]
     opened: set[str] = field(default_factory=set)  # by any process, as `OpenWatch` tells
     stamps: dict[str, str] = field(default_factory=dict)  # of the used files that git ignores
-    listing: str = ""  # every case that the suites declare, as JSON
+    listings: dict[str, Listing] = field(default_factory=dict)  # all, or none if any is unusual
+    reported: dict[str, list[str]] = field(default_factory=dict)  # by the cases that name results
 
     def cases(self) -> set[str]:
         return {name for use in self.suites.values() for name in use.cases}

@@ -81,7 +81,7 @@ class Tracer:
         # The harness lists the folders that hold suites, with none of their code on the stack.
         self._merge(use.folders, {p: by for p, by in usage.folders.items() if by or case})
 
-    def trace(self, listing: str = "") -> Trace:
+    def trace(self) -> Trace:
         """Return what is known so far."""
         workspace, opened = self._workspace, self._watch.opened()
         # Of a file that was edited meanwhile, either version may have been used.
@@ -91,9 +91,7 @@ class Tracer:
         ignored = (p for p in used - snapshot.keys() if ".kernelgate" not in p.split("/"))
         stamps = {path: stamp_of(workspace.top / path) for path in ignored}
         variables = variable_digests()
-        return Trace(
-            workspace.environment, variables, snapshot, self._suites, opened, stamps, listing
-        )
+        return Trace(workspace.environment, variables, snapshot, self._suites, opened, stamps)
 
     def close(self) -> None:
         self._watch.close()

@@ -17,6 +17,7 @@ _SECTION_BYTES = 4_000
 _OPEN_ROWS_BYTES = 24_000
 _LONGEST_SENTENCE = 600
 
+_FOLDED = (Verdict.UNCHANGED, Verdict.UNAFFECTED)
 _SYMBOLS = {
     Outcome.PASS: "✅",
     Outcome.REGRESSION: "❌",
@@ -37,8 +38,8 @@ def render_markdown(comparison: Comparison) -> str:
         f"| {_cell(item.subject)} | {_cell(item.old)} | {_cell(item.new)} |"
         for item in comparison.differences
     ]
-    notable = [case for case in comparison.cases if case.verdict is not Verdict.UNCHANGED]
-    unchanged = [case for case in comparison.cases if case.verdict is Verdict.UNCHANGED]
+    notable = [case for case in comparison.cases if case.verdict not in _FOLDED]
+    folded = [case for case in comparison.cases if case.verdict in _FOLDED]
     blocks = [
         f"### {_SYMBOLS[comparison.outcome]} Benchmarks: {comparison.outcome}",
         _prose(phrases.headline(comparison)),
@@ -53,10 +54,14 @@ def render_markdown(comparison: Comparison) -> str:
         _bullets(sentences(comparison.notes), ["**Notes**", ""]),
     ]
     text = "\n\n".join(block for block in blocks if block) + "\n"
-    if unchanged:
-        summary = f"<details>\n<summary>{len(unchanged)} unchanged</summary>"
+    if folded:
+        counts = phrases.verdict_counts(comparison)
+        title = ", ".join(
+            f"{counts[verdict]} {verdict}" for verdict in _FOLDED if verdict in counts
+        )
+        summary = f"<details>\n<summary>{title}</summary>"
         room_bytes = MAX_BYTES - len(text.encode()) - 500
-        rows = [_row(case) for case in unchanged]
+        rows = [_row(case) for case in folded]
         text += f"\n{summary}\n\n{_fit(_TABLE_HEAD, rows, [], room_bytes)}\n\n</details>\n"
     return text
 

@@ -101,6 +101,11 @@ _TEMPLATES: dict[Why, str | Callable[..., str]] = {
     Why.OUTSIDE_CODE_CHANGED: (
         "{0:list} changed outside the project, where nothing can be replayed"
     ),
+    Why.ALL_MEASURED: "--changed left out no case, because {0:clause}.",
+    Why.EDITED: "{0:name} changed",
+    Why.BUILT: "a build may read any file",
+    Why.NO_REPOSITORY: "git cannot list the project's files",
+    Why.NO_COMMIT: "the baseline's commit is not in this repository",
     Why.INCOMPLETE_RUN: "The {0} run is incomplete: it was interrupted.",
     Why.SHARD_ENDED_EARLY: "{0} ended early; run that shard again.",
     Why.SOME_FAILED: "{0} of the cases failed, first {1:name}.",
@@ -115,6 +120,7 @@ _TEMPLATES: dict[Why, str | Callable[..., str]] = {
     Why.NOT_STRICTLY_DECIDED: "--strict accepts no inconclusive case: {0:names}.",
     Why.PASSED: "No regression in {0:cases}.",
     Why.PASSED_WITH_WAIVERS: "No regression in {0:cases}; {1} waived.",
+    Why.NOT_REACHED: "--changed left out {0:cases} that no edit reaches.",
     Why.COULD_HAVE_MISSED: (
         "The largest slowdown that could have been missed is {0:.1%}, in {1:name}."
     ),

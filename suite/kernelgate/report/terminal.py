@@ -44,6 +44,7 @@ _VERDICT_STYLES = {
     Verdict.NEW: "cyan",
     Verdict.SKIPPED: "dim",
     Verdict.UNCHANGED: "",
+    Verdict.UNAFFECTED: "dim",
 }
 _OUTCOME_STYLES = {
     Outcome.PASS: "bold green",

@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import pytest
 
+from kernelgate.judge.reasons import Why
+from kernelgate.measure.runner import Listing
 from kernelgate.reach.changes import Changes, Untraceable
 from kernelgate.reach.traces import SuiteUse, Trace, load_traces, store_trace
 from kernelgate.reach.tracing import Tracer, Workspace
@@ -138,7 +140,11 @@ EDITS = {
     "a file that is only probed": (b("import os\nos.path.exists('flag')"), {"flag": ""}, "b"),
     "new data in a package": ({}, {"lib/table.bin": ""}, "ab"),
     "a child": (b("import os\nos.system('true')"), {"README.md": EDITED}, "b"),
-    "a rare child": (b("def rare(): import subprocess"), {"lib/x.py": EDITED}, "ab"),
+    "a rare child": (
+        b("import subprocess as s\ndef rare(): s.run([])"),
+        {"lib/x.py": EDITED},
+        "ab",
+    ),
 }
 
 
@@ -160,8 +166,10 @@ def test_settings_requirements_and_links_reach_everything(checkout, name):
     checkout.commit()
     (checkout.root / name).symlink_to("data") if name == "link" else checkout.write({name: ""})
 
-    with pytest.raises(Untraceable, match=name):
+    with pytest.raises(Untraceable) as raised:
         checkout.changes()
+
+    assert raised.value.reason == Why.EDITED(name)
 
 
 def test_a_build_or_another_environment_reaches_everything(checkout):
@@ -239,7 +247,7 @@ def test_a_project_in_a_subfolder_is_reached_from_above(tmp_path):
 
 def test_a_new_suite_file_may_declare_cases_that_no_trace_knows(checkout):
     checkout.commit()
-    trace = checkout.trace()
+    trace = replace(checkout.trace(), listings={"a": Listing("a")})
     assert checkout.changes().leave_all_cases_alone(trace)
 
     checkout.commit({"benches/c.py": ""})

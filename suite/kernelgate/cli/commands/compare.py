@@ -46,6 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--last", action="store_true", help="CURRENT is the latest `run`")
     parser.add_argument("--against", metavar="REV", help="replay this git revision, not a baseline")
+    parser.add_argument(
+        "--changed", action="store_true", help="measure only the suite files that an edit can reach"
+    )
     parser.add_argument("--strict", action="store_true", help="exit 3 on any inconclusive case")
     options.add_budget(parser)
     parser.add_argument(
@@ -85,6 +88,7 @@ def _compare(arguments: argparse.Namespace) -> tuple[Project, Comparison]:
     request = dataclasses.replace(
         options.request_from(arguments),
         own_suites=bool(arguments.suite),
+        changed_only=arguments.changed,
         strict=arguments.strict,
         budget_seconds=arguments.budget,
         ignore_machine=arguments.ignore_machine,
@@ -101,7 +105,7 @@ def _check_combination(arguments: argparse.Namespace, *, stored: bool) -> None:
         raise KernelgateError("--against replaces the baseline file; give one of them")
     if arguments.against == "":
         raise KernelgateError("--against needs a revision, and got an empty string")
-    for flag in ("output", "record", "shard", "suite", "timeout", "replay_python"):
+    for flag in ("changed", "output", "record", "shard", "suite", "timeout", "replay_python"):
         if stored and getattr(arguments, flag):
             name = flag.replace("_", "-")
             raise KernelgateError(f"--{name} is for measuring, and two files are only judged")

@@ -12,6 +12,7 @@ from kernelgate.gate.comparing.stored import compare_runs
 from kernelgate.gate.comparing.verdicts import comparison_of, run_with_ratios
 from kernelgate.gate.recording import list_cases, record
 from kernelgate.gate.request import Monitor, Request
+from kernelgate.gate.scope import Scope
 from kernelgate.judge.cases import match_names
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import Difference, Outcome
@@ -47,7 +48,13 @@ def compare_with_baseline(
         old, baseline = _with_suites_of(project, old, baseline)
     changed = environments.changed_packages(baseline.packages)
     rebuilt, notes = _in_recorded_environment(project, old, baseline, changed, request, monitor)
-    paired = measure_pairs(project, rebuilt or old, new, request, monitor, recorded=baseline)
+    with Scope(project, new) as scope:
+        if request.changed_only:
+            python = ["Python"] if baseline.python not in ("", describe_python()) else []
+            scope.narrow(old, [*python, *(change.subject for change in changed)])
+        paired = measure_pairs(
+            project, rebuilt or old, new, request, monitor, recorded=baseline, scope=scope
+        )
     recorded, outside = baseline.source.outside, paired.run.source.outside
     edited = tuple(name for name, code in outside.items() if recorded.get(name) != code)
     if not rebuilt and old.identity.trees == new.identity.trees and not edited:
@@ -79,7 +86,10 @@ def compare_with_revision(
         return _compare_with_numbers(project, new, baseline, fallback.name, request, monitor, why)
     if not old.identity.trees and not new.identity.trees:
         raise KernelgateError("no suite or source lies inside the project, so none can be replayed")
-    paired = measure_pairs(project, old, new, request, monitor)
+    with Scope(project, new) as scope:
+        if request.changed_only:
+            scope.narrow(old)
+        paired = measure_pairs(project, old, new, request, monitor, scope=scope)
     outside = tuple(paired.run.source.outside)
     comparison = comparison_of(
         paired,

@@ -3,13 +3,14 @@
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelgate.gate.case_log import LONG_SECONDS, CaseLog, Task
 from kernelgate.gate.comparing.neighbours import isolate_disturbed
 from kernelgate.gate.recording import Recorder
 from kernelgate.gate.request import Monitor, Request
+from kernelgate.gate.scope import Scope
 from kernelgate.gate.selection import listed_name, select, take_shard
 from kernelgate.judge.cases import match_names
 from kernelgate.judge.paired import LOOKS, SURE_PAIRS, Criteria, Decision, decide
@@ -19,7 +20,7 @@ from kernelgate.judge.stored import fingerprint, pairing_key
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.runner import Listing
 from kernelgate.measure.side import Side
-from kernelgate.results.model import CaseResult, Run
+from kernelgate.results.model import CaseResult, Run, Selection
 from kernelgate.settings.project import Project
 
 # The first pairs share this much time a side, which lets 20 cases show a cost every 100 ms.
@@ -37,6 +38,15 @@ class PairedRun:
     run: Run  # the new side's results
     known_names: frozenset[str]  # of either side or the baseline file, selected or not
     notes: tuple[Reason, ...]
+    unaffected: Sequence[str] = ()  # the reported names of the cases that were left out
+
+
+@dataclass(frozen=True)
+class _Choice:
+    tasks: Sequence[Task]  # of this shard
+    selection: Selection
+    count: int  # of the selected cases, in all shards
+    known_names: Collection[str]
 
 
 def measure_pairs(
@@ -47,29 +57,45 @@ def measure_pairs(
     monitor: Monitor,
     *,
     recorded: Run | None = None,
+    scope: Scope | None = None,
     clock: Callable[[], float] = time.monotonic,
 ) -> PairedRun:
     """`recorded` is the baseline file, if any: a case that it holds must still be accounted for."""
     stored: dict[str, list[CaseResult]] = {}
     for result in recorded.cases.values() if recorded else ():
         stored.setdefault(listed_name(result), []).append(result)
+    scope = scope or Scope()
+
+    def unaffected(task: Task) -> Sequence[str]:
+        return scope.unaffected_names(task, stored.get(task.old_name, ()))
+
     with Rounds(project, [old, new], clock) as rounds:
-        old_listings, new_listings = rounds.discover()
-        rounds.require_all_code_replayable()
-        tasks, tags = _match(project.policy, old_listings, new_listings, stored, request)
-        broken = [
-            name for name, task in tasks.items() if any(it and it.error for it in task.listings)
-        ]
-        selected = select(tags, request, always=broken)
-        names, selection = take_shard(selected, request)
+        rounds.runners[-1].on_audit = scope.on_usage
+        listings: Sequence[Mapping[str, Listing]] = [scope.listings] * 2
+        chosen = _choose(project.policy, listings, stored, request) if scope.listings else None
+        if chosen is None or not all(map(unaffected, chosen.tasks)):
+            listings = rounds.discover()
+            rounds.require_all_code_replayable()
+            chosen = _choose(project.policy, listings, stored, request)
+        selection = chosen.selection
         if selection.shard:  # `merge` refuses unequal plans, and so shards of different code
             plan = fingerprint(selection.shard_plan, old.identity.trees, new.identity.trees)
             selection = dataclasses.replace(selection, shard_plan=plan)
-        logs = [CaseLog(tasks[name], project.policy) for name in names]
+        logs = [CaseLog(task, project.policy) for task in chosen.tasks if not unaffected(task)]
         recorder = Recorder(project, rounds, logs, selection, request, monitor)
-        looks = _Looks(rounds, recorder, logs, len(selected), project.policy, request, clock)
-        notes = looks.take()
+        looks = _Looks(rounds, recorder, logs, chosen.count, project.policy, request, clock)
+        if logs and scope.is_narrowed:
+            looks.take_first_pair()  # which is traced
+            scope.keep(listings[-1], logs)
+            logs[:] = [log for log in logs if not unaffected(log.task)]
+        measured = {log.task.name for log in logs}
+        left_out = [
+            n for task in chosen.tasks if task.name not in measured for n in unaffected(task)
+        ]
+        notes = looks.take() if logs else ()
         rounds.require_all_code_replayable()
+        if not scope.is_narrowed:
+            scope.keep(listings[-1], logs)
 
     # In today's environment, the baseline's recorded packages are no part of what it stands for.
     old_packages = recorded.packages if recorded and old.python != new.python else {}
@@ -77,8 +103,8 @@ def measure_pairs(
         recorder.finish(), paired_with=pairing_key(old.identity.trees, old_packages)
     )
     decisions = {name: it for log in logs for name, it in looks.decisions(log).items()}
-    known_names = frozenset({*tags, *old_listings, *stored, *run.cases})
-    return PairedRun(logs, decisions, stored, run, known_names, notes)
+    known_names = frozenset({*listings[0], *chosen.known_names, *stored, *run.cases})
+    return PairedRun(logs, decisions, stored, run, known_names, (*scope.notes, *notes), left_out)
 
 
 class _Looks:
@@ -103,6 +129,9 @@ class _Looks:
         self._request = request
         self._clock = clock
         self._deadline = math.inf
+
+    def take_first_pair(self) -> None:
+        self._recorder.measure("Finding what the edit reaches", self._logs, 1, self._plan)
 
     def take(self) -> tuple[Reason, ...]:
         """Measure, and return notes on what was left unchecked."""
@@ -146,6 +175,19 @@ class _Looks:
 
     def _is_out_of_time(self) -> bool:
         return self._clock() >= self._deadline
+
+
+def _choose(
+    policy: Policy,
+    listings: Sequence[Mapping[str, Listing]],
+    stored: Mapping[str, Sequence[CaseResult]],
+    request: Request,
+) -> _Choice:
+    tasks, tags = _match(policy, listings[0], listings[1], stored, request)
+    broken = [name for name, task in tasks.items() if any(it and it.error for it in task.listings)]
+    selected = select(tags, request, always=broken)
+    names, selection = take_shard(selected, request)
+    return _Choice([tasks[name] for name in names], selection, len(selected), tags.keys())
 
 
 def _match(

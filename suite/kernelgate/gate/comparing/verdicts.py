@@ -59,6 +59,10 @@ def comparison_of(
                     ),
                 )
             )
+    cases += [
+        CaseComparison(name, Verdict.UNAFFECTED, threshold=policy.threshold_for(name))
+        for name in paired.unaffected
+    ]
     alone = [log.task.name for log in paired.logs if log.alone]
     named = ((Why.DISTURBED, alone), (Why.PARALLELISM_UNCHECKED, sorted(unchecked)))
     return Comparison(
