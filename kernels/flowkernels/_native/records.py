@@ -137,5 +137,3 @@ def _bind_until_subclassed(owner: Any, name: str, class_method: Any) -> None:
 
     owner.__init_subclass__ = classmethod(unbind)
     setattr(owner, name, class_method.__get__(None, owner))
-
-

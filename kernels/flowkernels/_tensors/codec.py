@@ -5,7 +5,7 @@ its bytes through the buffer protocol). `wire` decodes the usual bytes more quic
 """
 
 from itertools import accumulate, pairwise
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 from google.protobuf.message import DecodeError, Message
@@ -35,6 +35,7 @@ Encoding = Literal["content", "field"]
 # The most that a serialised message can spell out, so only a compressed one ever needs more.
 DEFAULT_MAX_BYTES = 1 << 31
 
+BYTES_LIKE = (bytes, bytearray, memoryview)
 NO_BUFFER = np.empty(0, np.uint8)
 _BOOL = for_code(DataType.DT_BOOL)
 _MESSAGE_CLASSES = {TensorProto}  # those known to pass `is_tensor_proto`
@@ -52,7 +53,7 @@ def as_message(source: Any) -> Any:
     if is_tensor_proto(source):
         _MESSAGE_CLASSES.add(type(source))
         return source
-    if not isinstance(source, bytes | bytearray | memoryview):
+    if not isinstance(source, BYTES_LIKE):
         raise InvalidArgumentError(
             f"expected a TensorProto or its serialised bytes, not {type(source).__name__}"
         )
@@ -64,15 +65,9 @@ def as_message(source: Any) -> Any:
         ) from None
 
 
-def quickest_wire(source: Any) -> bytes | None:
-    """Return the source as `bytes`, unless it is a message that is quicker to read in place."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)
-    message = as_message(source)
-    element = for_code(message.dtype)
-    if message.tensor_content or len(getattr(message, element.field)) >= LONG_FIELD_VALUES:
-        return None
-    return cast(bytes, message.SerializeToString())
+def has_short_field(message: Any) -> bool:
+    """Return whether its values are quickest to read by serialising the message."""
+    return len(getattr(message, for_code(message.dtype).field)) < LONG_FIELD_VALUES
 
 
 def read_shape(message: Any) -> TensorShape:
@@ -117,11 +112,13 @@ def _split_strings(content: bytes, count: int) -> list[bytes]:
     )
 
 
-def decode(message: Any, max_bytes: int) -> tuple[ElementType, TensorShape, Any]:
-    """Check a parsed message, and copy its elements into a new buffer."""
+def decode(message: Any, content: bytes, max_bytes: int) -> tuple[ElementType, TensorShape, Any]:
+    """Check a parsed message, and copy its elements into a new buffer.
+
+    `content` is its `tensor_content`, which protobuf would copy again if it were read again.
+    """
     element = for_code(message.dtype)
     max_bytes = _checked_limit(max_bytes)
-    content = message.tensor_content
     shape = read_shape(message)
     count = shape.num_elements
     if not count:

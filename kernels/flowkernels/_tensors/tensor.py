@@ -11,13 +11,14 @@ from flowkernels._native.memory import export
 from flowkernels._native.records import record
 from flowkernels._tensors import constructors
 from flowkernels._tensors.codec import (
+    BYTES_LIKE,
     DEFAULT_MAX_BYTES,
     NO_BUFFER,
     Encoding,
     as_message,
     decode,
     encode,
-    quickest_wire,
+    has_short_field,
 )
 from flowkernels._tensors.dtypes import STRING, ElementType, for_code, for_dtype
 from flowkernels._tensors.shape import TensorShape
@@ -103,11 +104,17 @@ class Tensor:
 
         A few bytes can declare a huge tensor, so one over `max_bytes` is refused unallocated.
         """
-        wire = quickest_wire(proto)
-        tensor: Self | None = constructors.wire_decoder()(cls, wire, max_bytes) if wire else None
-        if tensor is None:
-            return cls._from_parts(*decode(as_message(proto), max_bytes))
-        return tensor
+        tensor: Self | None = None
+        if isinstance(proto, BYTES_LIKE):
+            proto = bytes(proto)
+            tensor = constructors.wire_decoder()(cls, proto, max_bytes)
+        if tensor is not None:
+            return tensor
+        message = as_message(proto)
+        content = message.tensor_content
+        if not content and has_short_field(message):
+            tensor = constructors.wire_decoder()(cls, message.SerializeToString(), max_bytes)
+        return cls._from_parts(*decode(message, content, max_bytes)) if tensor is None else tensor
 
     @classmethod
     def scalar(cls, value: Any) -> Self:
