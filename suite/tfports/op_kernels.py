@@ -40,20 +40,20 @@ def BM_KernelAndDeviceRun(state: State) -> None:
 
 
 @kernel_with_gil
-def _look_up(iterations: int, ranges: int, name: int) -> int:
-    """Add up the lengths of the ranges found. The arguments are the ids of a dict and a key."""
-    total = 0
+def _look_up(iterations: int, ranges: int, name: int, expected: int) -> int:
+    """Count the look-ups that find what is expected. The objects are given by their ids."""
+    right = 0
     for _ in range(iterations):
-        found = py.dict_item(ranges, name)
-        total += py.int_value(py.tuple_item(found, 1)) - py.int_value(py.tuple_item(found, 0))
-    return total
+        right += py.dict_item(ranges, name) == expected
+    return right
 
 
 def _time_input_range(state: State, node_def: Any, name: str, expected: tuple[int, int]) -> None:
     kernel = OpKernel(node_def)
     found, ranges = kernel.input_range(name), kernel._input_ranges  # where that call looks
-    total = sum(_look_up(iterations, id(ranges), id(name)) for iterations in state.batches())
-    state.check(total == state.iterations * (expected[1] - expected[0]), "a look-up went wrong")
+    arguments = id(ranges), id(name), id(found)
+    right = sum(_look_up(iterations, *arguments) for iterations in state.batches())
+    state.check(right == state.iterations, "a timed look-up found another range")
     state.check(found == expected, f"the range of {name} is {found}")
     state.output(list(found))
 

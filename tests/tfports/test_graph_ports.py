@@ -78,6 +78,13 @@ def test_a_wrong_result_fails_the_case(monkeypatch, name, owner, method, spoil):
         run(name)
 
 
+def test_a_run_that_sends_no_sum_fails(monkeypatch):
+    monkeypatch.setattr(Executor, "__call__", lambda executor: [])
+
+    with pytest.raises(CheckFailed, match="0 of 2 sums"):
+        run("BM_FeedInputFetchOutput")
+
+
 def test_a_session_that_outlives_its_references_fails(monkeypatch):
     leaked = []
     monkeypatch.setattr(Session, "__del__", lambda session: leaked.append(session), raising=False)

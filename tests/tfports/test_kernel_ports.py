@@ -123,6 +123,16 @@ def test_a_wrong_graph_result_fails(monkeypatch, name):
         run(name)
 
 
+@pytest.mark.parametrize("name", ["send_recv_from_python", "recv_send_from_python"])
+def test_a_python_caller_that_gets_another_value_fails(monkeypatch, name):
+    run(name)
+    send = Rendezvous.send
+    monkeypatch.setattr(Rendezvous, "send", lambda self, key, value: send(self, key, value[1:]))
+
+    with pytest.raises(CheckFailed):
+        run(name)
+
+
 @pytest.mark.parametrize("name", ["BM_SendRecv", "BM_RecvSend", "BM_PingPong/100"])
 def test_a_rendezvous_that_delivers_nothing_fails(monkeypatch, name):
     aborted = Rendezvous()

@@ -133,6 +133,7 @@ delete_list_items = c_api("PyList_SetSlice", _int, _word, _word, _word, _word)  
 delete_dict_item = c_api("PyDict_DelItem", _int, _word, _word)
 
 is_true = c_api("PyObject_IsTrue", _int, _word)  # 1, 0, or -1 with an exception
+compare_strs = c_api("PyUnicode_Compare", _int, _word, _word)  # 0 if they are equal
 float_value = c_api("PyFloat_AsDouble", types.float64, _word)
 utf8_address = c_api("PyUnicode_AsUTF8AndSize", _word, _word, _word)  # (str, where its size goes)
 int_value = c_api("PyLong_AsLongLong", _word, _word)  # -1 with an exception if it is too large

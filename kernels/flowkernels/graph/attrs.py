@@ -21,6 +21,7 @@ _FIELD_OF = {
     "tensor": "tensor",
     "func": "func",
 }
+_NUMBERS = frozenset(["type", "int", "bool"])
 
 
 def read_attrs(op: Op, node_def: Any, function: Callable[[str], Function]) -> dict[str, Any]:
@@ -37,10 +38,12 @@ def read_attrs(op: Op, node_def: Any, function: Callable[[str], Function]) -> di
 
 def _read(kind: AttrKind, message: Any, function: Callable[[str], Function]) -> Any:
     field = _FIELD_OF[kind]
-    found = message.WhichOneof("value")
-    if found != field and (found, field) != (None, "list"):
-        raise InvalidArgumentError(f"it must set the field {field!r}, not {found!r}")
     value = getattr(message, field)
+    # A number that is not zero must have been set, and asking which field is takes longer.
+    if not (value and kind in _NUMBERS):
+        found = message.WhichOneof("value")
+        if found != field and (found, field) != (None, "list"):
+            raise InvalidArgumentError(f"it must set the field {field!r}, not {found!r}")
     match kind:
         case "bool" | "int":
             return value

@@ -27,6 +27,9 @@ class Session:
     `rendezvous`.
     """
 
+    _threads: int | None = None
+    _recent: Planned | None = None  # which `shortcuts` tries first
+
     def __init__(
         self,
         graph: Graph,
@@ -41,9 +44,9 @@ class Session:
             )
         self.graph = graph
         self._fixed_order, self._rendezvous = fixed_order, rendezvous
-        self._threads = None if inter_op_threads is None else thread_limit(inter_op_threads)
+        if inter_op_threads is not None:
+            self._threads = thread_limit(inter_op_threads)
         self._plans: dict[Any, Planned] = {}
-        self._recent: Planned | None = None  # which `shortcuts` tries first
         self._lock = threading.Lock()
         self._closed = False
 
@@ -102,8 +105,9 @@ class Session:
         """Drop the plans and refuse further runs. Runs under way, and callables, are unaffected."""
         with self._lock:
             self._closed = True
-            self._plans.clear()
-            self._recent = None
+            if self._plans:
+                self._plans.clear()
+                self._recent = None
 
     def __enter__(self) -> Self:
         return self

@@ -141,11 +141,8 @@ def _column(feed_dict: int, column: int) -> int:
 @subroutine
 def _listed(nodes: int) -> int:
     """Return a list's or a tuple's items as a tuple, and any other object as a tuple of one."""
-    if _is_sequence(nodes):
-        items: int = py.as_tuple(nodes)
-        return items
-    items = py.new_tuple(1)
-    if items:
+    items: int = py.as_tuple(nodes) if _is_sequence(nodes) else py.new_tuple(1)
+    if items and not _is_sequence(nodes):
         py.set_tuple_item(items, 0, py.new_reference(nodes))
     return items
 
@@ -156,30 +153,36 @@ def _is_sequence(nodes: int) -> bool:
     return kind in (py.constant("list"), py.constant("tuple"))
 
 
+@inlined_subroutine
+def _is_same(node: int, known: int) -> bool:
+    names = as_array(node).type == as_array(known).type == py.constant("str")
+    return node == known or (names and py.compare_strs(node, known) == 0)
+
+
 @subroutine
 def _are_same(nodes: int, known: int) -> bool:
-    """Return whether `_listed(nodes)` would hold the very objects that the tuple does."""
+    """Return whether `_listed(nodes)` would hold the very nodes or names that the tuple does."""
     size: int = py.tuple_size(known)
     if not _is_sequence(nodes):
-        return size == 1 and py.tuple_item(known, 0) == nodes
+        return size == 1 and _is_same(nodes, py.tuple_item(known, 0))
     is_list = as_array(nodes).type == py.constant("list")
     same: bool = size == (py.list_size(nodes) if is_list else py.tuple_size(nodes))
     for index in range(size if same else 0):
         node = py.list_item(nodes, index) if is_list else py.tuple_item(nodes, index)
-        same &= node == py.tuple_item(known, index)
+        same = same and _is_same(node, py.tuple_item(known, index))
     return same
 
 
 @inlined_subroutine
 def _is_repeated(request: int, fetches: int, feed_dict: int, targets: int, revision: int) -> bool:
-    """Compare by identity, since hashing a request takes longer than a small run."""
+    """Compare item by item, since hashing a request takes longer than a small run."""
     feeds, cursor = py.tuple_item(request, _FEEDS), stack_buffer(_THREE_WORDS)
     size = 0 if feed_dict == py.constant("None") else py.dict_size(feed_dict)
     same: bool = size == py.tuple_size(feeds) and revision == py.tuple_item(request, _REVISION)
     store(cursor, 0, 0)
     for index in range(size if same else 0):
         py.next_dict_item(feed_dict, cursor, cursor + WORD_BYTES, cursor + 2 * WORD_BYTES)
-        same &= load(cursor, 1) == py.tuple_item(feeds, index)
+        same = same and _is_same(load(cursor, 1), py.tuple_item(feeds, index))
     return (
         same
         and _are_same(fetches, py.tuple_item(request, _FETCHES))
