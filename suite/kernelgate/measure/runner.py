@@ -31,6 +31,7 @@ class SideRunner:
         self.project = project
         self.provenance = Provenance(side, project.root)
         self.on_audit: UsageListener | None = None  # hears from the workers that audit
+        self.started_child = False
         self._folder = folder
         self._files_with_cases: set[str] = set()
         self._broken: dict[str, str] = {}  # the errors, by file
@@ -101,6 +102,7 @@ class SideRunner:
     def _on_usage(self, audit: bool, usage: Usage, file: str, case: str | None) -> None:
         if audit and self.on_audit:
             self.on_audit(usage, file, case)
+        self.started_child |= usage.started_child
         self.provenance.check(usage.modules)
         self.provenance.check_files(usage.files)
 

@@ -55,11 +55,8 @@ def describe(working: WorkingTree, commit: str, measured: Collection[str]) -> di
     repository, index = working.repository, working.index
     if repository is None:
         return {}
-    outermost: dict[str, Entry] = {}
     edited = set(index.tracked)
     if commit:
-        around = {folder for path in measured for folder in ancestors(path)}
-        outermost = repository.listing(commit, "--", "./", *(f"{folder}/" for folder in around))
         differing = repository.records("diff-index", "--name-only", "--relative", commit, "--")
         edited = index.unwatched.union(differing)
     edited = {path for path in edited if _is_data(path, measured)}
@@ -74,12 +71,20 @@ def describe(working: WorkingTree, commit: str, measured: Collection[str]) -> di
     ]
     on_disk = working.entries(repository, index, [*edited, *small])
     before = repository.listing("-r", commit) if commit and edited else {}
-    described = {path: _text(it) for path, it in outermost.items() if _is_data(path, measured)}
+    described = describe_commit(repository, commit, measured) if commit else {}
     for path in edited:
         if (text := _text(on_disk.get(path))) != _text(before.get(path)):
             described[path] = text
     described |= {_private(path): _text(on_disk[path]) for path in small if path in on_disk}
     return dict(sorted(described.items()))
+
+
+def describe_commit(
+    repository: Repository, commit: str, measured: Collection[str]
+) -> dict[str, str]:
+    around = {folder for path in measured for folder in ancestors(path)}
+    outermost = repository.listing(commit, "--", "./", *(f"{folder}/" for folder in around))
+    return {path: _text(it) for path, it in outermost.items() if _is_data(path, measured)}
 
 
 def keep_edits(project: Project, today: Listing, identity: SourceIdentity) -> None:

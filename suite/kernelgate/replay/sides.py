@@ -119,7 +119,8 @@ def revision_side(project: Project, revision: str, *, as_declared: bool = False)
     suites = list(filter(version.exists, declared or todays))
     installed = [name for name in declared if name not in (*suites, *project.suites)]
     trees = read_trees(project, version, suites + sources)
-    identity = SourceIdentity(ids_of(trees), tuple(suites), tuple(sources), commit)
+    described = data_files.describe_commit(repository, commit, trees)
+    identity = SourceIdentity(ids_of(trees), tuple(suites), tuple(sources), commit, data=described)
     data = data_files.committed(repository, version.entries, trees)
     side = _old_side(Today(project), f"commit {commit[:7]}", identity, trees, data)
     # If today has no logged benchmarks, the old ones are only listed, as missing.

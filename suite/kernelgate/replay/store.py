@@ -112,6 +112,12 @@ def scratch_folder(project: Project) -> Iterator[Path]:
         yield Path(name)
 
 
+def is_shared(project: Project) -> bool:
+    """Tell whether another run is at work in this checkout."""
+    with locked(project):
+        return bool(_other_runs(_own_run(project).folder))
+
+
 def release(project: Project) -> None:
     """Give up this process's claims, record what it wrote, and prune. This also runs at exit."""
     run = _own_runs.pop(project.root / ".kernelgate", None)

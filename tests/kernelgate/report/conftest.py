@@ -3,10 +3,10 @@
 import shlex
 
 import pytest
+from kernelgate.judge.outcome import conclude
 
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Evidence, Outcome, Verdict
-from kernelgate.judge.outcome import conclude
 from kernelgate.results.model import CaseResult, Interval
 
 AWKWARD_NAMES = [

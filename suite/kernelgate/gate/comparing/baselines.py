@@ -57,7 +57,8 @@ def compare_with_baseline(
         )
     recorded, outside = baseline.source.outside, paired.run.source.outside
     edited = tuple(name for name, code in outside.items() if recorded.get(name) != code)
-    if not rebuilt and old.identity.trees == new.identity.trees and not edited:
+    is_same_source = old.identity.trees == new.identity.trees and not paired.read_changed_data
+    if is_same_source and not rebuilt and not edited:
         notes.append(Why.SAME_SOURCE())
     if baseline.python not in ("", paired.run.python):
         changed = [Difference("Python", baseline.python, paired.run.python), *changed]

@@ -41,7 +41,7 @@ def find_causes(
     differing = {
         Factor.ENVIRONMENT: own_environment,
         Factor.SUITE: bool(changed & suite_trees),
-        Factor.SOURCE: bool(changed - suite_trees),
+        Factor.SOURCE: bool(changed - suite_trees) or paired.read_changed_data,
     }
     factors = [factor for factor, differs in differing.items() if differs]
     names = "|".join(re.escape(log.task.name) for log in logs)

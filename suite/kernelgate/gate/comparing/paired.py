@@ -1,5 +1,6 @@
 """Measures two sides in pairs of processes until each case is decided."""
 
+import contextlib
 import dataclasses
 import math
 import time
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 
 from kernelgate.gate.case_log import LONG_SECONDS, CaseLog, Task
 from kernelgate.gate.comparing.neighbours import isolate_disturbed
+from kernelgate.gate.comparing.stray_reads import StrayReads
 from kernelgate.gate.recording import Recorder
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.scope import Scope
@@ -39,6 +41,7 @@ class PairedRun:
     known_names: frozenset[str]  # of either side or the baseline file, selected or not
     notes: tuple[Reason, ...]
     unaffected: Sequence[str] = ()  # the reported names of the cases that were left out
+    read_changed_data: bool = False  # a changed file outside the source was opened
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,8 @@ def measure_pairs(
     def unaffected(task: Task) -> Sequence[str]:
         return scope.unaffected_names(task, stored.get(task.old_name, ()))
 
-    with Rounds(project, [old, new], clock) as rounds:
+    stray_reads = StrayReads(project, old)
+    with contextlib.closing(stray_reads), Rounds(project, [old, new], clock) as rounds:
         rounds.runners[-1].on_audit = scope.on_usage
         listings: Sequence[Mapping[str, Listing]] = [scope.listings] * 2
         chosen = _choose(project.policy, listings, stored, request) if scope.listings else None
@@ -94,8 +98,11 @@ def measure_pairs(
         ]
         notes = looks.take() if logs else ()
         rounds.require_all_code_replayable()
+        stray_reads.close()  # Keeping the trace opens the edited files.
         if not scope.is_narrowed:
             scope.keep(listings[-1], logs)
+    ran = [log.task.listings[0] for log in logs if log.pairs and log.task.listings[0]]
+    stray_reads.require_none(ran, started_child=rounds.runners[0].started_child)
 
     # In today's environment, the baseline's recorded packages are no part of what it stands for.
     old_packages = recorded.packages if recorded and old.python != new.python else {}
@@ -104,7 +111,8 @@ def measure_pairs(
     )
     decisions = {name: it for log in logs for name, it in looks.decisions(log).items()}
     known_names = frozenset({*listings[0], *chosen.known_names, *stored, *run.cases})
-    return PairedRun(logs, decisions, stored, run, known_names, (*scope.notes, *notes), left_out)
+    notes, has_data = (*scope.notes, *notes), bool(stray_reads.changed_data)
+    return PairedRun(logs, decisions, stored, run, known_names, notes, left_out, has_data)
 
 
 class _Looks:
