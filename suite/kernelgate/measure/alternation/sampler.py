@@ -104,7 +104,8 @@ class Sampler:
                 # One long slice may be a hiccup, or the compilation of a second code path.
                 estimates.append(busy_ns / iterations)
                 first_ns = self._started.first_call_ns if self._started else 0
-                if len(estimates) == 2 or (iterations == 1 and _LONG_NS < busy_ns <= 2 * first_ns):
+                is_like_first = iterations == 1 and first_ns / 2 <= busy_ns <= 2 * first_ns
+                if len(estimates) == 2 or (is_like_first and busy_ns > _LONG_NS):
                     return min(estimates)
         return math.inf
 
