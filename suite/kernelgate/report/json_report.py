@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from kernelgate.judge.comparison import Comparison
-from kernelgate.judge.model import CaseComparison, Evidence
+from kernelgate.judge.model import CaseComparison, Evidence, Outcome
 from kernelgate.judge.reasons import Reason, Why
 from kernelgate.report import phrases
 from kernelgate.report.records import dump_document, to_fields
@@ -16,6 +16,12 @@ from kernelgate.results.model import CaseResult, Run, Status
 
 COMPARISON_FORMAT = "kernelgate comparison"
 COMPARISON_VERSION = 1
+
+
+class _Stated(msgspec.Struct):
+    """The outcome is worked out again from the cases, but a file without one is damaged."""
+
+    outcome: Outcome
 
 
 def comparison_to_json(comparison: Comparison) -> str:
@@ -41,6 +47,7 @@ def comparison_from_json(document: dict[str, Any]) -> Comparison:
         )
     if isinstance(cases := document.get("cases"), list):
         document = {**document, "cases": [_as_fields(case) for case in cases]}
+    msgspec.convert(document, _Stated)
     # Lax conversion reads the strings that stand for NaN and the infinities.
     comparison = msgspec.convert(document, Comparison, strict=False, dec_hook=_quoted)
     return dataclasses.replace(comparison, cases=tuple(map(_without_metrics, comparison.cases)))
