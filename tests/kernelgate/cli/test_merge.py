@@ -7,7 +7,8 @@ import pytest
 
 from kernelgate.cli.main import main
 from kernelgate.judge.comparison import Comparison
-from kernelgate.judge.model import CaseComparison, Evidence, Outcome, Verdict
+from kernelgate.judge.model import CaseComparison, Evidence, Verdict
+from kernelgate.judge.reasons import Why
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.results.model import (
     CaseResult,
@@ -45,9 +46,13 @@ def report(number, verdict=Verdict.UNCHANGED, **fields):
     if verdict is not Verdict.NEW:
         case = replace(case, interval=Interval(1, 0.99, 1.01), evidence=Evidence.PAIRED)
     selection = Selection(shard=(number, 2), shard_plan="plan")
-    comparison = Comparison(Outcome.PASS, "", (case,), notes=("Said twice.",), selection=selection)
+    comparison = Comparison((case,), notes=(Why.QUOTED("Said twice."),), selection=selection)
     Path(f"{number}.json").write_text(comparison_to_json(replace(comparison, **fields)))
     return f"{number}.json"
+
+
+def died(message):
+    return {"selection": None, "cases": (), "errors": (Why.QUOTED(message),)}
 
 
 def latest_outcome():
@@ -73,8 +78,8 @@ def test_results_and_comparisons_are_joined_in_one_call():
         (Verdict.UNCHANGED, Verdict.NEW, {}, 0),
         (Verdict.NEW, Verdict.NEW, {}, 2),
         (Verdict.REGRESSED, Verdict.FAILED, {}, 2),
-        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"errors": ("It broke.",)}, 2),
-        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"incomparable": ("Another CPU.",)}, 3),
+        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"errors": (Why.QUOTED("It broke."),)}, 2),
+        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"incomparable": (Why.QUOTED("Another CPU."),)}, 3),
     ],
 )
 def test_the_status_is_that_of_the_whole(first, second, fields, status):
@@ -113,7 +118,7 @@ def test_a_shard_that_went_wrong_is_kept_and_fails_the_merge(fields):
         (report, {"baseline": "other.pb"}, "baseline"),
         (report, {"strict": True}, "--strict"),
         (report, {"selection": Selection(shard=(3, 2), shard_plan="plan")}, "3/2"),
-        (report, {"selection": None, "cases": (), "errors": ("x",), "reason": "Died."}, "Died."),
+        (report, died("Died."), "Died."),
     ],
 )
 def test_mismatched_shards_are_refused(shard, fields, complaint, capsys):
@@ -180,8 +185,7 @@ def test_a_report_replaces_no_input_or_output(taken, capsys):
 
 
 def test_the_reason_of_every_failed_shard_is_passed_on():
-    died = {"selection": None, "cases": (), "errors": ("x",)}
-    files = [results(1), report(1, reason="No disk.", **died), report(2, reason="No lib.", **died)]
+    files = [results(1), report(1, **died("No disk.")), report(2, **died("No lib."))]
 
     assert main(["merge", *files, "--junit=r.xml"]) == 2
     assert "1.json compared nothing: No disk.\n2.json compared nothing: No lib." in (

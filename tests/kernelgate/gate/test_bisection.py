@@ -7,6 +7,9 @@ import pytest
 
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.bisection import NotSlower, bisect
+from kernelgate.judge.paired import LOOKS, Criteria, decide
+from kernelgate.judge.pairs import Pair
+from kernelgate.results.quantities import TIME
 
 
 def search(times, noise=0.01, seed=0, luck=lambda old, new: 0):
@@ -17,8 +20,12 @@ def search(times, noise=0.01, seed=0, luck=lambda old, new: 0):
         if times[int(new)] is None:
             raise KernelgateError("broken")
         level = math.log(times[int(new)] / times[int(old)]) + luck(old, new)
-        while True:
-            yield generator.gauss(level, noise)
+        pairs = []
+        for look in LOOKS:
+            while len(pairs) < look:
+                value = generator.gauss(level, noise)
+                pairs.append(Pair({TIME: value}, value))
+            yield decide(pairs, Criteria(0.05)).findings[TIME]
 
     return bisect([str(index) for index in range(len(times))], measure, 0.05, steps.append), steps
 

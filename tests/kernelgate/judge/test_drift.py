@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import json
 import random
 from dataclasses import replace
 
@@ -10,7 +11,9 @@ import pytest
 from kernelgate.judge.model import Outcome, Verdict
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.stored import judge_stored, pairing_key
+from kernelgate.report.json_report import comparison_to_json
 from kernelgate.report.phrases import remarks
+from kernelgate.report.sentences import sentence, sentences
 from kernelgate.results.model import CaseResult, Interval, Metric, Run, SourceIdentity
 
 CALM = (1.0, 1.01, 0.99, 1.02, 0.98, 1.0)
@@ -75,7 +78,7 @@ def test_slow_memory_is_inconclusive_at_any_pace():
     comparison = judge(old, new)
 
     assert comparison.outcome is Outcome.INCONCLUSIVE
-    assert "moved by +50%" in comparison.notes[1]
+    assert "moved by +50%" in sentence(comparison.notes[1])
 
 
 @pytest.mark.parametrize(
@@ -112,7 +115,9 @@ def test_a_run_without_a_pace_for_each_process_is_still_judged(paces):
 
     assert comparison.outcome is Outcome.REGRESSION
     assert comparison.cases[0].interval.low < 2 / 1.1
-    assert comparison.notes == ("Intervals allow 10% for drift of the machine between the runs.",)
+    assert sentences(comparison.notes) == [
+        "Intervals allow 10% for drift of the machine between the runs."
+    ]
 
 
 @pytest.mark.parametrize("paces", [CALM, MIXED])
@@ -147,7 +152,10 @@ def test_a_counter_that_may_be_much_worse_is_no_pass():
     comparison = judge(counting(100, WOBBLE), counting(128, WOBBLE[::-1]))
 
     assert comparison.outcome is Outcome.INCONCLUSIVE
-    assert comparison.cases[0].reason == "calls went from 100 to 128"
+    assert (
+        json.loads(comparison_to_json(comparison))["cases"][0]["reason"]
+        == "calls went from 100 to 128"
+    )
 
 
 @pytest.mark.parametrize(

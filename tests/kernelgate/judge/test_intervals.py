@@ -4,12 +4,15 @@ import random
 import pytest
 from scipy import stats
 
-from kernelgate.judge import intervals, stopping
+from kernelgate.judge import intervals
 from kernelgate.judge.calibration import rate_of
 from kernelgate.judge.intervals import Estimate
 from kernelgate.judge.model import Verdict
+from kernelgate.judge.paired import LOOKS, Criteria
+from kernelgate.judge.pairs import Pair
 from kernelgate.judge.simulation import play_case, smallest_detectable
 from kernelgate.results.model import Interval
+from kernelgate.results.quantities import TIME
 
 
 @pytest.mark.parametrize(
@@ -59,7 +62,7 @@ def test_a_pair_is_not_moved_by_drift_or_a_few_disturbed_slices():
 def test_a_larger_suite_needs_more_evidence_of_a_change(sign, claim):
     estimate = Estimate(sign * 0.10, 0.01, 5)
     small, large = (
-        intervals.interval_of(estimate, 0.05, stopping.false_alarm_rate(count))
+        intervals.interval_of(estimate, 0.05, 0.01 / count / len(Criteria(0.05).looks()))
         for count in (1, 10_000)
     )
 
@@ -69,14 +72,18 @@ def test_a_larger_suite_needs_more_evidence_of_a_change(sign, claim):
     assert large.high >= small.high
 
 
+def pair_at(log_ratio):
+    return Pair({TIME: log_ratio}, total=log_ratio)
+
+
 def play(count, slowdown, spread, suite_size, seed=1):
     generator = random.Random(seed)
 
-    def draw():
+    def draw(long):
         wild = 5 if generator.random() < 0.05 else 1
-        return math.log1p(slowdown) + wild * generator.gauss(0, spread)
+        return pair_at(math.log1p(slowdown) + wild * generator.gauss(0, spread))
 
-    return [play_case(draw, 0.05, suite_size) for _ in range(count)]
+    return [play_case(draw, Criteria(0.05, suite_size)).findings[TIME] for _ in range(count)]
 
 
 def test_the_false_alarm_rate_holds_for_a_suite_of_200_noisy_cases():
@@ -100,7 +107,7 @@ def test_the_interval_covers_the_truth_wherever_measuring_stopped(slowdown):
 
 
 def test_quiet_cases_get_no_extra_pairs():
-    assert {case.pairs for case in play(50, 0, 0.001, 126)} == {stopping.LOOKS[0]}
+    assert {case.pairs for case in play(50, 0, 0.001, 126)} == {LOOKS[0]}
 
 
 def test_the_smallest_detectable_slowdown_grows_with_the_noise():
@@ -108,7 +115,7 @@ def test_the_smallest_detectable_slowdown_grows_with_the_noise():
     noise = [generator.gauss(0, 1) for _ in range(500)]
 
     quiet, loud, hopeless = (
-        smallest_detectable([spread * value for value in noise], 0.05, 10)
+        smallest_detectable([pair_at(spread * value) for value in noise], Criteria(0.05, 10))
         for spread in (0.001, 0.1, 3)
     )
 

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from kernelgate.gate.refreshing import describe_refresh
 from kernelgate.judge.model import Evidence, Outcome, Verdict
 from kernelgate.judge.policy import Policy, Waiver
 from kernelgate.judge.stored import judge_stored
+from kernelgate.report.phrases import headline
+from kernelgate.report.refresh import describe_refresh
+from kernelgate.report.sentences import sentence, sentences
 from kernelgate.results.model import CaseResult, Machine, Metric, Run, Status
 from kernelgate.results.store import read_run
 
@@ -44,7 +46,7 @@ def test_a_pass_says_what_it_could_have_missed_and_where():
     comparison, _ = judge([timed("a", 1), timed("b", 1)], [timed("a", 1.01), timed("b", 1.03)])
 
     assert comparison.outcome is Outcome.PASS
-    assert "could have been missed is 3.3%, in b" in comparison.reason
+    assert "could have been missed is 3.3%, in b" in headline(comparison)
 
 
 def test_a_slow_machine_is_inconclusive_but_hides_no_doubling():
@@ -81,7 +83,7 @@ def test_runs_from_different_conditions_are_not_comparable(other):
     comparison, _ = judge(old, other)
 
     assert comparison.outcome is Outcome.INCONCLUSIVE
-    assert "--ignore-machine" in comparison.reason
+    assert "--ignore-machine" in headline(comparison)
     assert len(comparison.differences) == 1
     assert judge(old, other, ignore_machine=True)[0].outcome is Outcome.REGRESSION
 
@@ -125,7 +127,7 @@ def test_nothing_compared_is_never_a_pass():
     comparison, verdicts = judge([timed("a", 1)], [timed("b", 1)])
 
     assert verdicts == {"a": Verdict.MISSING, "b": Verdict.NEW}
-    assert "Nothing was compared" in comparison.reason
+    assert "Nothing was compared" in headline(comparison)
 
 
 def test_an_error_beats_a_regression_which_beats_noise():
@@ -161,7 +163,7 @@ def test_many_samples_of_one_process_do_not_make_a_narrow_interval():
     comparison, verdicts = judge(one_process(1), one_process(1.2))
 
     assert verdicts == {"a": Verdict.INCONCLUSIVE}
-    assert "allow 10% for drift" in comparison.notes[0]
+    assert "allow 10% for drift" in sentence(comparison.notes[0])
 
 
 @pytest.mark.parametrize(
@@ -210,7 +212,7 @@ def test_thresholds_go_by_pattern():
     _, verdicts = judge(*([timed("tight", s), timed("loose", s)] for s in (1, 1.1)), policy)
 
     assert verdicts == {"tight": Verdict.REGRESSED, "loose": Verdict.UNCHANGED}
-    assert policy.unused(verdicts) == ["The threshold for 'typo' matches no case."]
+    assert sentences(policy.unused(verdicts)) == ["The threshold for 'typo' matches no case."]
 
 
 def test_declared_renames_and_removals_pass_and_a_renamed_case_is_still_gated():

@@ -1,108 +1,13 @@
 """The driver's sampling against the real worker loop, on a clock that only the cases advance."""
 
-import queue
-import threading
-
 import numpy as np
 import pytest
 
 from kernelgate import Counter
-from kernelgate.cases.meters import Stopwatch
-from kernelgate.cases.registry import LoopCase
-from kernelgate.cases.state import Skipped
-from kernelgate.measure import observations, pace, sampling
+from kernelgate.measure.alternation.by_slice import SLICES
 from kernelgate.results.model import Status
-from kernelgate.worker import scheduling, serving
 
 MILLISECOND = 1_000_000
-
-
-class Machine:
-    def __init__(self):
-        self.wall_ns = self.cpu_ns = self.queued_ns = 0
-        self.pace_ns = 10_000
-
-    def work(self, ns):
-        self.wall_ns += ns
-        self.cpu_ns += ns
-
-    def sleep(self, ns):
-        self.wall_ns += ns
-
-    def preempt(self, ns):
-        self.wall_ns += ns
-        self.queued_ns += ns
-
-    def stopwatch(self):
-        return Stopwatch(lambda: self.wall_ns, lambda: self.cpu_ns)
-
-
-class End:
-    """One end of a channel. The sides take turns, as on one core, so they can share a clock."""
-
-    def __init__(self, incoming, outgoing):
-        self.incoming, self.outgoing = incoming, outgoing
-
-    def send(self, kind, **fields):
-        self.outgoing.put({"kind": kind, **fields})
-
-    def receive(self):
-        return self.incoming.get(timeout=60)
-
-
-class ThreadWorker:
-    def __init__(self, case, machine):
-        requests, replies = queue.Queue(), queue.Queue()
-        self.driver, self.own = End(replies, requests), End(requests, replies)
-        threading.Thread(target=self.serve, args=(case, machine), daemon=True).start()
-
-    def serve(self, case, machine):
-        verifying = self.own.receive()["verifying"]
-        try:
-            reply = serving.run_case(
-                case, self.own, verifying=verifying, stopwatch=machine.stopwatch
-            )
-        except Skipped as skip:
-            reply = {"kind": "skipped", "message": str(skip)}
-        except BaseException as error:
-            reply = {"kind": "failed", "message": serving.describe_error(error)}
-        self.own.send(**reply)
-
-    def pin(self, cores):
-        self.cores = cores
-
-    def has_children(self):
-        return False
-
-    def send(self, kind, **fields):
-        self.driver.send(kind, **fields)
-        self.reply = self.driver.receive()
-
-    def receive(self):
-        return self.reply
-
-
-@pytest.fixture
-def machine(monkeypatch):
-    machine = Machine()
-    monkeypatch.setattr(scheduling, "queued_ns", lambda: machine.queued_ns)
-    monkeypatch.setattr(serving, "_keep_busy", machine.work)
-    monkeypatch.setattr(pace, "_work_ns", lambda core: machine.pace_ns)
-    monkeypatch.setattr(pace, "_contention", lambda core: 3.0)
-    return machine
-
-
-@pytest.fixture
-def measure(machine):
-    def measure(*bodies, slowdown=0.0, manual_time=False, threads=1, **conditions):
-        cases = [LoopCase(name="c", place="", body=b, manual_time=manual_time) for b in bodies]
-        samplers = [sampling.Sampler(ThreadWorker(case, machine), "c") for case in cases]
-        samplers[-1].slowdown = slowdown
-        sampling.sample(samplers, sampling.Conditions([0, 1], threads, **conditions))
-        results = [observations.results_of(sampler)[0] for sampler in samplers]
-        return results if len(results) > 1 else results[0]
-
-    return measure
 
 
 def costing(machine, ns):
@@ -133,7 +38,7 @@ def test_set_up_compilation_and_checking_never_enter_a_sample(measure, machine):
 
     assert set(result.samples[0]) == {1e-5}
     assert result.first_call_seconds == 5
-    assert result.iterations == sampling.SLICES * 100
+    assert result.iterations == SLICES * 100
 
 
 def test_paused_time_is_left_out(measure, machine):
@@ -161,8 +66,8 @@ def test_sleeping_counts_and_other_programs_do_not(measure, machine):
 
 
 @pytest.mark.parametrize(("crowded", "has_children"), [(False, False), (True, True)])
-def test_waiting_behind_a_server_counts(measure, machine, monkeypatch, crowded, has_children):
-    monkeypatch.setattr(ThreadWorker, "has_children", lambda self: has_children)
+def test_waiting_behind_a_server_counts(measure, machine, crowded, has_children):
+    machine.children = [7] * has_children
 
     def body(state):
         for count in state.batches():
@@ -212,7 +117,7 @@ def test_the_sides_alternate_in_equal_slices(measure, machine):
 
     measure(side("old", 1000), side("new", 1100))
 
-    assert turns[-2 * sampling.SLICES :] == [("old", 1000), ("new", 1000)] * sampling.SLICES
+    assert turns[-2 * SLICES :] == [("old", 1000), ("new", 1000)] * SLICES
 
 
 @pytest.mark.parametrize("ns", [7, 300_000, 5 * MILLISECOND])
@@ -258,7 +163,7 @@ def test_peak_memory_is_the_bodys_own(measure, machine, megabytes):
             machine.work(MILLISECOND)
         del held, per_iteration
 
-    peak = measure(body, weighing=True).metrics["peak_memory_bytes"]
+    peak = measure(body, tracing=True).metrics["peak_memory_bytes"]
 
     assert peak.value == pytest.approx(megabytes * 1e6, rel=0.01)
 
@@ -267,13 +172,14 @@ def test_peak_memory_includes_what_numba_allocates(measure, machine):
     import numba
 
     allocate = numba.njit(lambda: np.ones(1_000_000)[::2])
+    allocate()
 
     def body(state):
         for _ in state:
             allocate()
             machine.work(MILLISECOND)
 
-    peak = measure(body, weighing=True).metrics["peak_memory_bytes"]
+    peak = measure(body, tracing=True).metrics["peak_memory_bytes"]
 
     assert peak.value == pytest.approx(8e6, rel=0.01)
 

@@ -6,7 +6,7 @@ import pytest
 from kernelgate.judge.outcome import conclude
 
 from kernelgate.judge.comparison import Comparison
-from kernelgate.judge.model import CaseComparison, Evidence, Outcome, Verdict
+from kernelgate.judge.model import CaseComparison, Evidence, Verdict
 from kernelgate.results.model import CaseResult, Interval
 
 AWKWARD_NAMES = [
@@ -61,6 +61,6 @@ def case():
 @pytest.fixture
 def comparison():
     def build(*cases, **fields):
-        return conclude(Comparison(Outcome.PASS, "", cases, **fields))
+        return Comparison(cases, **fields)
 
     return build

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelgate.judge.comparison import Comparison
-from kernelgate.judge.model import CaseComparison, MetricComparison, Outcome, Verdict
+from kernelgate.judge.model import CaseComparison, Caution, MetricComparison, Outcome, Verdict
+from kernelgate.judge.reasons import Why
 from kernelgate.report.json_report import comparison_from_json, comparison_to_json
 from kernelgate.results.model import CaseResult, Interval, Machine, Metric, Selection
 
@@ -15,6 +16,8 @@ SHARD = Selection(shard=(1, 2), shard_plan="plan")
 numbers = st.floats(allow_nan=False)
 ratios = st.floats(min_value=1e-9, max_value=1e9)
 names = st.text(st.characters(), max_size=8)
+reasons = st.builds(Why.QUOTED, names.filter(bool))
+warnings = st.lists(st.builds(Caution, names, reasons), max_size=2).map(tuple)
 results = st.builds(
     CaseResult,
     status=...,
@@ -27,7 +30,9 @@ cases = st.builds(
     name=names,
     interval=st.none() | st.builds(Interval, ratios, ratios, ratios | st.just(math.inf)),
     evidence=...,
-    cause=...,
+    reasons=st.just(()) | st.tuples(reasons),
+    cause=st.none() | reasons,
+    warnings=warnings,
     metrics=st.tuples(st.builds(MetricComparison, old=numbers, new=numbers, verdict=...)),
     old=st.none() | results,
     new=results,
@@ -45,7 +50,8 @@ def strictly(text):
         machine=st.builds(Machine, cache_bytes=st.just({"L1": 32})),
         selection=st.just(SHARD),
         strict=...,
-        errors=st.tuples(names),
+        errors=st.tuples(reasons),
+        warnings=warnings,
     )
 )
 def test_a_shards_comparison_survives_strict_json(shard):
@@ -77,6 +83,7 @@ def test_a_counter_that_is_not_a_number_is_still_strict_json(case, comparison):
     [
         ({"version": 2}, "version 2"),
         ({"outcome": "fine"}, r"'fine'.*\$\.outcome"),
+        ({"notes": [7]}, r"int.*\$\.notes\[0\]"),
         ({"cases": None}, r"null.*\$\.cases"),
         ({"cases": [{"name": "a"}]}, r"missing.*verdict.*cases\[0\]"),
         ({"cases": [{"name": "a", "verdict": "new", "ratio": []}]}, r"interval\.ratio"),

@@ -9,6 +9,7 @@ from kernelgate.history.changes import find_changes
 from kernelgate.history.series import Entry, assemble, points_of
 from kernelgate.judge.model import CaseComparison, Difference, Verdict
 from kernelgate.judge.policy import Policy
+from kernelgate.judge.reasons import Why
 from kernelgate.report.page import render_page
 from kernelgate.report.page.trends import trends_of
 from kernelgate.results.model import CaseResult, Interval, Run
@@ -102,8 +103,10 @@ def test_a_case_opens_to_its_samples_and_history_in_light_and_dark(show, case, c
 
 
 def test_awkward_names_stay_text(show, case, comparison, awkward_names):
-    cases = [case(name, 2, reason=name) for name in awkward_names]
-    page = show(comparison(*cases, notes=tuple(awkward_names), baseline=awkward_names[0]))
+    cases = [case(name, 2, reasons=(Why.QUOTED(name),)) for name in awkward_names]
+    page = show(
+        comparison(*cases, notes=tuple(map(Why.QUOTED, awkward_names)), baseline=awkward_names[0])
+    )
     page.locator(".case button").first.click()
 
     assert listed(page).all_text_contents() == awkward_names

@@ -1,7 +1,8 @@
 import pytest
 from rich.cells import cell_len
 
-from kernelgate.judge.model import Cause, Difference, Evidence, MetricComparison, Verdict
+from kernelgate.judge.model import Difference, Evidence, Factor, MetricComparison, Verdict
+from kernelgate.judge.reasons import Why
 from kernelgate.report.terminal import render_comparison, render_run
 from kernelgate.results.model import CaseResult, Metric, Run, Status
 
@@ -23,7 +24,7 @@ def test_a_regression_comes_first_with_its_figures_and_command(case, comparison)
 @pytest.mark.parametrize("length", [1, 35, 40, 45, 79])
 def test_every_line_fits_80_columns(case, comparison, length):
     cases = (case("n" * length), case("界" * 20, verdict=Verdict.INCONCLUSIVE), case("x", 2))
-    report = text_of(render_comparison, comparison(*cases, notes=("word " * 60,)))
+    report = text_of(render_comparison, comparison(*cases, notes=(Why.QUOTED("word " * 60),)))
 
     assert max(map(cell_len, report.splitlines())) <= 80
 
@@ -41,7 +42,7 @@ def test_a_command_in_a_note_is_not_wrapped(case, comparison):
     note = "x" * 60 + " run `git fetch --unshallow origin main` first"
 
     assert "`git fetch --unshallow origin main`" in text_of(
-        render_comparison, comparison(case("a"), notes=(note,))
+        render_comparison, comparison(case("a"), notes=(Why.QUOTED(note),))
     )
 
 
@@ -61,8 +62,11 @@ def test_only_paired_evidence_is_confirmed(case, comparison, evidence):
 
 def test_a_comparison_explains_itself(case, comparison):
     memory = MetricComparison("peak_memory_bytes", 2**23, 3 * 2**23, verdict=Verdict.REGRESSED)
-    slow = case("a", 2, metrics=(memory,), cause=Cause.ENVIRONMENT, excuse="waived until May")
-    whole = comparison(slow, differences=(Difference("numpy", "2.3", "2.4"),), notes=("Mind.",))
+    cause, excuse = Why.CAUSE((Factor.ENVIRONMENT,), ()), Why.WAIVED("May", "it is known")
+    slow = case("a", 2, metrics=(memory,), cause=cause, excuse=excuse)
+    whole = comparison(
+        slow, differences=(Difference("numpy", "2.3", "2.4"),), notes=(Why.QUOTED("Mind."),)
+    )
     report = text_of(render_comparison, whole)
 
     assert "peak memory regressed: 8.00 MiB → 24.0 MiB" in report

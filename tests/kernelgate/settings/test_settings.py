@@ -10,6 +10,7 @@ from kernelgate.cli.commands import run
 from kernelgate.cli.options import project_from
 from kernelgate.errors import KernelgateError
 from kernelgate.judge.policy import Policy, Waiver
+from kernelgate.report.sentences import sentences
 from kernelgate.settings.policy import parse_threshold
 from kernelgate.settings.project import LoggedBenchmark, Project
 from kernelgate.settings.pyproject import load_project
@@ -253,7 +254,7 @@ def test_the_flag_then_the_first_pattern_gives_the_minimum_time(root, text, flag
 def test_a_minimum_time_that_matches_no_case_is_reported():
     policy = Policy(min_times={"Disk": 1, "Sort": 1})
 
-    assert policy.unused(["BM_Sort"]) == ["The minimum time for 'Disk' matches no case."]
+    assert sentences(policy.unused(["BM_Sort"])) == ["The minimum time for 'Disk' matches no case."]
 
 
 def test_a_table_that_names_no_benchmarks_is_refused(root):
