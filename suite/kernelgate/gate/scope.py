@@ -38,7 +38,7 @@ class Scope:
                 self._workspace = Workspace(project, side)
 
     def __enter__(self) -> Self:
-        self._tracer = self._workspace and Tracer(self._workspace)
+        self._tracer = Tracer(self._workspace) if self._workspace else None
         return self
 
     def __exit__(self, *details: object) -> None:
