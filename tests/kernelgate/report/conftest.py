@@ -3,7 +3,6 @@
 import shlex
 
 import pytest
-from kernelgate.judge.outcome import conclude
 
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Evidence, Verdict
