@@ -147,8 +147,8 @@ class Rounds:
         if message is None or is_own or message in self._own_failures or not self._pool.is_alive:
             return measurement
         again = self._measure_alone(plan)
-        if again.failure == message:
-            self._own_failures.add(message)
+        if again.failure is not None:  # its words may differ, as by an address
+            self._own_failures.add(again.failure)
             return again
         return dataclasses.replace(again, needs_own_process=message)
 

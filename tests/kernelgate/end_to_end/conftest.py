@@ -1,13 +1,23 @@
 """Small projects, driven through the real command. Their cases report fixed, manual times."""
 
+import contextlib
 import json
 import os
+import random
 import subprocess
 import sys
 import textwrap
 
 import pytest
 
+from kernelgate.gate.comparing.causes import find_causes
+from kernelgate.gate.comparing.paired import measure_pairs
+from kernelgate.gate.comparing.verdicts import comparison_of
+from kernelgate.gate.request import Monitor, Request
+from kernelgate.measure.rounds import Plan, Rounds
+from kernelgate.replay.sides import revision_side, working_side
+from kernelgate.report.json_report import comparison_to_json
+from kernelgate.settings.pyproject import load_project
 from tests.checkouts import Checkout
 
 SUITE = """
@@ -24,6 +34,20 @@ def loop(state, seconds=1e-3):
 def BM_Library(state):
     loop(state, mylib.SECONDS)
     state.output(mylib.ANSWER)
+"""
+# These cases take no real time at all.
+SIMULATED = """
+import os, subprocess, sys, threading
+from kernelgate import Counter, benchmark
+import mylib
+
+def loop(state, seconds=1e-3):
+    for count in state.batches():
+        state.set_iteration_time(count * seconds)
+
+def case(body=None, **options):
+    register = benchmark(manual_time=True, **options)
+    return register(body) if body else register
 """
 
 
@@ -54,6 +78,36 @@ class Sandbox:
     def suite(self, more=""):
         self.write("benches/bench_it.py", SUITE + textwrap.dedent(more))
 
+    def simulated(self, cases, file="benches/bench_it.py"):
+        self.write(file, SIMULATED + textwrap.dedent(cases))
+
+    def compare_here(self):
+        """Compare with HEAD in this process, where no budget runs out. Return the JSON report."""
+        project, request, monitor = self._load(), Request(), Monitor()
+        sides = revision_side(project, "HEAD"), working_side(project)
+        paired = measure_pairs(project, *sides, request, monitor, clock=lambda: 0.0)
+        causes = find_causes(paired, project, *sides, request, monitor, own_environment=False)
+        comparison = comparison_of(paired, project.policy, request, ("old", "new"), causes=causes)
+        report = json.loads(comparison_to_json(comparison))
+        return report | {"cases": {case["name"]: case for case in report["cases"]}}
+
+    @contextlib.contextmanager
+    def rounds(self):
+        """Yield a function that runs one round of the named cases, and returns their results."""
+        project = self._load()
+        with Rounds(project, [working_side(project)]) as rounds:
+            [listings] = rounds.discover()
+
+            def run(*names, **options):
+                plans = [Plan(name, (listings[name],), **options) for name in names or listings]
+                return {it.plan.name: it.sides[0][0].result for it in rounds.run(plans)}
+
+            yield run
+
+    def _load(self):
+        with contextlib.chdir(self.root):
+            return load_project()
+
     def start(self, *words):
         return subprocess.Popen(
             [sys.executable, "-m", "kernelgate", *words],
@@ -81,3 +135,9 @@ class Sandbox:
 @pytest.fixture
 def project(tmp_path):
     return Sandbox(tmp_path / "a project")
+
+
+@pytest.fixture
+def in_order(monkeypatch):
+    """Have every round run its cases in the order of the suite."""
+    monkeypatch.setattr(random.Random, "shuffle", lambda generator, items: None)

@@ -32,7 +32,8 @@ def isolate_disturbed(
         return 0
     candidates = [log for log in sharing if log.pairs and log.is_paired and not log.alone]
     suspects = [log for log in candidates if _is_suspect(log, criteria_for)]
-    others = _one_of_each_family_first([log for log in candidates if log not in set(suspects)])
+    suspected = set(suspects)
+    others = _one_of_each_family_first([log for log in candidates if log not in suspected])
     for queue in (suspects, others):
         spent_seconds = 0.0
         while queue and spent_seconds < _BUDGET_SECONDS * (5 if queue is suspects else 1):

@@ -1,0 +1,160 @@
+"""Cases share processes and cores, and must not change each other's results."""
+
+import sys
+
+import pytest
+
+from kernelgate.measure import rounds
+from kernelgate.results.model import Status
+from kernelgate.worker import scheduling
+
+pytestmark = pytest.mark.usefixtures("in_order")
+
+
+def test_state_that_a_neighbour_leaves_neither_hides_nor_causes_a_verdict(project):
+    project.simulated("""
+        state_of = {"fast": False, "drag": 1e-3}
+        table = []
+
+        @case
+        def Untidy(state):
+            state_of.update(fast=True, drag=mylib.SECONDS)
+            table.extend(range(mylib.ANSWER))
+            loop(state)
+
+        @case
+        def Flag(state):
+            loop(state, 1e-4 if state_of["fast"] else mylib.SECONDS)
+
+        @case
+        def Table(state):
+            loop(state)
+            state.counters["built"] = Counter(0 if table else mylib.ANSWER, "lower")
+
+        @case
+        def Innocent(state):
+            loop(state, state_of["drag"])
+    """)
+    project.commit()
+    project.library(seconds=3e-3, answer=4200)
+
+    report = project.compare_here()
+
+    cases = report["cases"]
+    assert {name: case["verdict"] for name, case in cases.items()} == {
+        "Flag": "regressed",
+        "Table": "regressed",
+        "Innocent": "unchanged",
+        "Untidy": "unchanged",
+    }
+    assert cases["Flag"]["ratio"] == pytest.approx(3)
+    [note] = [note for note in report["notes"] if "measured alone" in note]
+    for name in ("Flag", "Table", "Innocent"):
+        assert name in note
+        assert "measured alone" in cases[name]["reason"]
+
+
+def test_a_case_that_a_neighbour_breaks_runs_alone_and_one_that_is_broken_does_not(project):
+    project.simulated("""
+        @case
+        def Untidy(state):
+            mylib.closed = True
+            loop(state)
+
+        @case
+        def Victim(state):
+            state.check(not hasattr(mylib, "closed"), "the pool is closed")
+            loop(state)
+
+        @case
+        def Broken(state):
+            raise ValueError(f"in process {os.getpid()}")
+    """)
+    project.commit()
+
+    report = project.compare_here()
+
+    victim, broken = report["cases"]["Victim"], report["cases"]["Broken"]
+    assert (victim["verdict"], broken["verdict"]) == ("unchanged", "failed")
+    [warning] = [it["message"] for it in victim["warnings"] if it["kind"] == "isolation"]
+    assert "the pool is closed" in warning
+    assert "alone" not in broken["reason"]
+
+
+def test_the_environment_and_the_streams_are_put_back_for_the_next_case(project):
+    project.simulated("""
+        @case
+        def Untidy(state):
+            os.environ["SHOP_MODE"] = "test"
+            del os.environ["PYTHONHASHSEED"]
+            sys.stdout.close(), sys.stderr.detach(), os.close(0)
+            sys.setrecursionlimit(99)
+            state.set_label(os.getpid())
+            loop(state)
+
+        @case
+        def Innocent(state):
+            print(sys.stdin.read()), print(file=sys.stderr)
+            state.check("SHOP_MODE" not in os.environ and "PYTHONHASHSEED" in os.environ)
+            state.check(sys.getrecursionlimit() > 99)
+            state.set_label(os.getpid())
+            loop(state)
+    """)
+
+    with project.rounds() as run:
+        untidy, innocent = run().values()
+
+    assert innocent.status is Status.TIMED
+    assert innocent.label == untidy.label
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_working_thread_that_a_case_leaves_ends_before_the_next_case(project):
+    project.simulated("""
+        @case(args=[1, 2])
+        def Leaves(state):
+            state.set_label(threading.active_count())
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+            loop(state)
+    """)
+
+    with project.rounds() as run:
+        results = run(background=True)
+
+    assert [result.label for result in results.values()] == ["1", "1"]
+
+
+def test_each_case_meets_pools_of_its_own_size(project, monkeypatch):
+    monkeypatch.setattr(rounds, "usable_cores", lambda: scheduling.allowed_cores()[:1] * 3)
+    monkeypatch.setattr(scheduling, "are_crowded", lambda cores: False)
+    for name in [name for name in project.environment if name.endswith("_THREADS")]:
+        monkeypatch.delenv(name)
+    project.simulated("""
+        at_import = os.environ["OPENBLAS_NUM_THREADS"]
+        for threads in 2, 1, "all":
+            case(lambda state: (loop(state), state.set_label(at_import)), name=str(threads),
+                 threads=threads)
+    """)
+
+    with project.rounds() as run:
+        sizes = {name: result.label for name, result in run().items()}
+
+    assert sizes == {"1": "1", "2": "2", "all": "3"}
+
+
+@pytest.mark.parametrize(
+    ("cores", "crowded", "unchecked"), [(1, False, 1), (2, True, 1), (2, False, 0)]
+)
+def test_a_pass_says_whose_parallelism_it_could_not_check(
+    project, monkeypatch, cores, crowded, unchecked
+):
+    monkeypatch.setattr(rounds, "usable_cores", lambda: scheduling.allowed_cores()[:1] * cores)
+    monkeypatch.setattr(scheduling, "are_crowded", lambda cores: crowded)
+    project.simulated("case(loop, name='Parallel', threads='all')")
+    project.commit()
+
+    report = project.compare_here()
+
+    notes = [note for note in report.get("notes", []) if "parallelism went unchecked" in note]
+    assert report["outcome"] == "pass"
+    assert [note.endswith(": Parallel.") for note in notes] == [True] * unchecked
