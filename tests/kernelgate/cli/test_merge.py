@@ -7,7 +7,7 @@ import pytest
 
 from kernelgate.cli.main import main
 from kernelgate.judge.comparison import Comparison
-from kernelgate.judge.model import CaseComparison, Evidence, Verdict
+from kernelgate.judge.model import CaseComparison, Caution, Evidence, Verdict
 from kernelgate.judge.reasons import Why
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.results.model import (
@@ -220,3 +220,17 @@ def test_a_comparison_that_was_saved_again_and_gzipped_is_merged():
     Path("2.json").write_bytes(gzip.compress(text.replace("\n", "\r\n").encode("utf-16")))
 
     assert main(["merge", report(1), "2.json"]) == 1
+
+
+def test_the_warnings_of_every_shard_reach_the_whole():
+    slow_import, leak = (Caution(kind, Why.QUOTED(f"the {kind}")) for kind in ("import", "leak"))
+    leaky = CaseComparison("b", Verdict.UNCHANGED, evidence=Evidence.PAIRED, warnings=(leak,))
+    files = [report(1, warnings=(slow_import,)), report(2, cases=(leaky,), warnings=(slow_import,))]
+
+    assert main(["merge", *files, "--json=all.json"]) == 0
+    document = json.loads(Path("all.json").read_text())
+    assert document["warnings"] == [{"kind": "import", "message": "the import"}]
+    assert [case.get("warnings") for case in document["cases"]] == [
+        None,
+        [{"kind": "leak", "message": "the leak"}],
+    ]

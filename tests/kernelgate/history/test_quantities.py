@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kernelgate.cli.main import main
-from kernelgate.results.model import PEAK_MEMORY, CaseResult, Metric, Run
+from kernelgate.results.model import PEAK_MEMORY, CaseResult, Interval, Metric, Run
 from kernelgate.results.store import write_run
 
 MIB = 1 << 20
@@ -17,14 +17,14 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def record(before, after):
+def record(before, after, **header):
     """Write twelve runs whose time is steady, and whose other fields change at the eighth."""
     for night in range(12):
         cases = {
             "a": CaseResult("a", wall_seconds=1.0, **(before if night < 7 else after)),
             "plain": CaseResult("plain", wall_seconds=1.0),
         }
-        write_run(Run(cases, start_time=1e9 + night), Path(f"nights/{night}.pb"))
+        write_run(Run(cases, start_time=1e9 + night, **header), Path(f"nights/{night}.pb"))
 
 
 def steps(*words):
@@ -86,3 +86,19 @@ def test_an_unknown_quantity_is_refused_with_the_known_ones(capsys):
 
     assert main(["history", "nights", "--quantity=mises"]) == 2
     assert "'mises'; the runs hold misses, peak_memory, time" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["n", "setup"])
+@pytest.mark.parametrize(("ratio", "found"), [(1, []), (2, [(pytest.approx(2), True)])])
+def test_paired_ratios_of_a_quantity_overrule_its_stored_values(name, ratio, found):
+    def fields(value, ratio):
+        return {
+            "metrics" if name == "n" else "costs": {name: Metric(value, better="lower")},
+            "paired": Interval(1, 0.99, 1.01),
+            "paired_quantities": {name: Interval(ratio, ratio * 0.99, ratio * 1.01)},
+        }
+
+    record(fields(1, 1), fields(6, ratio), paired_with="baseline")
+
+    assert steps(f"--quantity={name}") == found
+    assert steps() == []

@@ -1,0 +1,54 @@
+"""The estimate of the time that is left."""
+
+import pytest
+
+from kernelgate.gate.case_log import CaseLog, Task
+from kernelgate.gate.forecast import Forecast
+from kernelgate.judge.paired import Criteria
+from kernelgate.judge.pairs import Observation
+from kernelgate.judge.policy import Policy
+from kernelgate.measure.rounds import Measurement
+from kernelgate.measure.runner import Listing
+from kernelgate.results.model import CaseResult, Status
+
+
+def start(count, recorded=()):
+    logs = [CaseLog(Task(str(n), (Listing(str(n)),) * 2), Policy()) for n in range(count)]
+    forecast = Forecast(dict(recorded), sides=2)
+    forecast.begin_round(logs, 4)
+    return logs, forecast
+
+
+def run(log, forecast, seconds, watched=0.0, status=Status.TIMED):
+    plan = log.plan_pair(Criteria(0.05), first_seconds=watched)
+    result = CaseResult(plan.name, status, wall_seconds=1.0, samples=((1.0,),))
+    log.add(Measurement(plan, [[Observation(result, watched)]] * 2, seconds))
+    return forecast.seconds_left_after(log)
+
+
+def test_a_few_cases_of_a_large_suite_give_no_estimate():
+    logs, forecast = start(100)
+
+    estimates = [run(log, forecast, 30.0 if log is logs[0] else 0.1) for log in logs]
+
+    assert estimates[:10] == [None] * 10
+    assert estimates[-1] == pytest.approx(3 * (30 + 99 * 0.1))
+
+
+def test_a_baselines_costs_give_an_estimate_from_the_first_case():
+    logs, forecast = start(100, {str(n): 0.5 for n in range(100)})
+
+    assert run(logs[0], forecast, 1.0) == pytest.approx(399)
+
+
+def test_the_long_first_pair_is_not_expected_again():
+    [log], forecast = start(1)
+
+    assert run(log, forecast, 0.7, watched=0.3) == pytest.approx(3 * 0.15, rel=0.25)
+
+
+def test_a_case_that_failed_takes_no_more_time():
+    logs, forecast = start(2)
+    run(logs[0], forecast, 60.0, status=Status.ERROR)
+
+    assert run(logs[1], forecast, 1.0) == pytest.approx(3)
