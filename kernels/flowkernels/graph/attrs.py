@@ -21,32 +21,35 @@ _FIELD_OF = {
     "tensor": "tensor",
     "func": "func",
 }
-_NUMBERS = frozenset(["type", "int", "bool"])
 
 
 def read_attrs(op: Op, node_def: Any, function: Callable[[str], Function]) -> dict[str, Any]:
     """The attributes that the op defines. Like TensorFlow, this ignores any others."""
     attrs, messages = {}, node_def.attr
     for name, attr in op.attrs.items():
-        if name in messages:
-            try:
-                attrs[name] = _read(attr.kind, messages[name], function)
-            except InvalidArgumentError as error:
-                raise InvalidArgumentError(f"attribute {name!r}: {error}") from None
+        if name not in messages:
+            continue
+        message, kind = messages[name], attr.kind
+        try:
+            # Most attributes are of the first two kinds, which `_read` takes twice as long over.
+            if kind == "type" and (code := message.type):
+                attrs[name] = dtypes.from_code(code)
+            elif kind == "bool" and message.WhichOneof("value") == "b":
+                attrs[name] = message.b
+            else:
+                attrs[name] = _read(kind, message, function)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"attribute {name!r}: {error}") from None
     return attrs
 
 
 def _read(kind: AttrKind, message: Any, function: Callable[[str], Function]) -> Any:
     field = _FIELD_OF[kind]
+    found = message.WhichOneof("value")
+    if found != field and (found, field) != (None, "list"):
+        raise InvalidArgumentError(f"it must set the field {field!r}, not {found!r}")
     value = getattr(message, field)
-    # A number that is not zero must have been set, and asking which field is takes longer.
-    if not (value and kind in _NUMBERS):
-        found = message.WhichOneof("value")
-        if found != field and (found, field) != (None, "list"):
-            raise InvalidArgumentError(f"it must set the field {field!r}, not {found!r}")
     match kind:
-        case "bool" | "int":
-            return value
         case "type":
             return dtypes.from_code(value)
         case "types":
@@ -64,6 +67,7 @@ def _read(kind: AttrKind, message: Any, function: Callable[[str], Function]) -> 
             return Tensor.from_proto(value, max_bytes=limits.MAX_CONSTANT_BYTES).numpy()
         case "func":
             return function(value.name)
+    return value
 
 
 def _read_shape(message: Any) -> tuple[int, ...] | None:

@@ -24,7 +24,7 @@ from flowkernels.graph.boundary import (
 )
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Kind
-from flowkernels.graph.ops import Operation, find_op
+from flowkernels.graph.ops import Op, Operation, find_op
 from flowkernels.graph.ops.definition import Kernel
 from flowkernels.graph.structs import at, invoke
 from flowkernels.graph.table import about
@@ -45,11 +45,12 @@ class OpKernel:
             op = find_op(self.op)
             if op.kernel is None and op.kind not in (Kind.FORWARD, Kind.NO_OP):
                 _needs_a_graph()
-            self._operation = Operation(op, read_attrs(op, node, _needs_a_graph))
+            operation = self._operation = Operation(op, read_attrs(op, node, _needs_a_graph))
         except InvalidArgumentError as error:
             raise about(self.name, self.op, error) from None
-        self._kernel = op.kernel(self._operation.attrs) if op.kernel else None
-        self._input_ranges = _input_ranges(self._operation)
+        self._kernel = op.kernel(operation.attrs) if op.kernel else None
+        has_list = len(op.inputs) < len(operation.input_dtypes)
+        self._input_ranges = operation.ranges(op.inputs) if has_list else _single_inputs(op)
         self._idle: list[_Call] = []
 
     def input_range(self, name: str) -> tuple[int, int]:
@@ -107,14 +108,10 @@ class OpKernel:
             raise about(self.name, self.op, error) from None
 
 
-def _input_ranges(operation: Operation) -> dict[str, tuple[int, int]]:
-    inputs = operation.op.inputs
-    if len(inputs) < len(operation.input_dtypes):  # some input is a list
-        return operation.ranges(inputs)
-    ranges = {}
-    for start, arg in enumerate(inputs):
-        ranges[arg.name] = start, start + 1
-    return ranges
+@functools.cache
+def _single_inputs(op: Op) -> dict[str, tuple[int, int]]:
+    """Return the op's input ranges when each input is one tensor."""
+    return {arg.name: (start, start + 1) for start, arg in enumerate(op.inputs)}
 
 
 def _needs_a_graph(*_: object) -> NoReturn:
