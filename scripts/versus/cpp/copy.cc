@@ -11,7 +11,7 @@ namespace {
 
 using namespace versus;
 
-constexpr int64_t kPage = 4096, kHugePage = 2 << 20;
+constexpr int64_t kBurst = 512, kAhead = 512, kHugePage = 2 << 20;
 
 char* OnHugePages(int64_t size_bytes) {
   void* block = std::aligned_alloc(kHugePage, size_bytes);
@@ -20,15 +20,17 @@ char* OnHugePages(int64_t size_bytes) {
   return static_cast<char*>(block);
 }
 
-// Some CPUs keep more reads in flight if a copy takes a line from each of several pages in turn.
-template <int64_t kPages>
+// One core keeps more reads in flight if it takes bursts from several places in turn, as ours do.
+template <int64_t kPlaces>
 void Stream(char* to, const char* from, int64_t size_bytes) {
-  for (int64_t start = 0; start < size_bytes; start += kPages * kPage) {
-    for (int64_t line = start; line < start + kPage; line += 64) {
-#pragma GCC unroll 4
-      for (int64_t page = 0; page < kPages; ++page) {
-        const auto* source = reinterpret_cast<const __m256i*>(from + line + page * kPage);
-        auto* target = reinterpret_cast<__m256i*>(to + line + page * kPage);
+  const int64_t part_bytes = size_bytes / kPlaces;
+  for (int64_t start = 0; start < part_bytes; start += kBurst) {
+    for (int64_t burst = start; burst < size_bytes; burst += part_bytes) {
+#pragma GCC unroll 8
+      for (int64_t line = burst; line < burst + kBurst; line += 64) {
+        const auto* source = reinterpret_cast<const __m256i*>(from + line);
+        auto* target = reinterpret_cast<__m256i*>(to + line);
+        if (kPlaces > 1) __builtin_prefetch(from + line + kAhead);
         const __m256i low = source[0], high = source[1];
         _mm256_stream_si256(target, low);
         _mm256_stream_si256(target + 1, high);
@@ -43,7 +45,9 @@ void Memcpy(char* to, const char* from, int64_t size_bytes) { std::memcpy(to, fr
 FAMILY(Copy) {
   const int64_t size_bytes = args[0];
   Require(size_bytes % kHugePage == 0, "the size is not a multiple of 2 MiB");
-  char *from = OnHugePages(size_bytes), *to = OnHugePages(size_bytes);
+  // Reads and writes at the same offset within their pages can compete for the same cache sets.
+  constexpr int64_t kStagger = 1091 << 10;
+  char *from = OnHugePages(size_bytes), *to = OnHugePages(size_bytes + kHugePage) + kStagger;
   FillWithPattern(from, size_bytes);
   auto checked = [=](void (*copy)(char*, const char*, int64_t)) {
     std::memset(to, 0, size_bytes);
@@ -55,7 +59,7 @@ FAMILY(Copy) {
     });
   };
   Serve({{"streaming stores", checked(Stream<1>)},
-         {"streaming stores, four pages at a time", checked(Stream<4>)},
+         {"streaming from four places", checked(Stream<4>)},
          {"memcpy", checked(Memcpy)}});
 }
 
