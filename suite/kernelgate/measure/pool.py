@@ -53,7 +53,7 @@ class WorkerPool:
         while True:
             team = self._current = self._start(Needs(audit=True))
             sides = list(zip(self._runners, team.workers, strict=True))
-            if not [runner for runner, worker in sides if runner.died_importing(worker)]:
+            if not [runner for runner, worker in sides if runner.set_aside_broken(worker)]:
                 return [runner.listings(worker) for runner, worker in sides]
             self.retire()
 

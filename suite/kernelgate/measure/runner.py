@@ -61,18 +61,22 @@ class SideRunner:
         if error := next(filter(None, errors), ""):
             raise self._cannot_import(error)
 
-    def died_importing(self, worker: Worker) -> bool:
-        """Wait for a worker's imports. If one ended the process, set that file aside."""
-        if not (error := worker.await_imports()):
-            return False
-        if worker.timed_out or not worker.last_file:
+    def set_aside_broken(self, worker: Worker) -> bool:
+        """Wait for a worker's imports, and tell whether a file raised or ended the process.
+
+        Such a worker is of no use: a file that fails takes along the cases of those it imported.
+        """
+        error = worker.await_imports()
+        broken = {file: it.error for file, it in worker.files.items() if it.error}
+        if error and (worker.timed_out or not worker.last_file):
             raise self._cannot_import(error)
-        self._broken[worker.last_file] = error
-        return True
+        if error:
+            broken[worker.last_file] = error
+        self._broken |= broken
+        return bool(broken)
 
     def listings(self, worker: Worker) -> dict[str, Listing]:
         """Return what a worker that has imported every file can run, and the logged benchmarks."""
-        self._broken |= {file: it.error for file, it in worker.files.items() if it.error}
         self._files_with_cases = {file for file, it in worker.files.items() if it.cases}
         if self._broken and not self._files_with_cases:
             raise self._cannot_import(next(iter(self._broken.values())))
