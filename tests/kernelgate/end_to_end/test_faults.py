@@ -2,12 +2,14 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
 
+from kernelgate.measure.processes import ProcessTree
 from kernelgate.results.model import Status
 from kernelgate.results.store import read_run
 
@@ -73,13 +75,21 @@ def test_a_hanging_case_is_ended_with_its_children(project):
 
 @linux_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_driver_leaves_finished_cases_the_old_file_and_no_worker(project, number):
+def test_a_stopped_driver_leaves_finished_cases_the_old_file_and_no_worker(
+    project, number, request
+):
+    # A shell's background job ignores SIGINT, and the driver would inherit that.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     project.suite(
         HANG
         + """
     @benchmark(manual_time=True)
     def Later(state):
-        loop(state) if state.verifying else hang()
+        if os.path.exists("ran"):
+            hang()
+        loop(state)
+        open("ran", "w").close()
     """
     )
     project.write("out.pb", "the old file")
@@ -212,4 +222,61 @@ def test_a_case_leaves_nothing_behind_and_its_children_share_its_core(project):
     project.gate("compare", "--against=HEAD", "--benchmarks=Untidy")
 
     pids = (project.root / ".kernelgate/pids").read_text().split()
+    assert eventually(lambda: all(map(has_ended, pids)))
+
+
+DAEMON = """
+    def start_daemon(environment):
+        script = "import os; os.fork() and os._exit(0); os.setsid(); pid = os.fork(); "
+        script += "print(pid) if pid else (os.close(1), os.execv('/bin/sleep', ['sleep', '600']))"
+        pid = subprocess.check_output([sys.executable, "-Sc", script], env=environment)
+        with open(".kernelgate/daemon", "ab") as file:
+            file.write(pid)
+"""
+
+
+@linux_only
+@pytest.mark.parametrize("environment", [None, {}], ids=["inherited", "its own environment"])
+def test_a_daemon_that_forks_twice_ends_with_its_worker(project, environment):
+    project.simulated(
+        DAEMON + f"    case(lambda s: (start_daemon({environment}), loop(s)), name='A')"
+    )
+
+    with project.rounds() as run:
+        assert run()["A"].status is Status.TIMED
+
+    assert eventually(lambda: has_ended(int((project.root / ".kernelgate/daemon").read_text())))
+
+
+@linux_only
+def test_a_daemon_that_forks_twice_ends_when_the_driver_is_killed(project):
+    project.suite(HANG + DAEMON + "    benchmark(name='A')(lambda s: (start_daemon(None), hang()))")
+
+    with project.start("run", "--benchmarks=^A$") as driver:
+        assert eventually((project.root / "pids").exists)
+        daemon = int((project.root / ".kernelgate/daemon").read_text())
+        assert not has_ended(daemon)
+        driver.kill()
+
+    assert eventually(lambda: has_ended(daemon))
+
+
+@linux_only
+def test_a_suspended_tree_is_stopped_whole_and_can_be_resumed_and_ended(tmp_path):
+    def states():
+        stats = (Path(f"/proc/{pid}/stat").read_text() for pid in pids)
+        return {stat.rpartition(") ")[2][0] for stat in stats}
+
+    script = "import subprocess as s; c = s.Popen(['sleep', '600'], start_new_session=True); "
+    command = [sys.executable, "-Suc", script + "print(c.pid); c.wait()"]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with ProcessTree(command, folder=tmp_path, environment=os.environ, **streams) as tree:
+        with tree.process.stdout as output:
+            pids = tree.process.pid, int(output.readline())
+            tree.suspend()
+            assert eventually(lambda: states() == {"T"})
+            tree.resume()
+            assert eventually(lambda: states() == {"S"})
+        tree.suspend()
+
     assert eventually(lambda: all(map(has_ended, pids)))
