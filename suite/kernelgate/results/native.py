@@ -179,7 +179,7 @@ def _write_case(case: CaseResult, entry: Any) -> None:
         selector=case.selector,
         paired=case.paired and _pack_interval(case.paired),
         paired_quantities={name: _pack_interval(it) for name, it in case.paired_quantities.items()},
-        costs={name: [cost.value, cost.unit] for name, cost in case.costs.items()},
+        costs={name: _pack_cost(cost) for name, cost in case.costs.items()},
         paces=_pack(case.paces),
         samples=[_pack(times) for times in case.samples],
     )
@@ -237,12 +237,18 @@ def _read_paired_quantities(record: Record, key: str) -> dict[str, Interval]:
     return {name: _read_paired(packed, name) for name in packed}
 
 
+def _pack_cost(cost: Metric) -> list[float | str]:
+    return [cost.value, cost.unit, *([_pack(cost.samples)] if cost.samples else [])]
+
+
 def _read_costs(record: Record, key: str) -> dict[str, Metric]:
     costs = {}
     for name, cost in fields.child(record, key).items():
         match cost:
             case [int(value) | float(value), str(unit)] if 0 <= value < 1e300:
                 costs[name] = Metric(value, unit, "lower")
+            case [int(value) | float(value), str(unit), str(samples)] if 0 <= value < 1e300:
+                costs[name] = Metric(value, unit, "lower", _unpack(samples))
             case _:
                 raise fields.wrong_type(name, cost, "an amount and its unit")
     return costs

@@ -12,7 +12,7 @@ from kernelgate.report.phrases import headline
 from kernelgate.report.refresh import describe_refresh
 from kernelgate.report.sentences import sentence, sentences
 from kernelgate.results.model import CaseResult, Machine, Metric, Run, Status
-from kernelgate.results.store import read_run
+from kernelgate.results.store import read_run, write_run
 
 TODAY = datetime.date(2030, 6, 1)
 DEFAULTS = Policy()
@@ -204,6 +204,19 @@ def test_memory_and_directed_counters_are_gated(name, before, after, verdict):
     )
 
     assert judge(old, new)[1] == {"a": verdict}
+
+
+def test_memory_that_varies_is_still_no_regression_once_it_has_been_stored(tmp_path):
+    def stored(name, *megabytes):
+        samples = tuple(size * 1e6 for size in megabytes)
+        peak = Metric(sorted(samples)[1], "B", "lower", samples)
+        case = timed("a", 1, metrics={"peak_memory_bytes": peak}, costs={"traced_memory": peak})
+        write_run(run_of(case), tmp_path / name)
+        return read_run(tmp_path / name)
+
+    _, verdicts = judge(stored("old.pb", 8, 8, 24), stored("new.pb", 8, 24, 24))
+
+    assert verdicts == {"a": Verdict.UNCHANGED}
 
 
 def test_thresholds_go_by_pattern():

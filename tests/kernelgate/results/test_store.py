@@ -41,6 +41,8 @@ TIMED = CaseResult(
     tags=("split",),
     selector="BM",
     paired=Interval(1.0, 0.0, math.inf),
+    costs={"setup": Metric(0.5, "", "lower", (0.25, 0.75)), "leak": Metric(0.0, "B", "lower")},
+    paired_quantities={"setup": Interval(2.0, 0.0, math.inf), "é/n": Interval(1.0, 0.5, 1.5)},
 )
 OTHERS = (
     CaseResult("idle", wall_seconds=1.0, cpu_seconds=0.0),
