@@ -132,9 +132,12 @@ def _judge_pairs(
     compared.sort(key=lambda metric: metric.verdict is None)
     if TIME in decision.findings:
         finding, better = decision.findings[TIME], None
-    else:  # the worst metric speaks for a case without a time
+    else:  # the worst metric speaks for a case without a time, or else a cost that is gated
         compared.sort(key=lambda metric: _WORST_FIRST.index(metric.verdict))
-        finding, better = decision.findings[quantity_of(compared[0].name)], compared[0].better
+        judged = [(quantity_of(it.name), it.better) for it in compared if it.verdict]
+        counted = ((quantity, None) for quantity, it in decision.findings.items() if it.counts)
+        quantity, better = judged[0] if judged else next(counted)
+        finding = decision.findings[quantity]
     gated = [
         Why.GATED(quantity)
         for quantity in WARNING_QUANTITIES

@@ -203,10 +203,9 @@ def _judge(name: str, values: Sequence[float], criteria: Criteria, rate: float) 
     estimate = intervals.across_pairs(values)
     interval = intervals.interval_of(estimate, threshold, rate / len(criteria.looks()))
     verdict = intervals.verdict_of(interval, threshold)
-    # Sizes and counts take few values, so by chance they may not vary at all. If the sides are
-    # alike, one shows its worse value and the other its better in at most a quarter of the pairs.
+    # Sizes and counts take few values, so by chance they may hardly vary.
     is_timed = name in (TIME, CPU_TIME, *WARNING_QUANTITIES)
-    if verdict is Verdict.REGRESSED and not is_timed and 0.25**count > rate:
+    if verdict is Verdict.REGRESSED and not is_timed and _chance_of_as_many_worse(values) > rate:
         verdict = Verdict.INCONCLUSIVE
     gated = criteria.is_gated(name)
     if verdict is not Verdict.INCONCLUSIVE or (name == CPU_TIME and not gated):
@@ -224,3 +223,13 @@ def _judge(name: str, values: Sequence[float], criteria: Criteria, rate: float) 
     return Finding(
         verdict, interval, count, gated, matters or criteria.strict or count < SURE_PAIRS
     )
+
+
+def _chance_of_as_many_worse(values: Sequence[float]) -> float:
+    """Return the binomial tail for sides that are alike, and that take two values.
+
+    The new one shows the worse value and the old one the better in at most a quarter of the pairs.
+    """
+    count, worse = len(values), sum(value > 0 for value in values)
+    ways = sum(math.comb(count, k) * 3 ** (count - k) for k in range(worse, count + 1))
+    return math.ldexp(ways, -2 * count)
