@@ -89,7 +89,7 @@ class CaseLog:
         # One pair has to show a difference before a slow case is traced again.
         enough = 1 if (self.seconds or 0) > 2 * LONG_SECONDS else 2
         tracing = self.rounds < enough or any(needs_memory(it, criteria) for it in series)
-        tracing |= following in MEMORY_QUANTITIES
+        tracing |= self._is_long or following in MEMORY_QUANTITIES
         return self.plan(seconds=seconds, verifying=not self.rounds, tracing=tracing)
 
     def add(self, measurement: Measurement) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelgate.judge import intervals
+from kernelgate.judge.comparison import BLIND_SPOT
 from kernelgate.judge.model import Verdict
 from kernelgate.judge.pairs import Pair
 from kernelgate.judge.policy import DEFAULT_THRESHOLD
@@ -19,7 +20,7 @@ from kernelgate.results.quantities import CPU_TIME, LEAK, MEMORY, TIME, TRACED_M
 
 # Verdicts are drawn only at these counts of pairs, and the false-alarm rate is shared among them.
 LOOKS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-# Up to here any undecided case goes on, whatever the budget.
+# Up to here an undecided case goes on whatever the budget, and whichever way it leans.
 SURE_PAIRS = 6
 # These warn once they have surely doubled, unless the settings gate them.
 WARNING_QUANTITIES = (quantities.IMPORT, quantities.SETUP, quantities.FIRST_CALL, LEAK)
@@ -28,8 +29,10 @@ MEMORY_QUANTITIES = (MEMORY, TRACED_MEMORY)
 _RED_RUN_RATE = 0.01
 _MOST_PAIRS_BY_DEFAULT = 48
 _WARNING_THRESHOLD = 1.0
-# Up to here any interval that reaches a slowdown goes on, and so does memory that looks worse.
+# Up to here memory that looks worse goes on, and a slowdown must be ruled out at 99%.
 _PATIENCE_PAIRS = 8
+# A 95% interval is about this much of a 99% one.
+_NARROWER = 0.7
 # Slow slices must add this much, in share and in time, before a case is watched for longer.
 _RARE_COST_SHARE = 0.1
 _RARE_COST_SECONDS = 0.01
@@ -49,6 +52,7 @@ class Criteria:
     case_count: int = 1  # of the whole suite, over all shards
     gated: Collection[str] = ()  # of WARNING_QUANTITIES
     strict: bool = False
+    costly: bool = False  # its pairs take so long that none is spent on a tidier verdict
 
     def threshold_for(self, quantity: str) -> float:
         return _WARNING_THRESHOLD if quantity in WARNING_QUANTITIES else self.threshold
@@ -217,12 +221,13 @@ def _judge(name: str, values: Sequence[float], criteria: Criteria, rate: float) 
         is_worse = looks_worse and not intervals.agree_within_noise(values, [0.0, 0.0])
         patient = count < _PATIENCE_PAIRS or (is_worse and (gated or count < 2 * _PATIENCE_PAIRS))
         return Finding(verdict, interval, count, gated and is_worse, looks_worse and patient)
-    # An interval that cannot reach a slowdown cannot change the outcome, however wide it is.
-    reach = threshold if count < _PATIENCE_PAIRS else 2 * threshold
-    matters = interval.high > 1 + reach or interval.ratio > 1 + threshold
-    return Finding(
-        verdict, interval, count, gated, matters or criteria.strict or count < SURE_PAIRS
-    )
+    # More pairs could change the outcome only if it looks slower, or could hide twice that much.
+    reach = interval.high
+    if count >= _PATIENCE_PAIRS and reach < 1 + BLIND_SPOT:
+        reach = interval.ratio * (interval.high / interval.ratio) ** _NARROWER
+    matters = interval.ratio > 1 + threshold or reach > 1 + 2 * threshold or criteria.strict
+    is_cheap = count < SURE_PAIRS and not criteria.costly
+    return Finding(verdict, interval, count, gated, matters or is_cheap)
 
 
 def _chance_of_as_many_worse(values: Sequence[float]) -> float:

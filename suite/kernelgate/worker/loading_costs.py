@@ -39,13 +39,16 @@ class LoadingCosts:
 
     def __init__(self, clock: Callable[[], int] = time.perf_counter_ns) -> None:
         self.compile_ns = 0
+        self._queued_compiling_ns = 0
         self._clock = clock
         self._meter: Pausable | None = None
         self._compiler_depth = 0
 
     def own_ns(self) -> int:
         """Read a clock that stands still during compilation, and while others have the core."""
-        return self._clock() - scheduling.queued_ns() - self.compile_ns
+        return (
+            self._clock() - self.compile_ns - (scheduling.queued_ns() - self._queued_compiling_ns)
+        )
 
     @contextlib.contextmanager
     def kept_from(self, meter: Meter) -> Iterator[Meter]:
@@ -91,7 +94,8 @@ class LoadingCosts:
         self._compiler_depth += depth_change
         if was_compiling == (self._compiler_depth > 0):
             return
-        self.compile_ns -= depth_change * (self._clock() - scheduling.queued_ns())
+        self.compile_ns -= depth_change * self._clock()
+        self._queued_compiling_ns -= depth_change * scheduling.queued_ns()
         if self._meter:
             (self._meter.start if was_compiling else self._meter.stop)()
 

@@ -57,6 +57,7 @@ class Trace:
 class Inspect:
     """Ask what the process holds between two slices. The reply is `Footprint`."""
 
+    memory: bool = False  # without this, its sizes are 0
     settle: bool = False  # wait a moment, then see whether other threads or children still run
 
 
@@ -168,7 +169,7 @@ class Ended:
     error: str | None = None
     skip_reason: str | None = None
     usage: Usage = field(default_factory=Usage)
-    compile_ns: int = 0
+    compile_ns: int = 0  # wall time
     left_tasks: bool = False  # threads or children that it started live on
     was_forked: bool = False
 

@@ -86,8 +86,8 @@ class CaseRunner:
                     reply = yield from self._time(request, manual=case.manual_time)
                 case Trace(iterations):
                     reply = yield from self._trace(iterations)
-                case Inspect(settle):
-                    reply = self._footprint(settle=settle)
+                case Inspect() as request:
+                    reply = self._footprint(request)
                 case Finish():
                     return
 
@@ -136,15 +136,15 @@ class CaseRunner:
         whole.stop()
         return protocol.Traced(traced_bytes, resident_bytes, whole.wall_ns)
 
-    def _footprint(self, *, settle: bool) -> Reply:
+    def _footprint(self, request: Inspect) -> Reply:
         children = scheduling.descendants(os.getpid())
         between_slices_ns = _other_threads_ns() - self._helpers_in_slices_ns
         return protocol.Footprint(
-            memory.allocated_bytes(),
-            memory.resident_bytes(),
+            memory.allocated_bytes() if request.memory else 0,
+            memory.resident_bytes() if request.memory else 0,
             between_slices_ns + scheduling.cpu_ns(children),
             bool(children),
-            settle and scheduling.others_keep_running([os.getpid(), *children]),
+            request.settle and scheduling.others_keep_running([os.getpid(), *children]),
         )
 
     @contextlib.contextmanager

@@ -17,7 +17,7 @@ from kernelgate.results.quantities import TIME
 
 # What probes take beyond this much each, as by loading compiled code again, comes out of a budget.
 _FREE_SECONDS = 0.06
-_BUDGET_SECONDS = 3.0
+_BUDGET_SECONDS = 2.0
 _UNEVEN_FACTOR = 3
 
 

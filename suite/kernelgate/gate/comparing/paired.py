@@ -30,6 +30,7 @@ _SCREENING_SECONDS = 3.0
 # Late rounds hold few cases, and starting their workers costs more than watching them for longer.
 _LATE_ROUND_SECONDS = 0.5
 _LATE_CASE_SECONDS = 0.1
+_COSTLY_ROUND_SECONDS = 8.0
 
 
 @dataclass(frozen=True)
@@ -161,11 +162,13 @@ class _Looks:
         return tuple(notes)
 
     def decisions(self, log: CaseLog) -> dict[str, Decision]:
-        return {name: decide(pairs, self._criteria(name)) for name, pairs in log.pairs.items()}
+        # Only a suite that takes long as a whole has anything to gain by haste.
+        costly = (log.seconds or 0) * len(self._logs) > _COSTLY_ROUND_SECONDS
+        return {name: decide(it, self._criteria(name, costly)) for name, it in log.pairs.items()}
 
-    def _criteria(self, name: str) -> Criteria:
-        threshold = self._policy.threshold_for(name)
-        return Criteria(threshold, self._case_count, self._policy.gated, self._request.strict)
+    def _criteria(self, name: str, costly: bool = False) -> Criteria:
+        threshold, strict = self._policy.threshold_for(name), self._request.strict
+        return Criteria(threshold, self._case_count, self._policy.gated, strict, costly)
 
     def _plan(self, log: CaseLog, cases_in_round: int) -> Plan:
         first_seconds = min(LONG_SECONDS, _SCREENING_SECONDS / len(self._logs))

@@ -8,14 +8,14 @@ from kernelgate.judge.pairs import Observation
 from kernelgate.measure.alternation import Conditions, Turn
 from kernelgate.measure.alternation.sampler import SLICE_NS, Sampler
 from kernelgate.measure.pace import Pace
-from kernelgate.worker.protocol import Finish, Trace
+from kernelgate.worker.protocol import Finish, Inspect, Trace
 
-SLICES = 16
+SLICES = 12
 _FEW_SLICES = 6
 # A longer watch takes longer slices, and no more than this many.
 _MOST_SLICES = 48
 # A slow case gets fewer slices, so that it takes about this long in each process.
-CASE_NS = 100_000_000
+CASE_NS = 60_000_000
 # Several of the interpreter's switch intervals, so that another thread gets its usual share.
 _BACKGROUND_SLICE_NS = 20_000_000
 # Both sides trace the same iterations, since those may differ in size.
@@ -84,7 +84,8 @@ def _alternate(
     watch_ns = conditions.seconds * 1e9
     slice_ns = max(_BACKGROUND_SLICE_NS if background else SLICE_NS, watch_ns / _MOST_SLICES)
     usual = _FEW_SLICES if conditions.probe or samplers[0].turn.listing.control else SLICES
-    slices = max(2, min(usual, int(CASE_NS / max(most_ns, slice_ns))))
+    case_ns = 2 * CASE_NS if background else CASE_NS
+    slices = max(2, min(usual, int(case_ns / max(most_ns, slice_ns))))
     slices = max(slices, min(_MOST_SLICES, math.ceil(watch_ns / max(most_ns, slice_ns))))
     slice_ns = max(slice_ns, watch_ns / slices)
     # Equal counts give both sides the same overhead for each slice, unless they are far apart.
@@ -93,7 +94,7 @@ def _alternate(
         for sampler, cost_ns in costs
     ]
     unslowed = next((sampler for sampler, _ in costs if not sampler.turn.slowdown), None)
-    _inspect(samplers)
+    _inspect(samplers, memory=conditions.tracing)
     # On a free core, or beside a child, whatever the case waits behind may be working for it.
     has_children = any(it.has_children for sampler in samplers for it in sampler.footprints)
     for sampler in samplers:
@@ -107,13 +108,14 @@ def _alternate(
             sampler.time_slice(iterations, typical_ns)
         if len(samplers) == 1:  # nothing comes between two sides
             pace.read()
-        if done == slices // 2:
-            _inspect(samplers)
+        if conditions.tracing and done == slices // 2:
+            _inspect(samplers, memory=True)
         if done >= slices and all(it.watched_ns >= watch_ns for it in samplers if it.running):
             break
-    _inspect(samplers, settle=conditions.threads > 1 and not background)
+    settle = conditions.threads > 1 and not background
+    _inspect(samplers, memory=conditions.tracing, settle=settle)
 
 
-def _inspect(samplers: Sequence[Sampler], *, settle: bool = False) -> None:
+def _inspect(samplers: Sequence[Sampler], *, memory: bool, settle: bool = False) -> None:
     for sampler in samplers:
-        sampler.inspect(settle=settle)
+        sampler.inspect(Inspect(memory, settle))

@@ -76,9 +76,9 @@ class Sampler:
             self.turn.worker.suspend()
         return reply if isinstance(reply, Timed) else None
 
-    def inspect(self, *, settle: bool) -> None:
+    def inspect(self, request: Inspect) -> None:
         if self.running:
-            self.turn.worker.send(Inspect(settle))
+            self.turn.worker.send(request)
             self.listen()
 
     def iteration_ns(self) -> float:
@@ -163,7 +163,6 @@ class Sampler:
             quantities.IMPORT: Metric(self.turn.worker.import_seconds(listing.file), "", "lower"),
             quantities.SETUP: Metric(max(0, started.setup_ns) / 1e9, "", "lower"),
             quantities.FIRST_CALL: Metric(max(0, started.first_call_ns) / 1e9, "", "lower"),
-            quantities.LEAK: Metric(self._leak_bytes(), "B", "lower"),
         }
         if self.traced:
             traced = max(reply.traced_bytes for reply in self.traced)
@@ -171,6 +170,7 @@ class Sampler:
             peak = max(traced, resident if resident >= _LEAST_RESIDENT_PEAK else 0)
             metrics[PEAK_MEMORY] = Metric(peak, "B", "lower")
             costs[quantities.TRACED_MEMORY] = Metric(traced, "B", "lower")
+            costs[quantities.LEAK] = Metric(self._leak_bytes(), "B", "lower")
         result = CaseResult(
             listing.name,
             wall_seconds=wall_seconds,
