@@ -9,7 +9,7 @@ from kernelgate.results import quantities
 from kernelgate.results.model import CaseResult
 
 # Differences up to these sizes count as none. Free lists move Python's allocations by a few
-# kilobytes. Resident memory moves by a huge page, and is not counted below a megabyte.
+# kilobytes. Resident memory moves by a huge page, and counts only beyond one.
 SLACK = {
     quantities.TRACED_MEMORY: 64 << 10,
     quantities.MEMORY: 3 << 20,

@@ -108,7 +108,7 @@ def test_only_memory_that_goes_on_growing_is_a_leak(measure, machine, most_kept,
         if len(kept) < most_kept:
             kept.append(bytes(10_000))
 
-    result = measure(looping(machine, handle), seconds=0.2)
+    result = measure(looping(machine, handle), seconds=0.2, tracing=True)
 
     assert result.costs[LEAK].value == pytest.approx(leak_bytes, rel=0.05, abs=8)
 

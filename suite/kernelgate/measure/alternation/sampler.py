@@ -29,7 +29,6 @@ _BACKGROUND_SHARE = 0.03
 # Below these, growth is the harness's own objects, or the rounding of pages.
 _LEAST_ALLOCATED_GROWTH = 2 << 10
 _LEAST_RESIDENT_GROWTH = 2 << 20
-_LEAST_RESIDENT_PEAK = 1 << 20
 
 
 class Sampler:
@@ -167,7 +166,7 @@ class Sampler:
         if self.traced:
             traced = max(reply.traced_bytes for reply in self.traced)
             resident = max(started.resident_bytes, *(it.resident_bytes for it in self.traced))
-            peak = max(traced, resident if resident >= _LEAST_RESIDENT_PEAK else 0)
+            peak = resident if resident - traced > _LEAST_RESIDENT_GROWTH else traced
             metrics[PEAK_MEMORY] = Metric(peak, "B", "lower")
             costs[quantities.TRACED_MEMORY] = Metric(traced, "B", "lower")
             costs[quantities.LEAK] = Metric(self._leak_bytes(), "B", "lower")
