@@ -85,6 +85,7 @@ class Scope:
             return
         sound = {log.task.name: list(log.results()) for log in logs if _ran_well(log)}
         is_plain = not any(listing.error or listing.program for listing in listings.values())
+        files = {listing.file for listing in listings.values()}
         trace = self._tracer.trace()
         trace = dataclasses.replace(
             trace,
@@ -92,6 +93,7 @@ class Scope:
                 file: dataclasses.replace(use, cases=use.cases & sound.keys())
                 for file, use in trace.suites.items()
             },
+            helpers=trace.suites.keys() - set(map(self._workspace.suite_key, files)),
             listings=dict(listings) if is_plain else {},
             reported={name: names for name, names in sound.items() if names != [name]},
         )

@@ -15,6 +15,7 @@ from kernelgate.reach.snapshots import (
     edit_between,
     is_indirect,
     stamp_of,
+    untracked_files,
 )
 from kernelgate.reach.traces import Trace, variable_digests
 from kernelgate.reach.tracing import Workspace
@@ -71,16 +72,20 @@ class Changes:
         if any(stamp_of(workspace.top / path) != stamp for path, stamp in trace.stamps.items()):
             return set()
         since = edit_between(trace.snapshot, workspace.snapshot)
+        gone = self._edit.added_or_deleted - workspace.snapshot.keys()
+        if any(is_module(p) and is_within(p, self._suites) for p in since.added_or_deleted | gone):
+            return set()  # the trace cannot say what importing that file does to the others
         variables = {name for name, _ in trace.variables.items() ^ variable_digests().items()}
         modules = [p for p in workspace.snapshot if is_module(p) and is_within(p, self._measured)]
         reach = Reach(trace, workspace.top, modules, self._roots, self._measured)
-        return {
+        unreached = {
             file
             for file in trace.suites
             if not reach.reaches(self._edit, file)
             and not reach.reaches(since, file)
             and not (variables and reach.mentions(file, variables))
         }
+        return unreached if reach.preludes() <= unreached else set()
 
     def _paths(self, places: Iterable[Path]) -> list[str]:
         return [
@@ -114,4 +119,7 @@ class Changes:
                 snapshot[path] = "older"
             else:
                 del snapshot[path]
-        return snapshot
+        # Replay lends both sides an untracked file outside the sources, but it is an edit too.
+        replayed = [workspace.path_of(path) for path in (*old.identity.trees, *old.changed_files)]
+        lent = {path for path in untracked_files(workspace.top) if not is_within(path, replayed)}
+        return {path: it for path, it in snapshot.items() if path not in lent}

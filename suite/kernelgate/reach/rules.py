@@ -57,6 +57,11 @@ class Reach:
         self._graph = ImportGraph(top, self._modules, roots, aliases)
         self._code: dict[str, Code] = {}
 
+    def preludes(self) -> set[str]:
+        """Return the helpers that nothing imports, which can only be there to affect every case."""
+        helpers = self._trace.helpers
+        return helpers - self._graph.closure(self._trace.suites.keys() - helpers).files
+
     def mentions(self, suite: str, strings: Collection[str]) -> bool:
         return not self._code_of(suite).strings.isdisjoint(strings)
 

@@ -65,11 +65,14 @@ def working_snapshot(top: Path) -> dict[str, str]:
         # git has been told not to look at these. One that a sparse checkout lacks is no edit.
         if tag.islower() or (tag == "S" and os.path.lexists(top / path)):
             doubtful.add(path)
-    for path in _records(top, "ls-files", "--others", "--exclude-standard", "-z"):
-        if NEVER_SOURCE.isdisjoint(path.split("/")):
-            doubtful.add(path.rstrip("/"))
+    doubtful |= untracked_files(top)
     kept = {path: object_id for path, object_id in snapshot.items() if path not in doubtful}
     return kept | _file_ids(top, doubtful)
+
+
+def untracked_files(top: Path) -> set[str]:
+    paths = _records(top, "ls-files", "--others", "--exclude-standard", "-z")
+    return {path.rstrip("/") for path in paths if NEVER_SOURCE.isdisjoint(path.split("/"))}
 
 
 def _file_ids(top: Path, paths: Iterable[str]) -> dict[str, str]:

@@ -37,6 +37,7 @@ class Trace:
     suites: dict[str, SuiteUse]
     opened: set[str] = field(default_factory=set)  # by any process, as `OpenWatch` tells
     stamps: dict[str, str] = field(default_factory=dict)  # of the used files that git ignores
+    helpers: set[str] = field(default_factory=set)  # the suite files that declare no case
     listings: dict[str, Listing] = field(default_factory=dict)  # all, or none if any is unusual
     reported: dict[str, list[str]] = field(default_factory=dict)  # by the cases that name results
 
@@ -53,7 +54,9 @@ def environment_key(settings: Iterable[object]) -> str:
 
 def variable_digests() -> dict[str, str]:
     """Digest each environment variable, enough to notice a change and too little to reveal it."""
-    return {n: hashlib.sha256(os.fsencode(v)).hexdigest()[:6] for n, v in os.environ.items()}
+    # A shell sets `_` to the program that it starts, and much code holds that string.
+    values = {name: os.fsencode(value) for name, value in os.environ.items() if name != "_"}
+    return {name: hashlib.sha256(value).hexdigest()[:6] for name, value in values.items()}
 
 
 def load_traces(path: Path) -> list[Trace]:

@@ -122,7 +122,7 @@ EDITS = {
         {"lib/z.py": None},
         "b",
     ),
-    "a shadowed library": (b("import json"), {"benches/json.py": ""}, "b"),
+    "a shadowed library": (b("import colorsys"), {"colorsys.py": ""}, "b"),
     "a file read in a case": (b(f"def case(): {READ}"), {"data/1.txt": EDITED}, "b"),
     "its unread neighbour": (b(f"def case(): {READ}"), {"data/2.txt": EDITED}, ""),
     "a file read on a shared import": ({"lib/__init__.py": READ}, {"data/1.txt": EDITED}, "ab"),
@@ -191,9 +191,12 @@ def test_a_trace_says_nothing_of_code_that_has_changed_since(checkout):
 
 
 def test_a_trace_expires_with_what_git_cannot_see(checkout, monkeypatch):
-    checkout.commit({".gitignore": "local", "local": "1"} | a("open('local')") | b("V = 'INPUT'"))
+    checkout.commit(
+        {".gitignore": "local", "local": "1"} | a("open('local')") | b("V = 'INPUT', '_'")
+    )
     trace = checkout.trace()
     monkeypatch.setenv("OTHER", "1")
+    monkeypatch.setenv("_", "another launcher")
     assert checkout.reached(trace) == ""
     assert checkout.reached(replace(trace, environment="other packages")) == "ab"
 
@@ -253,6 +256,16 @@ def test_a_new_suite_file_may_declare_cases_that_no_trace_knows(checkout):
     checkout.commit({"benches/c.py": ""})
 
     assert not checkout.changes().leave_all_cases_alone(trace)
+
+
+@pytest.mark.parametrize(("importer", "expected"), [("", "ab"), ("from . import c", "a")])
+def test_a_helper_that_nothing_imports_reaches_every_case(checkout, importer, expected):
+    checkout.commit({"benches/c.py": ""} | a(importer))
+    trace = replace(checkout.trace(), helpers={"benches/c.py"})
+    trace.suites["benches/c.py"] = SuiteUse()
+    checkout.edit({"benches/c.py": EDITED})
+
+    assert checkout.reached(trace) == expected
 
 
 def trace_of(*cases):
