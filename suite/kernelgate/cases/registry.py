@@ -22,6 +22,8 @@ class Case:
     tags: tuple[str, ...] = ()
     version: str = "1"
     threads: Threads = 1
+    code: str = ""  # digests its own code, in a framework whose cases need raise no version
+    timeout_seconds: float | None = None  # replaces the project's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,7 @@ class Report:
     iterations: int = 0
     label: str = ""
     counters: Mapping[str, float | Counter] = field(default_factory=dict)
+    unit: str = ""  # of the counters
 
 
 @dataclass(frozen=True, kw_only=True)

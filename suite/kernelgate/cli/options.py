@@ -47,7 +47,8 @@ def add_suite(parser: argparse._ActionsContainer) -> None:
         action="append",
         default=[],
         metavar="PATH_OR_MODULE",
-        help="use this in place of the configured suites; may be repeated",
+        help="use this in place of the configured suites; may begin with asv: or pytest:, "
+        "and be repeated",
     )
 
 

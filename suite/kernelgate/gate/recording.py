@@ -83,13 +83,14 @@ class Recorder:
         self._began = time.monotonic()
         source = self._runner.side.identity
         own_suites = tuple(suite for suite in source.suites if not os.path.isabs(suite))
+        frameworks = {suite: it for suite, it in source.frameworks.items() if suite in own_suites}
         self._header = Run(
             {},
             complete=False,
             start_time=time.time(),
             machine=describe_machine(),
             python=describe_python(),
-            source=dataclasses.replace(source, suites=own_suites),
+            source=dataclasses.replace(source, suites=own_suites, frameworks=frameworks),
             selection=selection,
         )
         if len(project.logged) == 1 and not project.suites:

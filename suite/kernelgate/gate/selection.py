@@ -70,7 +70,10 @@ def keep_cases(run: Run, names: Collection[str]) -> Run:
 
 def _why_nothing_matches(tags_by_name: Mapping[str, Collection[str]], request: Request) -> str:
     if not tags_by_name:
-        return "the suites register no case; decorate a function with @kernelgate.benchmark"
+        return (
+            "the suites register no case; decorate a function with @kernelgate.benchmark, "
+            "or put asv: or pytest: before the path of a suite that was written for one of those"
+        )
     tags = sorted({tag for tags in tags_by_name.values() for tag in tags})
     if request.tags and not set(request.tags) & set(tags):
         return f"no case has the tag {' or '.join(request.tags)}; tags: {', '.join(tags) or 'none'}"

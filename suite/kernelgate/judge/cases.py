@@ -98,8 +98,13 @@ def _without_measuring(
         return verdict, (Why.QUOTED(new.message),) if new.message else ()
     if old is None:
         return Verdict.NEW, ()
-    if old.version and new.version and old.version != new.version:
-        return Verdict.REDEFINED, (Why.VERSION_CHANGED(old.version, new.version),)
+    # A stored result may have lost its version. A replayed case that has none never had one.
+    if old.version != new.version and (
+        rules.evidence is Evidence.PAIRED or (old.version and new.version)
+    ):
+        return Verdict.REDEFINED, (
+            Why.VERSION_CHANGED(old.version or "none", new.version or "none"),
+        )
     if old.status is Status.ERROR:
         return Verdict.FAILED, (Why.FAILED_IN_BASELINE(old.message),)
     if old.status is Status.SKIPPED:

@@ -37,6 +37,8 @@ class Why(enum.Enum):
     FAILED_IN_BASELINE = enum.auto()  # message
     SKIPPED_IN_BASELINE = enum.auto()  # message
     VERSION_CHANGED = enum.auto()  # old, new
+    BENCHMARK_EDITED = enum.auto()
+    BY_TODAYS_BENCHMARK = enum.auto()
     ANSWER_CHANGED = enum.auto()
     ANSWER_DROPPED = enum.auto()
     COUNTER_DROPPED = enum.auto()  # name

@@ -51,6 +51,7 @@ class Worker:
         self._load_error: str | None = None
         self._on_usage = on_usage
         self._case = ""
+        self._case_timeout_seconds: float | None = None
         self._timeout_seconds = self._limit_seconds = project.timeout_seconds
         self._folders = (folder, side.root, project.root)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -104,13 +105,14 @@ class Worker:
 
     def send(self, request: Request, file: str = "") -> None:
         """`file` holds the case that a `Start` names."""
-        self._limit_seconds = self._timeout_seconds
+        if isinstance(request, protocol.Start):
+            self._case, self.last_file = request.name, file
+            self._case_timeout_seconds = request.timeout_seconds
+        self._limit_seconds = self._case_timeout_seconds or self._timeout_seconds
         if isinstance(request, protocol.Trace):
             self._limit_seconds *= _TRACING_PATIENCE
         elif isinstance(request, Load):
             self._limit_seconds = max(self._limit_seconds, _LEAST_IMPORT_SECONDS)
-        elif isinstance(request, protocol.Start):
-            self._case, self.last_file = request.name, file
         with contextlib.suppress(BrokenPipeError):  # `receive` will tell how it died
             protocol.write(self._requests, request)
         self.tree.resume()
@@ -154,7 +156,8 @@ class Worker:
     def _describe_exit(self) -> str:
         status = self.tree.await_exit(_EXIT_GRACE_SECONDS)
         if self.timed_out:
-            return f"timed out after {self._limit_seconds:g} s; --timeout SECONDS sets the limit"
+            setting = "its `timeout`" if self._case_timeout_seconds else "--timeout SECONDS"
+            return f"timed out after {self._limit_seconds:g} s; {setting} sets the limit"
         fate = "closed its pipe" if status is None else processes.describe_exit(status)
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
         last_lines = self._log.read().decode(errors="replace").strip().splitlines()[-3:]

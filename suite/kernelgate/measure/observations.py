@@ -34,13 +34,13 @@ def reported(report: Reported, pace_seconds: float, costs: Mapping[str, Metric])
         cpu_seconds=report.cpu_seconds,
         iterations=report.iterations,
         label=report.label,
-        metrics=metrics_of(report.counters),
+        metrics=metrics_of(report.counters, report.unit),
         costs=costs,
     )
 
 
-def metrics_of(counters: Counters) -> dict[str, Metric]:
-    return {name: Metric(value, better=better) for name, (value, better) in counters.items()}
+def metrics_of(counters: Counters, unit: str = "") -> dict[str, Metric]:
+    return {name: Metric(value, unit, better) for name, (value, better) in counters.items()}
 
 
 def within_process(calls: Sequence[CaseResult]) -> CaseResult:

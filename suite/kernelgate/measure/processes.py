@@ -71,7 +71,8 @@ def loading_request(
 ) -> Load:
     folders = list(map(str, dict.fromkeys([*_import_path_for(side), *further_folders])))
     suites, bytecode = list(side.identity.suites), side.cache_folder / "bytecode"
-    return Load(str(side.root), folders, suites, str(bytecode), list(skip), audit)
+    frameworks = dict(side.identity.frameworks)
+    return Load(str(side.root), folders, suites, str(bytecode), list(skip), audit, frameworks)
 
 
 def _import_path_for(side: Side) -> list[Path]:

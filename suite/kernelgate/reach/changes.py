@@ -38,10 +38,10 @@ class Changes:
             raise Untraceable(Why.BUILT())
         if old.python != new.python:
             raise Untraceable(Why.EDITED("the environment"))
-        if (old.identity.suites, old.identity.sources) != (
-            new.identity.suites,
-            new.identity.sources,
-        ):
+        before, after = (
+            (it.suites, it.sources, it.frameworks) for it in (old.identity, new.identity)
+        )
+        if before != after:
             raise Untraceable(Why.EDITED("the list of suites or sources"))
         self._edit = edit_between(self._snapshot_of(old), workspace.snapshot)
         if path := reaches_everything(self._edit):

@@ -10,6 +10,7 @@ from kernelgate.reach.opens import OpenWatch
 from kernelgate.reach.snapshots import repository_top, stamp_of, working_snapshot
 from kernelgate.reach.traces import SuiteUse, Trace, environment_key, variable_digests
 from kernelgate.settings.project import Project
+from kernelgate.worker.frameworks import PYTEST
 from kernelgate.worker.usage import Usage
 
 
@@ -20,7 +21,9 @@ class Workspace:
         self.project, self.side = project, side
         self.top = repository_top(project.root)
         self.snapshot = working_snapshot(self.top)
-        self.environment = environment_key([side.identity.suites, side.identity.sources])
+        self.environment = environment_key(
+            [side.identity.suites, side.identity.sources, dict(side.identity.frameworks)]
+        )
         self.traces_file = project.state_folder() / "traces"
         self._prefix = project.root.resolve().relative_to(self.top)
 
@@ -68,6 +71,11 @@ class Tracer:
         key = self._workspace.suite_key(file)
         use = self._suites.setdefault(key, SuiteUse(opaque=key not in self._workspace.snapshot))
         use.opaque |= usage.started_child or not usage.audited
+        # pytest hands a test its fixtures and plugins, which no import of the test's file shows.
+        frameworks = self._workspace.side.identity.frameworks
+        use.opaque |= any(
+            it == PYTEST and Path(file).is_relative_to(suite) for suite, it in frameworks.items()
+        )
         if case is not None:
             use.cases.add(case)
         for name, module, installed in usage.modules:

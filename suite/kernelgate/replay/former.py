@@ -13,6 +13,7 @@ from kernelgate.replay.trees import is_plain_path
 from kernelgate.settings.logged import read_benchmark
 from kernelgate.settings.paths import configured_path
 from kernelgate.settings.project import LoggedBenchmark
+from kernelgate.settings.suites import split_framework
 from kernelgate.settings.table import Table, parse_settings
 
 
@@ -33,8 +34,8 @@ class FormerSettings:
 
     def paths(
         self, key: str, version: CommittedTree, root: Path, packages: Sequence[str]
-    ) -> Iterator[str]:
-        """Yield each of `suites` or `sources` as a path in `version` or a module's name.
+    ) -> Iterator[tuple[str, str]]:
+        """Yield each of `suites` or `sources` as a path or a module's name, with its framework.
 
         `root` is today's project. A module's name is also looked for beside each of `packages`.
         """
@@ -42,7 +43,8 @@ class FormerSettings:
         with contextlib.suppress(KernelgateError):
             texts = self._table.texts(key)
         folders = [PurePosixPath(version.top_level(path)).parent for path in packages]
-        for text in texts:
+        for entry in texts:
+            framework, text = split_framework(entry) if key == "suites" else ("", entry)
             places = [PurePosixPath(text.replace("\\", "/"))] + [
                 folder / (text.replace(".", "/") + suffix)
                 for folder in (PurePosixPath(), *folders)
@@ -52,9 +54,9 @@ class FormerSettings:
                 path for path in map(str, places) if is_plain_path(path) or path == text == "."
             )
             if path := next(filter(version.exists, plain), None):
-                yield path
+                yield path, framework
                 continue
             with contextlib.suppress(KernelgateError):
                 path = configured_path(root, text, key, allow_installed=key == "suites")
                 if version.exists(path) or not (root / path).exists():
-                    yield path
+                    yield path, framework

@@ -3,13 +3,14 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePosixPath
 
 from kernelgate.replay.committed_tree import CommittedTree
 from kernelgate.replay.trees import LINK, SUBMODULE, Tree, is_plain_path, is_within
 from kernelgate.replay.working_tree import WorkingTree
 from kernelgate.settings.project import Project
+from kernelgate.worker.frameworks import PYTEST
 
 Version = WorkingTree | CommittedTree
 
@@ -28,7 +29,16 @@ def is_inside(project: Project, path: str) -> bool:
 
 
 def own_paths(project: Project) -> list[str]:
-    return [path for path in (*project.suites, *project.sources) if is_inside(project, path)]
+    conftests = conftests_above(project.frameworks, lambda path: is_inside(project, path))
+    paths = (*project.suites, *project.sources, *conftests)
+    return [path for path in paths if is_inside(project, path)]
+
+
+def conftests_above(frameworks: Mapping[str, str], exists: Callable[[str], bool]) -> list[str]:
+    """List the files outside a pytest suite that pytest runs as part of it."""
+    suites = (path for path, it in frameworks.items() if it == PYTEST and is_plain_path(path))
+    files = (folder / "conftest.py" for path in suites for folder in PurePosixPath(path).parents)
+    return list(filter(exists, map(str, files)))
 
 
 def read_trees(project: Project, version: Version, paths: Iterable[str]) -> dict[str, Tree]:

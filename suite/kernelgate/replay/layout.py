@@ -25,6 +25,7 @@ from kernelgate.replay.trees import (
 )
 from kernelgate.replay.working_tree import WorkingTree, code_paths
 from kernelgate.settings.project import Project
+from kernelgate.worker.frameworks import PYTEST
 
 _HARNESS = Path(__file__).resolve().parent.parent
 
@@ -145,6 +146,8 @@ def _needs_export(today: Today, changed: Collection[str]) -> bool:
     """
     if not changed:
         return False
+    if PYTEST in today.project.frameworks.values():  # It reads its settings from the root.
+        return True
     root = today.project.root
     code = b"".join((root / path).read_bytes() for path in today.code if path.endswith(".py"))
     if b"numba" not in code or not caches.files_read(today.cache_folder).isdisjoint(changed):

@@ -18,11 +18,12 @@ from kernelgate.replay.environments import conda_packages
 from kernelgate.replay.errors import RECORD_AGAIN, SourceUnavailable
 from kernelgate.replay.former import FormerSettings
 from kernelgate.replay.git import Repository, repositories_around
-from kernelgate.replay.identity import ids_of, is_inside, own_paths, read_trees
+from kernelgate.replay.identity import conftests_above, ids_of, is_inside, own_paths, read_trees
 from kernelgate.replay.layout import Layout, Today, lay_out
 from kernelgate.replay.trees import Tree, is_plain_path, is_within
 from kernelgate.results.model import SourceIdentity
 from kernelgate.settings.project import LoggedBenchmark, Project
+from kernelgate.worker.frameworks import FRAMEWORKS
 
 __all__ = [
     "SourceUnavailable",
@@ -57,6 +58,7 @@ def working_side(project: Project) -> Side:
         dirty=bool(commit) and ids_of(committed) != ids_of(today.trees),
         data=data_files.describe(today.working, commit, today.trees),
         conda=conda_packages(),
+        frameworks=project.frameworks,
     )
     label = "working tree"
     if commit:
@@ -113,14 +115,19 @@ def revision_side(project: Project, revision: str, *, as_declared: bool = False)
     version = CommittedTree(repository, commit)
     former = FormerSettings(version.pyproject())
     sources = [path for path in project.sources if version.exists(path)]
-    sources += [p for p in former.paths("sources", version, project.root, ()) if p not in sources]
+    former_sources = dict(former.paths("sources", version, project.root, ()))
+    sources += [path for path in former_sources if path not in sources]
     todays = [path for path in project.suites if is_inside(project, path)]
-    declared = list(former.paths("suites", version, project.root, sources)) if as_declared else []
+    declared = dict(former.paths("suites", version, project.root, sources)) if as_declared else {}
     suites = list(filter(version.exists, declared or todays))
     installed = [name for name in declared if name not in (*suites, *project.suites)]
-    trees = read_trees(project, version, suites + sources)
+    frameworks = {suite: it for suite, it in (declared or project.frameworks).items() if it}
+    conftests = conftests_above(frameworks, version.exists)
+    trees = read_trees(project, version, [*suites, *sources, *conftests])
     described = data_files.describe_commit(repository, commit, trees)
-    identity = SourceIdentity(ids_of(trees), tuple(suites), tuple(sources), commit, data=described)
+    identity = SourceIdentity(
+        ids_of(trees), tuple(suites), tuple(sources), commit, data=described, frameworks=frameworks
+    )
     data = data_files.committed(repository, version.entries, trees)
     side = _old_side(Today(project), f"commit {commit[:7]}", identity, trees, data)
     # If today has no logged benchmarks, the old ones are only listed, as missing.
@@ -156,6 +163,8 @@ def _require_sound(identity: SourceIdentity) -> None:
         raise SourceUnavailable(
             f"the baseline names no source inside this project; to replay it, {RECORD_AGAIN}"
         )
+    if unknown := sorted(set(identity.frameworks.values()) - FRAMEWORKS.keys()):
+        raise SourceUnavailable(f"the baseline's suites are for {unknown[0]!r}; {RECORD_AGAIN}")
     for path, object_id in identity.trees.items():
         if not (is_plain_path(path) and _OBJECT_ID.fullmatch(object_id)):
             raise KernelgateError(
@@ -212,9 +221,13 @@ def _old_side(
     # What lies outside the replayed trees is today's choice, and never a file's.
     outside = [suite for suite in project.suites if not is_inside(project, suite)]
     suites = (*filter(was_replayed, identity.suites), *outside)
-    identity = replace(
-        identity, suites=suites, sources=tuple(filter(was_replayed, identity.sources))
-    )
+    frameworks = {
+        suite: framework
+        for suite in suites
+        if (framework := (project if suite in outside else identity).frameworks.get(suite))
+    }
+    sources = tuple(filter(was_replayed, identity.sources))
+    identity = replace(identity, suites=suites, sources=sources, frameworks=frameworks)
     return _side(today, label, identity, layout)
 
 

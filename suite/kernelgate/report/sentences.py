@@ -40,6 +40,8 @@ _TEMPLATES: dict[Why, str | Callable[..., str]] = {
     Why.FAILED_IN_BASELINE: "it failed in the baseline: {0}",
     Why.SKIPPED_IN_BASELINE: "it was skipped in the baseline: {0}",
     Why.VERSION_CHANGED: "version {0} became {1}",
+    Why.BENCHMARK_EDITED: "the benchmark was edited, and today's version shows no slowdown",
+    Why.BY_TODAYS_BENCHMARK: "the suite was edited, so both sides ran today's version of it",
     Why.ANSWER_CHANGED: "its answer changed",
     Why.ANSWER_DROPPED: "its answer is no longer recorded",
     Why.COUNTER_DROPPED: "the gated counter {0:name} is gone, not finite or has lost its direction",

@@ -101,6 +101,7 @@ class SourceIdentity:
     # Identifies the project's files outside `trees`, in the form of `replay.data_files.describe`.
     data: Mapping[str, str] = field(default_factory=dict)
     conda: tuple[str, ...] = ()  # the distributions that conda installed
+    frameworks: Mapping[str, str] = field(default_factory=dict)  # by suite, unless it is our own
 
 
 @dataclass(frozen=True, slots=True)

@@ -99,6 +99,7 @@ def _run_record(run: Run) -> Record:
         outside=dict(source.outside),
         data=dict(source.data),
         conda=source.conda,
+        frameworks=dict(source.frameworks),
         pattern=selection.pattern,
         tags=selection.tags,
         shard=selection.shard,
@@ -130,6 +131,7 @@ def _read_run(message: Any, record: Record, cases: dict[str, CaseResult]) -> Run
             outside=fields.text_map(record, "outside"),
             data=fields.text_map(record, "data"),
             conda=fields.texts(record, "conda"),
+            frameworks=fields.text_map(record, "frameworks"),
         ),
         selection=Selection(
             pattern=fields.text(record, "pattern"),

@@ -1,5 +1,6 @@
 """A project's settings, as `[tool.kernelgate]` and the command line give them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Project:
     logged: tuple[LoggedBenchmark, ...] = ()
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     policy: Policy = field(default_factory=Policy)
+    frameworks: Mapping[str, str] = field(default_factory=dict)  # by suite, unless it is our own
 
     def state_folder(self) -> Path:
         """`.kernelgate/`, made on first use and ignored by git."""

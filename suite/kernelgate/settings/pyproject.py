@@ -10,6 +10,7 @@ from kernelgate.settings.logged import read_logged
 from kernelgate.settings.paths import chosen_suite, configured_path, project_path
 from kernelgate.settings.policy import POLICY_KEYS, read_policy
 from kernelgate.settings.project import DEFAULT_TIMEOUT_SECONDS, Project
+from kernelgate.settings.suites import read_suites
 from kernelgate.settings.table import Table, parse_settings
 
 _KEYS = ("suites", "sources", "build", "timeout", "logged", *POLICY_KEYS)
@@ -31,18 +32,21 @@ def load_project(suites: Sequence[str] = (), *, required: bool = True) -> Projec
         table = Table({}, "tool.kernelgate")
     table.refuse_unknown_keys(_KEYS)
     runs_configured = required and not suites
-    configured = _paths(table, "suites", root, must_exist=runs_configured)
+    configured = _suites(table, root, must_exist=runs_configured)
+    choose = functools.partial(chosen_suite, root)
+    frameworks = read_suites(root, suites, choose, "--suite", must_exist=True) or configured
     logged = read_logged(table, root, must_exist=runs_configured)
     if runs_configured and not configured and not logged:
         raise table.error("suites", 'names no benchmarks; add them, as suites = ["benches"]')
     return Project(
         root=root,
-        suites=tuple(dict.fromkeys(chosen_suite(root, suite) for suite in suites)) or configured,
-        sources=_paths(table, "sources", root, must_exist=required),
+        suites=tuple(frameworks),
+        sources=_sources(table, root, must_exist=required),
         build=table.flag("build"),
         logged=() if suites else logged,
         timeout_seconds=table.seconds("timeout", DEFAULT_TIMEOUT_SECONDS),
         policy=read_policy(table),
+        frameworks={suite: framework for suite, framework in frameworks.items() if framework},
     )
 
 
@@ -64,8 +68,15 @@ def _nearest_settings() -> tuple[Path, Table | None]:
     return here, None
 
 
-def _paths(table: Table, key: str, root: Path, *, must_exist: bool) -> tuple[str, ...]:
-    place = table.place_of(key)
-    existing = functools.partial(configured_path, allow_installed=key == "suites")
+def _suites(table: Table, root: Path, *, must_exist: bool) -> dict[str, str]:
+    place = table.place_of("suites")
+    existing = functools.partial(configured_path, allow_installed=True)
+    resolve = functools.partial(existing if must_exist else project_path, root, place=place)
+    return read_suites(root, table.texts("suites"), resolve, place, must_exist=must_exist)
+
+
+def _sources(table: Table, root: Path, *, must_exist: bool) -> tuple[str, ...]:
+    place = table.place_of("sources")
+    existing = functools.partial(configured_path, allow_installed=False)
     resolve = existing if must_exist else project_path
-    return tuple(dict.fromkeys(resolve(root, text, place) for text in table.texts(key)))
+    return tuple(dict.fromkeys(resolve(root, text, place) for text in table.texts("sources")))

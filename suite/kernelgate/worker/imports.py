@@ -37,6 +37,10 @@ def import_file(root: Path, suite: Path, file: Path) -> ModuleType:
     return module
 
 
+def name_below(root: Path, file: Path) -> str:
+    return (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()
+
+
 def python_files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path

@@ -25,6 +25,7 @@ class Load:
     bytecode: str
     skip: list[str] = field(default_factory=list)  # files that this round does not need
     audit: bool = False
+    frameworks: dict[str, str] = field(default_factory=dict)  # by suite, unless it is our own
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Start:
     control: bool = False
     verifying: bool = False
     forked: bool = False  # run it in a copy of the process, so that it leaves nothing behind
+    timeout_seconds: float | None = None  # the case's own limit, which the driver enforces
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Listed:
     threads: Threads = 1
     self_timed: bool = False
     manual_time: bool = False
+    code: str = ""
+    timeout_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,7 @@ class Reported:
     iterations: int
     label: str
     counters: Counters
+    unit: str = ""
 
 
 @dataclass(frozen=True)

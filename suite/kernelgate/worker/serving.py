@@ -48,7 +48,7 @@ def suite_files(request: Load) -> Iterator[SuiteFile]:
     prepare_imports(request)
     seen = set(request.skip)
     for suite in request.suites:
-        for file in files_of(Path(request.root), suite):
+        for file in files_of(request, suite):
             if file.name not in seen:
                 seen.add(file.name)
                 yield file
@@ -148,7 +148,14 @@ def _listed(case: Case) -> protocol.Listed:
     self_timed = isinstance(case, SelfTimedCase)
     manual_time = isinstance(case, LoopCase) and case.manual_time
     return protocol.Listed(
-        case.name, case.tags, case.version, case.threads, self_timed, manual_time
+        case.name,
+        case.tags,
+        case.version,
+        case.threads,
+        self_timed,
+        manual_time,
+        case.code,
+        case.timeout_seconds,
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from kernelgate.errors import KernelgateError
 from kernelgate.gate import selection
 from kernelgate.gate.comparing.causes import find_causes
+from kernelgate.gate.comparing.edited import rejudge_edited
 from kernelgate.gate.comparing.paired import measure_pairs
 from kernelgate.gate.comparing.stored import compare_runs
 from kernelgate.gate.comparing.verdicts import comparison_of, run_with_ratios
@@ -55,6 +56,13 @@ def compare_with_baseline(
         paired = measure_pairs(
             project, rebuilt or old, new, request, monitor, recorded=baseline, scope=scope
         )
+
+    def in_old_environment(side: Side) -> Side:
+        python = baseline.python if request.replay_python else None
+        return environments.with_environment(project, side, baseline.packages, python or None)
+
+    moved = in_old_environment if rebuilt else None
+    paired = rejudge_edited(paired, project, old, new, request, monitor, moved)
     recorded, outside = baseline.source.outside, paired.run.source.outside
     edited = tuple(name for name, code in outside.items() if recorded.get(name) != code)
     is_same_source = old.identity.trees == new.identity.trees and not paired.read_changed_data
@@ -91,6 +99,7 @@ def compare_with_revision(
         if request.changed_only:
             scope.narrow(old)
         paired = measure_pairs(project, old, new, request, monitor, scope=scope)
+    paired = rejudge_edited(paired, project, old, new, request, monitor)
     outside = tuple(paired.run.source.outside)
     comparison = comparison_of(
         paired,
@@ -106,7 +115,8 @@ def compare_with_revision(
 def _with_suites_of(project: Project, old: Side, baseline: Run) -> tuple[Side, Run]:
     """`--suite` chooses for both sides, so the baseline's other cases are not missing."""
     suites = [s for s in project.suites if s in old.identity.suites or (old.root / s).exists()]
-    old = dataclasses.replace(old, identity=dataclasses.replace(old.identity, suites=tuple(suites)))
+    chosen = dataclasses.replace(old.identity, suites=tuple(suites), frameworks=project.frameworks)
+    old = dataclasses.replace(old, identity=chosen)
     with Rounds(project, [old]) as rounds:
         return old, selection.keep_cases(baseline, rounds.discover()[0])
 

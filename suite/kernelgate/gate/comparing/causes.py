@@ -12,6 +12,7 @@ from kernelgate.judge.model import Factor, Verdict
 from kernelgate.judge.paired import Criteria, Decision, Finding
 from kernelgate.judge.reasons import Reason, Why
 from kernelgate.measure.side import Side
+from kernelgate.replay.identity import conftests_above
 from kernelgate.replay.sides import recorded_side
 from kernelgate.replay.trees import is_within
 from kernelgate.settings.project import Project
@@ -31,13 +32,14 @@ def find_causes(
 
     `old` is in today's environment. `own_environment` says that `paired` ran it in another.
     """
-    worse = {name: it for name, it in paired.decisions.items() if it.regressed}
+    settled = paired.redefined | paired.rejudged
+    worse = {
+        name: it for name, it in paired.decisions.items() if it.regressed and name not in settled
+    }
     logs = [log for log in paired.logs if not worse.keys().isdisjoint(log.pairs)]
     if not logs:
         return {}
-    before, after = old.identity.trees, new.identity.trees
-    changed = {path for path in {*before, *after} if before.get(path) != after.get(path)}
-    suite_trees = _trees_of(old.identity.suites, old) - _trees_of(old.identity.sources, old)
+    changed, suite_trees = changed_trees(old, new), suite_trees_of(old)
     differing = {
         Factor.ENVIRONMENT: own_environment,
         Factor.SUITE: bool(changed & suite_trees),
@@ -50,11 +52,7 @@ def find_causes(
     for factor in factors[:-1]:
         monitor.announce(f"Telling the {factor}'s part in the regressions from the rest")
         try:
-            if factor is Factor.SUITE:
-                trees = {**before, **{path: after[path] for path in suite_trees & after.keys()}}
-                side = recorded_side(project, dataclasses.replace(old.identity, trees=trees))
-            else:
-                side = old
+            side = with_todays_suites(project, old, new) if factor is Factor.SUITE else old
             stages.append(measure_pairs(project, side, new, again, Monitor()).decisions)
         except KernelgateError:  # the old source may not run on today's packages, or today's suite
             stages.append({})
@@ -98,6 +96,25 @@ def blame(
         else:
             return (*certain, factor), ()
     return (*certain, *factors[-1:]), ()
+
+
+def changed_trees(old: Side, new: Side) -> set[str]:
+    before, after = old.identity.trees, new.identity.trees
+    return {path for path in {*before, *after} if before.get(path) != after.get(path)}
+
+
+def suite_trees_of(side: Side) -> set[str]:
+    """Return the trees that hold suites and no measured source."""
+    identity = side.identity
+    conftests = conftests_above(identity.frameworks, lambda path: path in identity.trees)
+    return _trees_of([*identity.suites, *conftests], side) - _trees_of(identity.sources, side)
+
+
+def with_todays_suites(project: Project, old: Side, new: Side) -> Side:
+    after = new.identity.trees
+    todays = {path: after[path] for path in suite_trees_of(old) & after.keys()}
+    trees = {**old.identity.trees, **todays}
+    return recorded_side(project, dataclasses.replace(old.identity, trees=trees))
 
 
 def _trees_of(paths: Sequence[str], side: Side) -> set[str]:

@@ -43,6 +43,9 @@ class PairedRun:
     notes: tuple[Reason, ...]
     unaffected: Sequence[str] = ()  # the reported names of the cases that were left out
     read_changed_data: bool = False  # a changed file outside the source was opened
+    # These are edited benchmarks, of which today's version shows no slowdown, or may show one.
+    redefined: frozenset[str] = frozenset()
+    rejudged: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

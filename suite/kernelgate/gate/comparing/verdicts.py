@@ -110,7 +110,20 @@ def _cases_of(log: CaseLog, paired: PairedRun, rules: Rules) -> Iterator[CaseCom
     old_names = match_names(old, new, rules.policy)
     for name in {**new, **old_names}:
         decision = paired.decisions.get(name) if name in log.pairs else None
-        yield judge_case(name, old.get(old_names.get(name, "")), new.get(name), rules, decision)
+        case = judge_case(name, old.get(old_names.get(name, "")), new.get(name), rules, decision)
+        if name in paired.redefined and case.pairs:
+            case = CaseComparison(
+                name,
+                Verdict.REDEFINED,
+                None,
+                case.threshold,
+                reasons=(Why.BENCHMARK_EDITED(),),
+                old=case.old,
+                new=case.new,
+            )
+        elif name in paired.rejudged:
+            case = dataclasses.replace(case, reasons=(*case.reasons, Why.BY_TODAYS_BENCHMARK()))
+        yield case
 
 
 def _old_results(log: CaseLog, stored: Mapping[str, Sequence[CaseResult]]) -> dict[str, CaseResult]:

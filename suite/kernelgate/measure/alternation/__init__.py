@@ -46,6 +46,12 @@ class Turn:
     ended: Ended | None = None  # the worker's last reply, once the case is over
 
     def start(self, conditions: Conditions) -> None:
-        name, control = self.listing.name, self.listing.control
-        start = Start(name, conditions.threads, control, conditions.verifying, conditions.probe)
+        start = Start(
+            self.listing.name,
+            conditions.threads,
+            self.listing.control,
+            conditions.verifying,
+            conditions.probe,
+            self.listing.timeout_seconds,
+        )
         self.worker.send(start, self.listing.file)

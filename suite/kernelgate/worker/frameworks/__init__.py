@@ -1,10 +1,16 @@
 """Turns a suite into cases. Each framework has a module with one function, `files`."""
 
+import importlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from kernelgate.cases.registry import Case
+from kernelgate.worker.protocol import Load
+
+ASV = "asv"
+PYTEST = "pytest"
+# The modules by the prefix of a suite. Each is imported only by a worker that needs it.
+FRAMEWORKS = {"": "native", ASV: "asv_suite", PYTEST: "pytest_suite"}
 
 
 @dataclass(frozen=True)
@@ -15,8 +21,10 @@ class SuiteFile:
     collect: Callable[[], list[Case]]
 
 
-def files_of(root: Path, suite: str) -> Iterator[SuiteFile]:
-    """Yield the files of one entry of the `suites` setting, importing as little as possible."""
-    from kernelgate.worker.frameworks import native
-
-    return native.files(root, suite)
+def files_of(request: Load, suite: str) -> Iterator[SuiteFile]:
+    """Yield the files of one of the request's suites, importing as little as possible."""
+    module = FRAMEWORKS[request.frameworks.get(suite, "")]
+    files: Iterator[SuiteFile] = importlib.import_module(f"{__name__}.{module}").files(
+        request, suite
+    )
+    return files

@@ -11,18 +11,19 @@ from pathlib import Path
 
 from kernelgate.cases.registry import REGISTRY, Case
 from kernelgate.worker.frameworks import SuiteFile
-from kernelgate.worker.imports import import_file, python_files
+from kernelgate.worker.imports import import_file, name_below, python_files
+from kernelgate.worker.protocol import Load
 
 
-def files(root: Path, suite: str) -> Iterator[SuiteFile]:
+def files(request: Load, suite: str) -> Iterator[SuiteFile]:
     """`suite` is a file or folder below `root`, or the name of a module."""
+    root = Path(request.root)
     if not (root / suite).exists():
         yield from _modules(suite)
         return
     for file in python_files(root / suite):
-        name = (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()
         load = functools.partial(import_file, root, root / suite, file)
-        yield SuiteFile(name, functools.partial(_registered_by, load))
+        yield SuiteFile(name_below(root, file), functools.partial(_registered_by, load))
 
 
 def _modules(name: str) -> Iterator[SuiteFile]:

@@ -1,0 +1,167 @@
+"""One asv benchmark's settings, and the set-up and teardown around its calls."""
+
+import contextlib
+import inspect
+import os
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from kernelgate.cases.state import Skipped
+from kernelgate.worker.frameworks.adapting import Call
+
+
+@dataclass(frozen=True)
+class Declaration:
+    module: ModuleType
+    owner: type | None
+    attribute: str
+
+
+class Benchmark:
+    """A function, or a method on an instance of its own."""
+
+    def __init__(self, declaration: Declaration) -> None:
+        self.declaration = declaration
+        instances = [declaration.owner()] if declaration.owner else []
+        holders = [*instances, declaration.module]
+        self.function: Callable[..., Any] = getattr(holders[0], declaration.attribute)
+        self._levels = [self.function, *holders]
+        self.setups = self._hooks("setup")[::-1]
+        self.teardowns = self._hooks("teardown")
+        self.setup_cache: Callable[[], Any] | None = self.setting("setup_cache")
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        """Look at the function, then its instance, then its module."""
+        values = (getattr(level, name, None) for level in self._levels)
+        return next((value for value in values if value is not None), default)
+
+    def _hooks(self, name: str) -> list[Callable[..., Any]]:
+        """The name may be in any case, as in `setUp`."""
+        hooks = (
+            getattr(level, key)
+            for level in self._levels
+            for key in dir(level)
+            if key.lower() == name
+        )
+        return [hook for hook in hooks if hook is not None]
+
+
+class Workspace:
+    """Gives benchmarks a temporary working folder, and runs each `setup_cache` once."""
+
+    def __init__(self, bytecode: Path) -> None:
+        self.bytecode = bytecode
+        self._caches: dict[object, tuple[tempfile.TemporaryDirectory[str], bytes]] = {}
+
+    @contextlib.contextmanager
+    def entered(self, benchmark: Benchmark) -> Iterator[tuple[Any, ...]]:
+        """Yield the arguments that precede the parameters: a copy of the cache, unless None."""
+        if benchmark.setup_cache is None:
+            with self._new_folder() as folder, _working_in(folder):
+                yield ()
+            return
+        # Classes that inherit one `setup_cache` share its result.
+        key = getattr(benchmark.setup_cache, "__func__", benchmark.setup_cache)
+        if key not in self._caches:
+            home = self._new_folder()
+            with _working_in(home.name):
+                self._caches[key] = home, pickle.dumps(_make_cache(benchmark.declaration))
+        home, pickled = self._caches[key]
+        with _working_in(home.name):
+            cache = pickle.loads(pickled)
+            yield () if cache is None else (cache,)
+
+    def _new_folder(self) -> "tempfile.TemporaryDirectory[str]":
+        # What a killed worker leaves here goes when the side's cache does.
+        self.bytecode.parent.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(dir=self.bytecode.parent, ignore_cleanup_errors=True)
+
+
+class Prepared:
+    """A benchmark that is ready to be called with one combination of its parameters."""
+
+    def __init__(self, benchmark: Benchmark, arguments: tuple[Any, ...]) -> None:
+        self.benchmark = benchmark
+        self.call = Call(benchmark.function, arguments)
+
+    def fresh_calls(self) -> Iterator[Call]:
+        """Yield the call again and again, with teardown and set-up in between."""
+        while True:
+            yield self.call
+            self.tear_down()
+            self.set_up()
+
+    def set_up(self) -> None:
+        with _skipping_if_not_implemented():
+            for hook in self.benchmark.setups:
+                hook(*self.call.args)
+
+    def tear_down(self) -> None:
+        for hook in self.benchmark.teardowns:
+            hook(*self.call.args)
+
+
+@contextlib.contextmanager
+def prepared(
+    declaration: Declaration,
+    parameters: tuple[Any, ...],
+    workspace: Workspace,
+    before_setup: Callable[[], None] = lambda: None,
+) -> Iterator[Prepared]:
+    benchmark = Benchmark(declaration)
+    if parameters in benchmark.setting("skip_params", ()):
+        raise Skipped("these parameters are in its skip_params")
+    with workspace.entered(benchmark) as cache:
+        ready = Prepared(benchmark, (*cache, *parameters))
+        before_setup()
+        try:
+            ready.set_up()
+            yield ready
+        except BaseException as error:
+            with contextlib.suppress(Exception):  # the first error is the cause
+                ready.tear_down()
+            # asv_runner defines this, and need not be installed.
+            if any(kind.__name__ == "SkipNotImplemented" for kind in type(error).__mro__):
+                raise Skipped(str(error) or "it raised SkipNotImplemented") from None
+            raise
+        ready.tear_down()
+
+
+def _make_cache(declaration: Declaration) -> Any:
+    benchmark = Benchmark(declaration)
+    assert benchmark.setup_cache is not None
+    with _skipping_if_not_implemented():
+        for hook in benchmark.setups:
+            if not inspect.ismethod(hook) and _needs_no_arguments(hook):
+                hook()
+        return benchmark.setup_cache()
+
+
+def _needs_no_arguments(function: Callable[..., Any]) -> bool:
+    with contextlib.suppress(TypeError):
+        inspect.signature(function).bind()
+        return True
+    return False
+
+
+@contextlib.contextmanager
+def _skipping_if_not_implemented() -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError as error:
+        raise Skipped(str(error) or "its set-up raised NotImplementedError") from None
+
+
+@contextlib.contextmanager
+def _working_in(folder: str) -> Iterator[None]:
+    usual = os.getcwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(usual)
