@@ -55,7 +55,7 @@ def BM_FeedFetchCallable(state: State) -> None:
     _time_callable(state)
 
 
-@benchmark(args=FEED_COUNTS, tags=["session"], version=2)
+@benchmark(args=FEED_COUNTS, tags=["session"])
 def BM_FeedFetchCallableSingleThread(state: State) -> None:
     _time_callable(state, inter_op_threads=1)
 

@@ -17,6 +17,7 @@ from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Status
 from flowkernels.graph.machine import load_advance
 from flowkernels.graph.plan import Plan, Subgraph
+from flowkernels.graph.relay import is_overridden
 from flowkernels.graph.run_state import RunState
 from flowkernels.graph.transfers import Channels, Transfers
 from flowkernels.rendezvous import Rendezvous
@@ -67,8 +68,14 @@ class Executor:
         self._rendezvous = rendezvous
         # Without a rendezvous, each run gets one of its own, and can only talk to itself.
         self._private = self._channels is not None and rendezvous is None
+        self._relayed = (
+            rendezvous
+            if self._channels and rendezvous is not None and is_overridden(rendezvous)
+            else None
+        )
         self._idle: list[RunState] = []
-        self._reusable = [] if self._private else self._idle  # as they are, by a shortcut
+        # A shortcut may take these states as they are.
+        self._reusable = [] if self._private or self._relayed is not None else self._idle
 
     def __call__(self, *values: Any, timeout: float | None = None) -> list[Array]:
         """Run once. After `timeout` seconds, stop and raise `DeadlineExceededError`."""
@@ -116,9 +123,12 @@ class Executor:
         except IndexError:
             state = self._new_state()
         deadline = None if seconds is None else time.monotonic() + seconds
+        relay = None
         try:
             if self._private and state.transfers:
                 state.transfers.connect(Rendezvous())
+            elif self._relayed is not None and state.transfers:
+                relay = state.transfers.relay_to(self._relayed)
             results = self._advance(state.address, values, count)
             if type(results) is int:
                 results = self._finish(state, results, values, count, deadline)
@@ -127,6 +137,9 @@ class Executor:
         except BaseException:
             state.abandon()
             raise
+        finally:
+            if relay:
+                relay.close()
         self._idle.append(state)
         return results
 
@@ -177,8 +190,8 @@ class Executor:
                     deadline += time.monotonic() - started
             elif status == Status.WAITING and state.transfers:
                 state.transfers.wait(int(state.machine["region"]), deadline, self._private)
-            elif status == Status.ABORTED and self._rendezvous is not None:
-                raise self._rendezvous._error_of(ABORTED)
+            elif status == Status.ABORTED and state.transfers:
+                raise state.transfers.rendezvous._error_of(ABORTED)
             elif status != Status.PAUSED:
                 raise state.error(status)
             if deadline is not None and time.monotonic() > deadline:

@@ -86,6 +86,10 @@ def _prepare_text(text: str, name: str) -> str:
         text = text.replace("\r", "\n")
     if text.count("\n") > limits.MAX_TEXT_LINES:
         raise refusal(f"have at most {limits.MAX_TEXT_LINES:,} lines")
+    if sum(map(text.count, "{<[")) > limits.MAX_TEXT_OBJECTS:
+        raise refusal(f"have at most {limits.MAX_TEXT_OBJECTS:,} messages and lists")
+    if max(map(text.count, ",:")) > limits.MAX_TEXT_VALUES:
+        raise refusal(f"have at most {limits.MAX_TEXT_VALUES:,} values")
     depth = 0
 
     def respell(token: re.Match[str]) -> str:

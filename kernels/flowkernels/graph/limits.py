@@ -11,4 +11,6 @@ MAX_RANK = 64  # NumPy's own
 # Protobuf parses text in Python, at about a megabyte a second, and by recursion.
 MAX_TEXT_CHARACTERS = 256 << 20
 MAX_TEXT_LINES = 2_000_000
+MAX_TEXT_OBJECTS = 4_000_000  # these two are counted by their punctuation
+MAX_TEXT_VALUES = 16_000_000
 MAX_TEXT_NESTING = 100

@@ -1,7 +1,7 @@
 """`Session`: runs a graph by names, planning each distinct request once."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 from flowkernels.errors import FailedPreconditionError, InvalidArgumentError
@@ -14,9 +14,20 @@ _MAX_CACHED_PLANS = 256
 _SEQUENCES = (list, tuple)
 
 
+class _Wrapped:
+    """Runs whatever a subclass's `make_callable` returned, as if it were an Executor."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self._call = call
+        self._reusable: list[object] = []  # so that every shortcut declines
+
+    def _run(self, values: tuple[Any, ...], count: int, timeout: float | None, report: None) -> Any:
+        return self._call(*values, timeout=timeout)
+
+
 class Planned(NamedTuple):
     request: tuple[Any, ...]
-    executor: Executor
+    executor: "Executor | _Wrapped"
     gaps: list[int]  # the positions of fetches that have no output
 
 
@@ -125,7 +136,8 @@ class Session:
             else:
                 effects.append(fetch)
                 gaps.append(position)
-        planned = Planned(request, self.make_callable(tensors, feeds, effects), gaps)
+        call = self.make_callable(tensors, feeds, effects)
+        planned = Planned(request, call if type(call) is Executor else _Wrapped(call), gaps)
         shortcuts.install(Session, "run")
         with self._lock:
             if len(self._plans) >= _MAX_CACHED_PLANS:

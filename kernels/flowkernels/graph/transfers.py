@@ -6,6 +6,7 @@ message into that, adds it to the arrivals of the node's region, and rings the m
 
 import functools
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,10 @@ from flowkernels.graph.boundary import (
 from flowkernels.graph.firing import fail, publish_all
 from flowkernels.graph.layout import DEAD, MACHINE, REGION, Status
 from flowkernels.graph.plan import Unit
+from flowkernels.graph.relay import Relay
 from flowkernels.graph.structs import INT64, Struct, address, at, offset, struct, swap_float_mode
 from flowkernels.graph.values import NO_MEMORY, VALUE, allocate, clear
-from flowkernels.rendezvous import Rendezvous, compiled, create_key, messages, parse_key
+from flowkernels.rendezvous import ParsedKey, Rendezvous, compiled, create_key, messages, parse_key
 from flowkernels.rendezvous.table import ABORTED, EMPTY, MATCHED, QUEUED, RAISED, Payload, withdraw
 
 _IDLE, _AWAITED, _ARRIVED = range(3)
@@ -262,13 +264,17 @@ class Channels:
     def __init__(self, nodes: list[tuple[Unit, int]]) -> None:
         self.nodes = nodes
         operations = [unit.operation(index) for unit, index in nodes]
-        self._dtypes = [(*each.input_dtypes, *each.output_dtypes)[0] for each in operations]
+        # A queued message holds only its dtype's id, so that must be one which is never freed.
+        self._dtypes = [
+            dtypes.as_dtype((*it.input_dtypes, *it.output_dtypes)[0]) for it in operations
+        ]
+        self.keys = [_key_of(*node) for node in nodes]
+        self.sends = [position for position, it in enumerate(operations) if it.input_dtypes]
         self._specs = encode_specs([(dtype, None) for dtype in self._dtypes])
         self.receipts = np.zeros(len(nodes), RECEIPT.dtype)
         offsets = SPEC.dtype.itemsize * np.arange(len(nodes))
         self.receipts["spec"] = data_address(self._specs) + offsets
-        keys = np.array([_fingerprint(*node) for node in nodes], np.int64)
-        self.receipts["key_high"], self.receipts["key_low"] = keys.T
+        _set_keys(self.receipts, self.keys)
 
     def convert(self, offset_bytes: int, value: Any) -> dtypes.Array:
         """Return what arrived for the receipt at that offset as an array of the node's dtype."""
@@ -280,11 +286,16 @@ class Channels:
             raise InvalidArgumentError(f"{unit.describe(index)}: {error}") from None
 
 
-def _fingerprint(unit: Unit, index: int) -> tuple[int, int]:
+def _set_keys(receipts: dtypes.Array, keys: list[ParsedKey]) -> None:
+    words = np.array([key.fingerprint for key in keys], np.int64)
+    receipts["key_high"], receipts["key_low"] = words.T
+
+
+def _key_of(unit: Unit, index: int) -> ParsedKey:
     attrs = unit.operation(index).attrs
     parts = ("send_device", "send_device_incarnation", "recv_device", "tensor_name")
     try:
-        return parse_key(create_key(*(attrs[part] for part in parts))).fingerprint
+        return parse_key(create_key(*(attrs[part] for part in parts)))
     except InvalidArgumentError as error:
         raise InvalidArgumentError(f"{unit.describe(index)}: {error}") from None
 
@@ -293,6 +304,7 @@ class Transfers:
     """The `PORT` of one machine. It keeps alive all that a sender's thread may write to."""
 
     _address = 0
+    relay: Relay | None = None
 
     def __init__(self, channels: Channels, machine: dtypes.Array, regions: dtypes.Array) -> None:
         serve, on_arrival = _load()
@@ -308,8 +320,20 @@ class Transfers:
         """Use this rendezvous from the next run on."""
         self.rendezvous, self._port["table"] = rendezvous, rendezvous._table
 
+    def relay_to(self, rendezvous: Rendezvous) -> Relay:
+        """Use this rendezvous for the next run, through its Python methods."""
+        self.relay = Relay(rendezvous, self._channels.keys, self._channels.sends)
+        _set_keys(self._receipts, self.relay.inner_keys)
+        self.connect(self.relay.inner)
+        return self.relay
+
+    def _awaited(self) -> Iterator[int]:
+        yield from np.flatnonzero(self._receipts["state"] == _AWAITED).tolist()
+
     def wait(self, region_address: int, deadline: float | None, private: bool) -> None:
         """Sleep until a message or a signal arrives. A `private` rendezvous gets no messages."""
+        if self.relay:
+            self.relay.request(self._awaited())
         left = None if deadline is None else max(deadline - time.monotonic(), 0)
         if _sleep(self._address, 0 if private else _microseconds(left)):
             return
