@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 _IMPORTING_CALLS = frozenset({"__import__", "import_module", "importorskip"})
+# These run a module by its path, which may lie anywhere, and leave it out of `sys.modules`.
+_FILE_LOADERS = frozenset({"exec_module", "load_module"})
 # Names that betray an import, or a child process, of which the source does not tell the target.
 _HIDDEN_IMPORTS = frozenset({
-    *("exec", "eval", "exec_module", "load_module", "run_module", "run_path", "resolve_name"),
+    *("exec", "eval", *_FILE_LOADERS, "run_module", "run_path", "resolve_name"),
     *("entry_points", "pydoc", "pickle", "cloudpickle", "dill", "joblib", "shelve", "read_pickle"),
 })  # fmt: skip
 _CHILDREN = re.compile(
@@ -35,6 +37,7 @@ class Code:
     imports: set[str] = field(default_factory=set)  # with the packages above them
     strings: set[str] = field(default_factory=set)  # of a path, the last part
     hidden_imports: set[str] = field(default_factory=set)  # the files that have any
+    loads_files: bool = False
     may_start_child: bool = False
     native: bool = False
 
@@ -43,6 +46,7 @@ class Code:
         self.imports |= other.imports
         self.strings |= other.strings
         self.hidden_imports |= other.hidden_imports
+        self.loads_files |= other.loads_files
         self.may_start_child |= other.may_start_child
         self.native |= other.native
 
@@ -107,6 +111,7 @@ class ImportGraph:
     def _read(self, file: str, source: bytes, code: Code) -> None:
         imported, words, texts = _gather(source)
         code.strings = {re.split(r"[/\\]", text.rstrip("/\\"))[-1] for text in texts}
+        code.loads_files = not words.isdisjoint(_FILE_LOADERS)
         code.may_start_child = any(map(_CHILDREN.fullmatch, words))
         if words & (_HIDDEN_IMPORTS | _IMPORTING_CALLS):
             code.hidden_imports = {file}

@@ -14,6 +14,7 @@ _EVENT = struct.Struct("iIII")  # for a file, no name follows
 _OVERFLOW = -1
 # Half of the least that a system allows a user, whose editor needs watches too.
 _MAX_WATCHES = 4096
+DOCUMENT_SUFFIXES = (".md", ".rst")
 
 
 class OpenWatch:
@@ -29,7 +30,7 @@ class OpenWatch:
         libc, mask = ctypes.CDLL(None), ctypes.c_uint32(_IN_OPEN | _IN_ONESHOT)
         self._descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         # If not all fit, documents come first, as edits to them are the ones most worth skipping.
-        for name in sorted(files, key=lambda n: not n.endswith((".md", ".rst")))[:_MAX_WATCHES]:
+        for name in sorted(files, key=lambda n: not n.endswith(DOCUMENT_SUFFIXES))[:_MAX_WATCHES]:
             watches = [
                 libc.inotify_add_watch(self._descriptor, bytes(f), mask) for f in files[name]
             ]

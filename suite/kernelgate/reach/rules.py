@@ -4,12 +4,14 @@ Two versions run alike until one of them touches something that differs. So a tr
 shows all that an edit must touch to matter, and the source adds the branches that were not taken.
 """
 
+import functools
 import posixpath
 import re
 from collections.abc import Collection
 from pathlib import Path
 
 from kernelgate.reach.code import Code, ImportGraph, is_module, names_of
+from kernelgate.reach.opens import DOCUMENT_SUFFIXES
 from kernelgate.reach.snapshots import Edit
 from kernelgate.reach.traces import Trace
 
@@ -88,9 +90,9 @@ class Reach:
     def _code_of(self, suite: str) -> Code:
         if suite not in self._code:
             code = self._graph.closure([suite, *self._trace.suites[suite].modules.values()])
-            if code.native:  # a library may import modules itself, and only the first time shows
-                unexplained = self._imported - self._graph.closure(self._trace.suites).files
-                code.include(self._graph.closure(unexplained))
+            code.include(self._graph.closure(self._imported_by_standard_library))
+            if code.native:
+                code.include(self._graph.closure(self._unexplained))
             if code.hidden_imports:
                 # The code under test is not taken to import a suite file that it never names.
                 suites = self._trace.suites
@@ -99,6 +101,21 @@ class Reach:
                 code.include(self._graph.closure(rest))
             self._code[suite] = code
         return self._code[suite]
+
+    @functools.cached_property
+    def _unexplained(self) -> set[str]:
+        """A library may import modules itself, and only the first time shows in a trace."""
+        return self._imported - self._graph.closure(self._trace.suites).files
+
+    @functools.cached_property
+    def _imported_by_standard_library(self) -> set[str]:
+        """Any suite file may have it do so, as `logging.config` does for a class in a file."""
+        found: set[str] = set()
+        for suite, use in self._trace.suites.items():
+            if modules := self._unexplained.intersection(use.modules.values()):
+                code = self._graph.closure([suite])
+                found |= set() if code.native or code.hidden_imports else modules
+        return found
 
     def _paths_used(self, suite: str, code: Code) -> tuple[set[str], set[str]]:
         """Count what shared code read for another suite file, as it may have kept the content."""
@@ -110,7 +127,7 @@ class Reach:
         return files, folders
 
     def _may_import(self, code: Code, path: str, is_entry: bool) -> bool:
-        if path in code.files:
+        if path in code.files or (code.loads_files and is_module(path)):
             return True
         folder, name = posixpath.split(path)
         may_be_package = is_entry and "." not in name
@@ -135,4 +152,7 @@ class Reach:
             read = files | self._trace.opened if code.native else files
             if is_within(path, self._measured) or folder in map(posixpath.dirname, read):
                 return True
-        return not audited and bool(folder) and posixpath.basename(folder) in code.strings
+        if audited:
+            return False
+        is_own_data = is_within(path, self._measured) and not path.endswith(DOCUMENT_SUFFIXES)
+        return is_own_data or (bool(folder) and posixpath.basename(folder) in code.strings)

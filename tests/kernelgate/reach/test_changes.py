@@ -43,6 +43,12 @@ EDITED = "# edited"
 READ = "open('da' + 'ta/%d.' % 1 + 'txt').read()"  # no string of it names the file or its folder
 NATIVE_READ = "import ctypes\nctypes.CDLL(None).open(b'da' + b'ta/%d.' % 1 + b'txt', 0)"
 CACHED_READ = f"import functools\n@functools.cache\ndef load(): {READ}"
+PLUG_IN = """
+import importlib.util as util
+spec = util.spec_from_file_location("it", "too" + "ls/%s.py" % "P".lower())
+spec.loader.exec_module(util.module_from_spec(spec))
+"""
+LOGGING = "import logging.config as c\nc.BaseConfigurator({}).resolve('li' + 'b.%s' % 'Z'.lower())"
 LINUX = pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
 
 
@@ -110,6 +116,12 @@ EDITS = {
         {"lib/x.py": EDITED},
         "ab",
     ),
+    "a module loaded by its path": (b(PLUG_IN) | {"tools/p.py": ""}, {"tools/p.py": EDITED}, "b"),
+    "what the standard library imports": (
+        a(LOGGING) | b(LOGGING) | {"lib/z.py": ""},
+        {"lib/z.py": EDITED},
+        "ab",
+    ),
     "a literal import": (b("__import__('lib.y')"), {"lib/x.py": EDITED}, "a"),
     "a module in a string": (b("TARGET = 'lib.x:f'"), {"lib/x.py": EDITED}, "ab"),
     "an optional import": (
@@ -139,6 +151,8 @@ EDITS = {
     "a listed folder": (b("import os\nos.listdir('da' + 'ta')"), {"data/new/3": ""}, "b"),
     "a file that is only probed": (b("import os\nos.path.exists('flag')"), {"flag": ""}, "b"),
     "new data in a package": ({}, {"lib/table.bin": ""}, "ab"),
+    "data in a package that nobody opened": ({"lib/table.bin": ""}, {"lib/table.bin": "1"}, "ab"),
+    "docs in a package": ({"lib/notes.md": ""}, {"lib/notes.md": EDITED}, ""),
     "a child": (b("import os\nos.system('true')"), {"README.md": EDITED}, "b"),
     "a rare child": (
         b("import subprocess as s\ndef rare(): s.run([])"),

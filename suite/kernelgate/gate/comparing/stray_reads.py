@@ -14,7 +14,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.runner import Listing
 from kernelgate.measure.side import Side
-from kernelgate.reach.opens import OpenWatch
+from kernelgate.reach.opens import DOCUMENT_SUFFIXES, OpenWatch
 from kernelgate.replay import store
 from kernelgate.replay.trees import ancestors, is_within
 from kernelgate.settings.project import Project
@@ -112,4 +112,4 @@ def _is_code(name: str) -> bool:
 
 
 def _priority(name: str) -> tuple[bool, str]:
-    return name.endswith((".md", ".rst")), name
+    return name.endswith(DOCUMENT_SUFFIXES), name
