@@ -150,6 +150,12 @@ def test_what_a_case_says_of_itself_is_kept(measure, machine):
     }
 
 
+def assert_peak(result, size_bytes):
+    """Tracing is exact, while resident memory comes in pages that may be huge."""
+    assert result.costs["traced_memory"].value == pytest.approx(size_bytes, rel=0.01)
+    assert 0.99 * size_bytes < result.metrics["peak_memory_bytes"].value < size_bytes + (3 << 20)
+
+
 @pytest.mark.parametrize("megabytes", [24, 8])
 def test_peak_memory_is_the_bodys_own(measure, machine, megabytes):
     def body(state):
@@ -163,9 +169,7 @@ def test_peak_memory_is_the_bodys_own(measure, machine, megabytes):
             machine.work(MILLISECOND)
         del held, per_iteration
 
-    peak = measure(body, tracing=True).metrics["peak_memory_bytes"]
-
-    assert peak.value == pytest.approx(megabytes * 1e6, rel=0.01)
+    assert_peak(measure(body, tracing=True), megabytes * 1e6)
 
 
 def test_peak_memory_includes_what_numba_allocates(measure, machine):
@@ -179,9 +183,7 @@ def test_peak_memory_includes_what_numba_allocates(measure, machine):
             allocate()
             machine.work(MILLISECOND)
 
-    peak = measure(body, tracing=True).metrics["peak_memory_bytes"]
-
-    assert peak.value == pytest.approx(8e6, rel=0.01)
+    assert_peak(measure(body, tracing=True), 8e6)
 
 
 @pytest.mark.parametrize("seconds", [0, -1, float("nan"), float("inf")])
