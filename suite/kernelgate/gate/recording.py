@@ -13,11 +13,13 @@ from kernelgate.gate.forecast import Forecast
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.scope import Scope
 from kernelgate.gate.selection import listed_name, select, take_shard
+from kernelgate.judge.reasons import Why
 from kernelgate.measure.machine import describe_machine, describe_python
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.side import Side
 from kernelgate.replay.environments import package_versions
 from kernelgate.replay.working_tree import code_files
+from kernelgate.report.sentences import sentences
 from kernelgate.results.model import CaseResult, Run, Selection, Status
 from kernelgate.settings.project import Project
 from kernelgate.worker.controls import MEMORY_CONTROL
@@ -53,7 +55,9 @@ def record(
         if for_replay:  # a case may import as it runs
             rounds.require_all_code_replayable()
         scope.keep(listings, logs)
-    return recorder.finish()
+    alone = tuple(log.task.name for log in logs if log.alone)
+    notes = sentences([Why.DISTURBED(alone)] if alone else [])
+    return dataclasses.replace(recorder.finish(), notes=tuple(notes))
 
 
 def _plan_alone(log: CaseLog, cases_in_round: int) -> Plan:

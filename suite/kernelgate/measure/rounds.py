@@ -146,6 +146,8 @@ class Rounds:
         is_own = any(it and (it.program or it.error) for it in plan.listings) or was_pristine
         if message is None or is_own or message in self._own_failures or not self._pool.is_alive:
             return measurement
+        if self._measure(plan, needs).failure is None:
+            return measurement  # the same workers can run it, so it fails at random
         again = self._measure_alone(plan)
         if again.failure is not None:  # its words may differ, as by an address
             self._own_failures.add(again.failure)

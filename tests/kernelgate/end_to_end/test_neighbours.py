@@ -158,3 +158,21 @@ def test_a_pass_says_whose_parallelism_it_could_not_check(
     notes = [note for note in report.get("notes", []) if "parallelism went unchecked" in note]
     assert report["outcome"] == "pass"
     assert [note.endswith(": Parallel.") for note in notes] == [True] * unchecked
+
+
+def test_a_failure_that_comes_at_random_is_not_laid_to_the_neighbours(project, tmp_path):
+    project.simulated(f"""
+        case(loop, name="Steady")
+
+        @case
+        def Flaky(state):
+            with open({str(tmp_path / "calls")!r}, "a") as calls:
+                calls.write("x")
+                state.check(calls.tell() != 2, "unlucky")
+            loop(state)
+    """)
+
+    with project.rounds() as run:
+        statuses = [run()["Flaky"].status for _ in range(2)]
+
+    assert statuses == [Status.TIMED, Status.ERROR]
