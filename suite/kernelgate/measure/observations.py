@@ -21,7 +21,7 @@ def impossible_time(seconds: float) -> str:
     return f"its time was {seconds:g} s; a time must be positive and finite"
 
 
-def reported(report: Reported, pace_seconds: float, costs: Mapping[str, Metric]) -> CaseResult:
+def reported(report: Reported, paces: tuple[float, ...], costs: Mapping[str, Metric]) -> CaseResult:
     seconds = report.wall_seconds
     if seconds is not None and not (math.isfinite(seconds) and seconds > 0):
         return CaseResult(report.name, Status.ERROR, impossible_time(seconds))
@@ -30,7 +30,7 @@ def reported(report: Reported, pace_seconds: float, costs: Mapping[str, Metric])
         Status.NOT_TIME if seconds is None else Status.TIMED,
         wall_seconds=seconds,
         samples=((seconds,),) if seconds else (),
-        paces=(pace_seconds,) if seconds else (),
+        paces=paces if seconds else (),
         cpu_seconds=report.cpu_seconds,
         iterations=report.iterations,
         label=report.label,

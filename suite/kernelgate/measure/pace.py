@@ -27,11 +27,16 @@ class Pace:
         """Time about 50 microseconds of work on each core."""
         self._readings_ns.append(statistics.geometric_mean(map(_work_ns, self._cores)))
 
-    def conclude(self, *, contended: bool) -> float:
-        """In seconds. `contended` says that the case's time includes waiting for a core."""
+    def conclude(self, *, contended: bool, paired: bool) -> tuple[float, ...]:
+        """Return the pace in seconds, or nothing if it would take long and is not needed.
+
+        `contended` says that the case's time includes waiting for a core.
+        """
+        if contended and paired:  # two sides are each other's control
+            return ()
         self.read()
         contention = max(map(_contention, self._cores)) if contended else 1
-        return statistics.median(self._readings_ns) * contention / 1e9
+        return (statistics.median(self._readings_ns) * contention / 1e9,)
 
 
 def _work_ns(core: int) -> int:

@@ -29,7 +29,9 @@ def call_body(case: LoopCase, state: State) -> None:
     if isinstance(result, Coroutine):
         import asyncio  # it takes longer to import than most cases take to run
 
-        asyncio.run(result)
+        # Given a factory, it leaves the thread's own loop as it was, for the cases that follow.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            runner.run(result)
 
 
 class CaseRunner:

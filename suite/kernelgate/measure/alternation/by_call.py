@@ -25,7 +25,7 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
     began = time.monotonic()
     for count in itertools.count(1):
         for turn, by_name in order:
-            for result in _call(turn, conditions):
+            for result in _call(turn, conditions, paired=len(turns) > 1):
                 by_name[result.name].append(result)
         seconds = (time.monotonic() - began) / len(turns)
         is_enough = seconds >= conditions.seconds and (count >= _CALLS or seconds > _CASE_SECONDS)
@@ -38,7 +38,7 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
     ]
 
 
-def _call(turn: Turn, conditions: Conditions) -> list[CaseResult]:
+def _call(turn: Turn, conditions: Conditions, *, paired: bool) -> list[CaseResult]:
     cores, name = conditions.cores[: conditions.threads], turn.listing.name
     turn.worker.pin(cores)
     turn.start(conditions)
@@ -48,7 +48,7 @@ def _call(turn: Turn, conditions: Conditions) -> list[CaseResult]:
     if unmeasured := observations.failure(name, ended):
         return [unmeasured]
     turn.worker.suspend()
-    pace_seconds = Pace(cores).conclude(contended=conditions.crowded)
+    paces = Pace(cores).conclude(contended=conditions.crowded, paired=paired)
     costs = {quantities.IMPORT: Metric(turn.worker.import_seconds(turn.listing.file), "", "lower")}
-    results = [observations.reported(it, pace_seconds, costs) for it in ended.reports or ()]
+    results = [observations.reported(it, paces, costs) for it in ended.reports or ()]
     return results or [CaseResult(name, Status.ERROR, "it reported no result")]

@@ -13,10 +13,10 @@ from kernelgate.measure.pace import Pace
 def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observation]]:
     for turn in turns:
         turn.worker.suspend()
-    return [_run(turn, conditions) for turn in turns]
+    return [_run(turn, conditions, paired=len(turns) > 1) for turn in turns]
 
 
-def _run(turn: Turn, conditions: Conditions) -> list[Observation]:
+def _run(turn: Turn, conditions: Conditions, *, paired: bool) -> list[Observation]:
     program, runner = turn.listing.program, turn.runner
     assert program is not None
     limit_seconds = runner.project.timeout_seconds
@@ -26,8 +26,8 @@ def _run(turn: Turn, conditions: Conditions) -> list[Observation]:
     began = time.monotonic()
     results = logged.run_logged(program, runner.side, limit_seconds, runner.provenance)
     seconds = (time.monotonic() - began) / len(results)
-    pace_seconds = pace.conclude(contended=conditions.crowded)
+    paces = pace.conclude(contended=conditions.crowded, paired=paired)
     return [
-        Observation(dataclasses.replace(it, paces=(pace_seconds,) * len(it.samples)), seconds)
+        Observation(dataclasses.replace(it, paces=paces * len(it.samples)), seconds)
         for it in results
     ]

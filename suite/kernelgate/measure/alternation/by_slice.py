@@ -38,12 +38,11 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
     if not background and any(sampler.has_background_work() for sampler in samplers):
         background = True
         _alternate(samplers, conditions, pace, background=True)
-    # Two sides are each other's control, so they do not pay for a reading of the contention.
     contended = conditions.crowded and (conditions.threads > 1 or not samplers[0].discounts_waiting)
-    pace_seconds = None if contended and len(turns) > 1 else pace.conclude(contended=contended)
+    paces = pace.conclude(contended=contended, paired=len(turns) > 1)
     waiting = [sampler for sampler in samplers if sampler.turn.ended is None]
     _together(waiting, conditions, lambda sampler: sampler.turn.worker.send(Finish()))
-    return [[sampler.observation(pace_seconds, background=background)] for sampler in samplers]
+    return [[sampler.observation(paces, background=background)] for sampler in samplers]
 
 
 def _together(

@@ -141,7 +141,7 @@ class Sampler:
             return last.others_running
         return last.background_ns - first.background_ns > _BACKGROUND_SHARE * self.watched_ns
 
-    def observation(self, pace_seconds: float | None, *, background: bool) -> Observation:
+    def observation(self, paces: tuple[float, ...], *, background: bool) -> Observation:
         listing, ended, started = self.turn.listing, self.turn.ended, self._started
         assert ended is not None
         if unmeasured := observations.failure(listing.name, ended, self._fault):
@@ -174,7 +174,7 @@ class Sampler:
             listing.name,
             wall_seconds=wall_seconds,
             samples=(tuple(self._wall_seconds),),
-            paces=(pace_seconds,) if pace_seconds else (),
+            paces=paces,
             cpu_seconds=statistics.median(self._cpu_seconds),
             iterations=self._iterations,
             label=done.label,
