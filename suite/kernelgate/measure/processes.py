@@ -71,8 +71,10 @@ def loading_request(
 ) -> Load:
     folders = list(map(str, dict.fromkeys([*_import_path_for(side), *further_folders])))
     suites, bytecode = list(side.identity.suites), side.cache_folder / "bytecode"
-    frameworks = dict(side.identity.frameworks)
-    return Load(str(side.root), folders, suites, str(bytecode), list(skip), audit, frameworks)
+    frameworks, installed = dict(side.identity.frameworks), str(side.installed or "")
+    return Load(
+        str(side.root), folders, suites, str(bytecode), list(skip), audit, frameworks, installed
+    )
 
 
 def _import_path_for(side: Side) -> list[Path]:

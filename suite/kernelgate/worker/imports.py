@@ -37,6 +37,19 @@ def import_file(root: Path, suite: Path, file: Path) -> ModuleType:
     return module
 
 
+def always_import_from(folder: str) -> None:
+    """Let the modules in `folder` win over whatever is later put first on `sys.path`."""
+
+    class Finder:
+        def find_spec(
+            self, name: str, path: object = None, target: object = None
+        ) -> machinery.ModuleSpec | None:
+            spec = machinery.PathFinder.find_spec(name, [folder]) if path is None else None
+            return spec if spec and spec.has_location else None
+
+    sys.meta_path.insert(sys.meta_path.index(machinery.PathFinder), Finder())
+
+
 def name_below(root: Path, file: Path) -> str:
     return (file.relative_to(root) if file.is_relative_to(root) else file).as_posix()
 

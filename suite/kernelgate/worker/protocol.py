@@ -26,6 +26,7 @@ class Load:
     skip: list[str] = field(default_factory=list)  # files that this round does not need
     audit: bool = False
     frameworks: dict[str, str] = field(default_factory=dict)  # by suite, unless it is our own
+    installed: str = ""  # the folder of `import_path` that holds the project as built, if any
 
 
 @dataclass(frozen=True)

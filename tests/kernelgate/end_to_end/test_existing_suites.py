@@ -1,6 +1,8 @@
 """asv and pytest suites through the real command. Their own timers read a simulated clock."""
 
 import importlib.util
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -378,6 +380,26 @@ def test_a_pytest_suite_is_replayed_from_a_baseline_with_its_conftest(project):
     assert (case["verdict"], case["evidence"]) == ("regressed", "paired")
     assert case["ratio"] == pytest.approx(2)
     assert "conftest.py" in read_run(project.root / "old.json").source.trees
+
+
+def test_pytest_imports_a_built_project_and_not_its_sources(project):
+    write(project, "conftest.py", "")
+    write(project, "flat.py", "KIND = 'source'")
+    write(project, "built/flat.py", "KIND = 'built'")
+    write(project, "b/test_it.py", "import flat\nprint('imported', flat.KIND)")
+    script = """
+        import os
+        from kernelgate.worker.protocol import Load
+        from kernelgate.worker.serving import suite_files
+
+        built, bytecode = os.path.abspath("built"), os.path.abspath("cache/bytecode")
+        load = Load(os.getcwd(), [built], ["b"], bytecode, [], False, {"b": "pytest"}, built)
+        for file in suite_files(load):
+            file.collect()
+    """
+
+    command = [sys.executable, "-P", "-c", textwrap.dedent(script)]
+    assert "imported built" in subprocess.check_output(command, cwd=project.root, text=True)
 
 
 EDITED = """

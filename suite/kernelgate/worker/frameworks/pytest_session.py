@@ -22,7 +22,7 @@ from kernelgate.cases.state import CheckFailed, Skipped, State
 from kernelgate.worker.frameworks import pytest_options
 from kernelgate.worker.frameworks.adapting import Call, code_digest, one_line, unrunnable
 from kernelgate.worker.frameworks.pytest_fixture import Benchmark
-from kernelgate.worker.imports import name_below
+from kernelgate.worker.imports import always_import_from, name_below
 from kernelgate.worker.protocol import Load
 
 # Each is the name of a fixture and of a marker.
@@ -58,6 +58,8 @@ class BenchmarkSession:
             "pytest_benchmark"
         )
         os.environ.pop("PYTEST_ADDOPTS", None)
+        if request.installed:  # pytest may put the sources first, which lack the compiled modules
+            always_import_from(request.installed)
         cache = Path(request.bytecode).with_name("pytest")
         try:
             words = pytest_options.command_line(self._root, path, file, added, cache)
