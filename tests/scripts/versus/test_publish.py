@@ -4,7 +4,7 @@ import pytest
 
 from scripts.versus import chart, tables
 from scripts.versus.figures import Cost, Figures, Row, Trial
-from scripts.versus.publish import rewritten
+from scripts.versus.publish import PAGE, rewritten
 
 
 def row(name, *speedups):
@@ -55,3 +55,12 @@ def test_the_chart_names_every_port_with_its_ratio():
 
     for name, ratio in [("wins", "8.00"), ("ties<", "1.00"), ("worst", "0.25")]:
         assert texts[texts.index(name) + 2] == ratio
+
+
+def test_the_manual_shows_the_figures_that_it_holds():
+    figures, page = Figures.load(PAGE.with_suffix(".json")), PAGE.read_text("utf-8")
+    picture = PAGE.with_suffix(".svg").read_text("utf-8")
+
+    assert page == rewritten(page, figures)
+    assert picture == chart.draw(tables.ports_among(figures.rows))
+    assert "Not yet known" not in page
