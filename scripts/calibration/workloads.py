@@ -108,8 +108,9 @@ WORKLOADS: dict[str, Callable[[], Work]] = {
         memory_copy_32mib,
         threaded_hash,
         threaded_sine,
-        blas_product,
-        background_thread,
-        varying_memory,
     )
+}
+# The peer tools do without these: in one process, a thread that lives on would slow later cases.
+GATE_WORKLOADS = WORKLOADS | {
+    set_up.__name__: set_up for set_up in (blas_product, background_thread, varying_memory)
 }
