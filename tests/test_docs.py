@@ -42,7 +42,9 @@ def test_settings_examples_are_accepted(page, tmp_path, monkeypatch):
         (tmp_path / "pyproject.toml").write_text(block)
         suites = tomllib.loads(block)["tool"]["kernelgate"].get("suites", [])
 
-        assert list(load_project(required=False).suites) == suites
+        project = load_project(required=False)
+        named = [(project.frameworks.get(path), path) for path in project.suites]
+        assert [":".join(filter(None, parts)) for parts in named] == suites
 
 
 def links():
