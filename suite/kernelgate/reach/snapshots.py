@@ -1,12 +1,12 @@
 """Identifies every file of a repository, on disk or in a commit, and tells what differs."""
 
 import os
-import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgate.git import run_git
+from kernelgate.replay.trees import ancestors
 from kernelgate.replay.working_tree import NEVER_SOURCE
 
 # By path from the top of the repository: an id that changes with the file's content.
@@ -115,9 +115,4 @@ def _records(top: Path, *words: str) -> list[str]:
 
 
 def _with_folders(paths: Iterable[str]) -> set[str]:
-    entries: set[str] = set()
-    for path in paths:
-        while path and path not in entries:
-            entries.add(path)
-            path = posixpath.dirname(path)
-    return entries
+    return {entry for path in paths for entry in (path, *ancestors(path))}
