@@ -12,9 +12,9 @@ import yaml
 from kernelgate.cli.action import steps
 from kernelgate.cli.main import main
 from kernelgate.cli.reporting import render_report
+from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Caution, Evidence, Verdict
-from kernelgate.judge.reasons import Why
 from tests.checkouts import Checkout
 from tests.ci.action_runner import ACTION, ROOT, job_variables, read_outputs, run_action
 from tests.ci.mock_github import TOKEN, serve_github
@@ -129,7 +129,7 @@ def test_a_comment_is_written_only_if_there_is_something_to_say(job, github, ver
 
 @pytest.mark.parametrize(("kind", "comments"), [("leak", 1), ("isolation", 0)])
 def test_a_warning_is_news_only_if_the_change_caused_it(job, github, kind, comments):
-    job.publish(Verdict.UNCHANGED, warnings=(Caution(kind, Why.QUOTED("Take care.")),))
+    job.publish(Verdict.UNCHANGED, warnings=(Caution(kind, why.Quoted("Take care.")),))
 
     assert len(github.comments) == comments
     assert "Take care" in job.summary

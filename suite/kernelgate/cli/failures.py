@@ -10,8 +10,8 @@ from kernelgate.cli import options, reporting, saving
 from kernelgate.cli.messages import describe_error
 from kernelgate.errors import KernelgateError
 from kernelgate.files import write_atomically
+from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
-from kernelgate.judge.reasons import Why
 from kernelgate.results.store import read_run
 from kernelgate.settings.pyproject import load_project
 
@@ -64,7 +64,7 @@ def report_error(
     The error may be that a report's name is a mistake, so none replaces one of the command's
     `results`, even if damaged, or a file for which `must_not_overwrite` holds.
     """
-    failure = Comparison((), errors=(Why.QUOTED(reason),))
+    failure = Comparison((), errors=(why.Quoted(reason),))
     spared = list(results)
     files = [
         (name, path)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.profile_changes import MatchedProfiles
 from kernelgate.gate.request import Monitor
+from kernelgate.judge import why
 from kernelgate.judge.cases import match_names
 from kernelgate.judge.profiles import LEAST_PAIRS, CaseProfile, Listings, Profile, stack_seconds
-from kernelgate.judge.reasons import Why
 from kernelgate.measure.profiling.profiler import Profiler, Sampling
 from kernelgate.measure.runner import Listing
 from kernelgate.measure.side import Side
@@ -91,7 +91,7 @@ def differential_profile(
         list(zip(labels, matched.stacks, strict=True)),
         samples,
         tuple(changes.values()),
-        unexplained=None if rises else Why.WITHIN_NOISE(samples, len(pairs)),
+        unexplained=None if rises else why.WithinNoise(samples, len(pairs)),
         assembly=[
             Listings(it, profiler.assembly(0, matched.former.get(it, it)), profiler.assembly(1, it))
             for it in kernels

@@ -15,7 +15,7 @@ from kernelgate.gate.forecast import Forecast
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.scope import Scope
 from kernelgate.gate.selection import listed_name, select, take_shard
-from kernelgate.judge.reasons import Why
+from kernelgate.judge import why
 from kernelgate.measure.machine import describe_machine
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.side import Side
@@ -61,7 +61,7 @@ def record(
             rounds.require_all_code_replayable()
         scope.keep(listings, logs)
     alone = tuple(log.task.name for log in logs if log.alone)
-    notes = sentences([*([Why.DISTURBED(alone)] if alone else []), *place.notes()])
+    notes = sentences([*([why.Disturbed(alone)] if alone else []), *place.notes()])
     return dataclasses.replace(recorder.finish(), notes=tuple(notes))
 
 

@@ -8,7 +8,8 @@ from typing import Self
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.case_log import CaseLog, Task
 from kernelgate.git import GitFailed
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge import why
+from kernelgate.judge.why import Reason
 from kernelgate.measure.runner import Listing
 from kernelgate.measure.side import Side
 from kernelgate.reach.changes import Changes, Untraceable
@@ -60,12 +61,12 @@ class Scope:
         """From now on, leave out what runs alike in `old`, or note why that cannot be told."""
         try:
             if changed_packages:
-                raise Untraceable(Why.EDITED(changed_packages[0]))
+                raise Untraceable(why.Edited(changed_packages[0]))
             if self._workspace is None:
-                raise Untraceable(Why.BUILT() if old.installed else Why.NO_REPOSITORY())
+                raise Untraceable(why.Built() if old.installed else why.NoRepository())
             self._changes = Changes(self._workspace, old)
         except Untraceable as error:
-            self.notes.append(Why.ALL_MEASURED(error.reason))
+            self.notes.append(why.AllMeasured(error.reason))
             return
         for trace in reversed(load_traces(self._workspace.traces_file)):
             self._learn_from(trace)

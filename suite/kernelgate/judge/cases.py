@@ -6,17 +6,17 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from kernelgate.judge import answers, drift, intervals, metrics, waivers
+from kernelgate.judge import answers, drift, intervals, metrics, waivers, why
 from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, Verdict
 from kernelgate.judge.paired import MEMORY_QUANTITIES, WARNING_QUANTITIES, Decision, View
 from kernelgate.judge.policy import Policy
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.results.model import PEAK_MEMORY, VARYING_ANSWER, CaseResult, Interval, Status
 from kernelgate.results.quantities import TIME, quantities_of, quantity_of
 
 _FEW_SAMPLES = 5
 _WORST_FIRST = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED, Verdict.UNCHANGED, None)
-_VIEWS = {View.TYPICAL: (), View.TOTAL: (Why.BY_TOTAL_TIME(),), View.CPU: (Why.BY_CPU_TIME(),)}
+_VIEWS = {View.TYPICAL: (), View.TOTAL: (why.ByTotalTime(),), View.CPU: (why.ByCpuTime(),)}
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def judge_case(
         verdict, reasons = unmeasured
         names = filter(None, (name, old.name, old.selector)) if old else ()
         removable = verdict in (Verdict.MISSING, Verdict.SKIPPED)
-        excuse = Why.REMOVED() if removable and any(map(rules.policy.is_removed, names)) else None
+        excuse = why.Removed() if removable and any(map(rules.policy.is_removed, names)) else None
         case = CaseComparison(name, verdict, None, threshold, reasons=reasons, excuse=excuse)
         return _with_results(case, old, new)
 
@@ -72,9 +72,9 @@ def judge_case(
         (case.verdict, case.reasons) if rules.comparable else (Verdict.INCONCLUSIVE, ())
     )
     if answers.is_partly_checked(old.answers, new.answers):
-        reasons = (*reasons, Why.ANSWER_PARTLY_CHECKED())
+        reasons = (*reasons, why.AnswerPartlyChecked())
     if old.name != new.name:
-        reasons = (*reasons, Why.RENAMED(old.name))
+        reasons = (*reasons, why.Renamed(old.name))
     case = _with_results(dataclasses.replace(case, verdict=verdict, reasons=reasons), old, new)
     waiver = rules.policy.waiver_for(name, rules.today)
     if waiver is None or verdict not in (Verdict.REGRESSED, Verdict.INCONCLUSIVE):
@@ -114,11 +114,11 @@ def _without_measuring(
     if new is None:
         # A program that fails is one case under its own name, and the other side has no such case.
         if old is not None and old.status is Status.ERROR:
-            return Verdict.MISSING, (Why.FAILED_AND_GONE(old.message),)
-        return Verdict.MISSING, (Why.ONLY_IN_BASELINE(),)
+            return Verdict.MISSING, (why.FailedAndGone(old.message),)
+        return Verdict.MISSING, (why.OnlyInBaseline(),)
     if new.ended_early:
         verdict = Verdict.FAILED if new.status is Status.ERROR else Verdict.SKIPPED
-        return verdict, (Why.QUOTED(new.message),) if new.message else ()
+        return verdict, (why.Quoted(new.message),) if new.message else ()
     if old is None:
         return Verdict.NEW, ()
     # A stored result may have lost its version. A replayed case that has none never had one.
@@ -126,27 +126,25 @@ def _without_measuring(
         rules.evidence is Evidence.PAIRED or (old.version and new.version)
     ):
         return Verdict.REDEFINED, (
-            Why.VERSION_CHANGED(old.version or "none", new.version or "none"),
+            why.VersionChanged(old.version or "none", new.version or "none"),
         )
     if old.status is Status.ERROR:
-        return Verdict.FAILED, (Why.FAILED_IN_BASELINE(old.message),)
+        return Verdict.FAILED, (why.FailedInBaseline(old.message),)
     if old.status is Status.SKIPPED:
-        return Verdict.NEW, (Why.SKIPPED_IN_BASELINE(old.message),)
+        return Verdict.NEW, (why.SkippedInBaseline(old.message),)
     ours = rules.evidence is not Evidence.FOREIGN
     digests = {old.output_digest, new.output_digest}
     has_answers = old.output_digest and (new.output_digest or ours)
     if has_answers and len(digests) > 1 and VARYING_ANSWER not in digests:
         if not new.output_digest:
-            return Verdict.FAILED, (Why.ANSWER_DROPPED(), Why.RAISE_VERSION())
+            return Verdict.FAILED, (why.AnswerDropped(), why.RaiseVersion())
         if mismatch := answers.find_mismatch(old.answers, new.answers):
-            how = [Why.ANSWER_DIFFERS(mismatch)] if mismatch.changes else []
-            return Verdict.FAILED, (Why.ANSWER_CHANGED(), *how, Why.RAISE_VERSION())
+            how = [why.AnswerDiffers(mismatch)] if mismatch.changes else []
+            return Verdict.FAILED, (why.AnswerChanged(), *how, why.RaiseVersion())
     if ours and (lost := metrics.no_longer_gated(old.metrics, new.metrics)):
-        return Verdict.FAILED, (Why.COUNTER_DROPPED(lost[0]), Why.RAISE_VERSION())
+        return Verdict.FAILED, (why.CounterDropped(lost[0]), why.RaiseVersion())
     if _units(old).isdisjoint(_units(new)) and (_units(old) or _units(new)):
-        return Verdict.FAILED, (
-            Why.UNITS_DIFFER(*(tuple(sorted(_units(it))) for it in (old, new))),
-        )
+        return Verdict.FAILED, (why.UnitsDiffer(*(tuple(sorted(_units(it))) for it in (old, new))),)
     return None
 
 
@@ -170,7 +168,7 @@ def _judge_pairs(
         quantity, better = judged[0] if judged else next(counted)
         finding = decision.findings[quantity]
     gated = [
-        Why.GATED(quantity)
+        why.Gated(quantity)
         for quantity in WARNING_QUANTITIES
         if (it := decision.findings.get(quantity)) and it.counts and it.verdict is Verdict.REGRESSED
     ]
@@ -260,7 +258,7 @@ def _judge_other_unit(
     case = CaseComparison(name, Verdict.INCONCLUSIVE, None, tolerance.threshold)
     directed = [metric for metric in judged if metric.verdict]
     if not directed:
-        return dataclasses.replace(case, reasons=(Why.NO_DIRECTION(),), metrics=judged)
+        return dataclasses.replace(case, reasons=(why.NoDirection(),), metrics=judged)
     worst = min(directed, key=lambda metric: _WORST_FIRST.index(metric.verdict))
     assert worst.verdict is not None
     before, after = old.metrics[worst.name], new.metrics[worst.name]

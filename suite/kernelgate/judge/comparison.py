@@ -1,11 +1,12 @@
 """A whole comparison, which is everything that any report shows, and its one outcome."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from kernelgate.judge import why
 from kernelgate.judge.model import CaseComparison, Caution, Difference, Evidence, Outcome, Verdict
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.results.model import Machine, Selection, Status
 
 # A run whose noise could hide this much is not a pass.
@@ -48,24 +49,24 @@ class Comparison:
     def _conclusion(self) -> tuple[Outcome, Sequence[Reason]]:
         counted = [case for case in self.cases if not case.excuse]
         compared = [case for case in self.cases if case.verdict in _JUDGED and case.evidence]
-        regressed = _naming(Why.REGRESSED, _having(Verdict.REGRESSED, counted))
+        regressed = _naming(why.Regressed, _having(Verdict.REGRESSED, counted))
         newly_skipped = [
             case
             for case in _having(Verdict.SKIPPED, counted)
             if case.old is not None and case.old.status is not Status.SKIPPED
         ]
-        faults = [
+        faults: list[Reason] = [
             *self.errors,
-            *_naming(Why.FAILED, _having(Verdict.FAILED, counted)),
-            *_naming(Why.WENT_MISSING, _having(Verdict.MISSING, counted)),
-            *_naming(Why.BECAME_SKIPPED, newly_skipped),
+            *_naming(why.Failed, _having(Verdict.FAILED, counted)),
+            *_naming(why.WentMissing, _having(Verdict.MISSING, counted)),
+            *_naming(why.BecameSkipped, newly_skipped),
         ]
         # A shard may hold only new cases; `merge` asks the question of the whole.
         is_shard = self.selection is not None and self.selection.shard is not None
-        unaffected = _naming(Why.NOT_REACHED, _having(Verdict.UNAFFECTED, counted))
+        unaffected = _naming(why.NotReached, _having(Verdict.UNAFFECTED, counted))
         is_first = self.allow_new and _are_first(self.cases)
         if not (compared or unaffected or is_shard or is_first) and (self.cases or not self.errors):
-            faults.append(Why.NOTHING_COMPARED())
+            faults.append(why.NothingCompared())
         if faults:
             return Outcome.ERROR, faults + regressed
         if regressed:
@@ -75,11 +76,11 @@ class Comparison:
 
         undecided = _having(Verdict.INCONCLUSIVE, counted)
         if blind := [case for case in undecided if hidden_slowdown(case) >= BLIND_SPOT]:
-            return Outcome.INCONCLUSIVE, [Why.TOO_NOISY(BLIND_SPOT, _names(blind))]
+            return Outcome.INCONCLUSIVE, [why.TooNoisy(BLIND_SPOT, _names(blind))]
         if self.strict and undecided:
-            return Outcome.INCONCLUSIVE, _naming(Why.NOT_STRICTLY_DECIDED, undecided)
+            return Outcome.INCONCLUSIVE, _naming(why.NotStrictlyDecided, undecided)
         if is_first:
-            return Outcome.PASS, _naming(Why.ALL_NEW, _having(Verdict.NEW, self.cases))
+            return Outcome.PASS, _naming(why.AllNew, _having(Verdict.NEW, self.cases))
         if unaffected and not compared:
             return Outcome.PASS, unaffected
         return Outcome.PASS, _reasons_to_pass(compared) + unaffected
@@ -113,12 +114,12 @@ def _reasons_to_pass(compared: Sequence[CaseComparison]) -> list[Reason]:
     counted = [case for case in compared if not case.excuse]
     waived = len(compared) - len(counted)
     names = _names(counted)
-    reasons = [Why.PASSED_WITH_WAIVERS(names, waived) if waived else Why.PASSED(names)]
+    reasons: list[Reason] = [why.PassedWithWaivers(names, waived) if waived else why.Passed(names)]
     weakest = max(counted, key=hidden_slowdown, default=None)
     if weakest is not None and hidden_slowdown(weakest) > 0:
-        reasons.append(Why.COULD_HAVE_MISSED(hidden_slowdown(weakest), weakest.name))
+        reasons.append(why.CouldHaveMissed(hidden_slowdown(weakest), weakest.name))
     if watched := [case.watched_seconds for case in counted if case.watched_seconds]:
-        reasons.append(Why.WATCHED(min(watched)))
+        reasons.append(why.Watched(min(watched)))
     return reasons
 
 
@@ -126,8 +127,10 @@ def _having(verdict: Verdict, cases: Sequence[CaseComparison]) -> list[CaseCompa
     return [case for case in cases if case.verdict is verdict]
 
 
-def _naming(why: Why, cases: Sequence[CaseComparison]) -> list[Reason]:
-    return [why(_names(cases))] if cases else []
+def _naming(
+    kind: Callable[[tuple[str, ...]], Reason], cases: Sequence[CaseComparison]
+) -> list[Reason]:
+    return [kind(_names(cases))] if cases else []
 
 
 def _names(cases: Sequence[CaseComparison]) -> tuple[str, ...]:

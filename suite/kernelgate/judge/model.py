@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass
 
-from kernelgate.judge.reasons import Reason
+from kernelgate.judge.why import Reason
 from kernelgate.results.model import CaseResult, Direction, Interval
 
 

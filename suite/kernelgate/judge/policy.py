@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge import why
+from kernelgate.judge.why import Reason
 
 DEFAULT_THRESHOLD = 0.05
 
@@ -65,7 +66,7 @@ class Policy:
 
     def expired(self, today: datetime.date) -> list[Reason]:
         return [
-            Why.WAIVER_EXPIRED(waiver.pattern, waiver.expires, waiver.reason)
+            why.WaiverExpired(waiver.pattern, waiver.expires, waiver.reason)
             for waiver in self.waivers
             if waiver.expires < today
         ]
@@ -84,7 +85,7 @@ class Policy:
             if old not in families and self.current_name(old) not in families
         ]
         idle += [("removal", name) for name in self.removed if name not in families]
-        return [Why.IDLE_RULE(kind, subject) for kind, subject in idle]
+        return [why.IdleRule(kind, subject) for kind, subject in idle]
 
 
 def _families(name: str) -> list[str]:

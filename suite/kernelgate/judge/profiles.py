@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from kernelgate.judge.intervals import t_quantile
 from kernelgate.judge.model import FunctionChange
-from kernelgate.judge.reasons import Reason
+from kernelgate.judge.why import Reason
 
 LEAST_PAIRS = 3
 # Where code and data lie in memory moves a function by a few percent, whatever it does.

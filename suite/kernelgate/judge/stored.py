@@ -7,13 +7,13 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from kernelgate.judge import drift
+from kernelgate.judge import drift, why
 from kernelgate.judge.cases import Rules, judge_case, match_names
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.intervals import Drift
 from kernelgate.judge.model import CaseComparison, Difference, Evidence, Verdict
 from kernelgate.judge.policy import Policy
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.results import google_versions
 from kernelgate.results.model import OWN_FORMAT, CaseResult, Run, Selection
 
@@ -62,8 +62,8 @@ def judge_stored(
         strict,
     )
     cases = [judge_case(name, old_cases.get(name), new.cases.get(name), rules) for name in names]
-    refusal = Why.RUNS_DIFFER(tuple(difference.subject for difference in decisive[:3]))
-    quoted = map(Why.QUOTED, dict.fromkeys(old.notes + new.notes))
+    refusal = why.RunsDiffer(tuple(difference.subject for difference in decisive[:3]))
+    quoted = map(why.Quoted, dict.fromkeys(old.notes + new.notes))
     return Comparison(
         tuple(_with_command(case, command_for) for case in cases),
         *labels,
@@ -73,7 +73,7 @@ def judge_stored(
         selection=selection,
         strict=strict,
         errors=tuple(
-            Why.INCOMPLETE_RUN(side)
+            why.IncompleteRun(side)
             for side, run in (("baseline", old), ("current", new))
             if not run.complete
         ),
@@ -119,15 +119,15 @@ def _drift_notes(cases: Sequence[CaseComparison], controls: Drift | None) -> lis
         for case in cases
         if case.evidence in (Evidence.STORED, Evidence.FOREIGN) and case.old and case.new
     }
-    notes = []
+    notes: list[Reason] = []
     if True in paced:
-        notes.append(Why.PACE_CORRECTED())
+        notes.append(why.PaceCorrected())
     if False in paced:
-        why = Why.DRIFT_ALLOWED_WHERE_UNPACED if True in paced else Why.DRIFT_ALLOWED
-        notes.append(why(drift.FOREIGN_DRIFT))
+        note = why.DriftAllowedWhereUnpaced if True in paced else why.DriftAllowed
+        notes.append(note(drift.FOREIGN_DRIFT))
     shift = math.expm1(max(controls.least, controls.most, key=abs)) if controls else 0.0
     if paced and abs(shift) >= 0.01:
-        notes.append(Why.CONTROL_MOVED(shift))
+        notes.append(why.ControlMoved(shift))
     return notes
 
 

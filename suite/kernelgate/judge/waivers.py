@@ -3,11 +3,11 @@
 import dataclasses
 from dataclasses import dataclass
 
+from kernelgate.judge import why
 from kernelgate.judge.comparison import BLIND_SPOT, hidden_slowdown
 from kernelgate.judge.model import CaseComparison, Verdict
 from kernelgate.judge.paired import SURE_PAIRS, Criteria, Decision
 from kernelgate.judge.policy import Waiver
-from kernelgate.judge.reasons import Why
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,15 @@ def apply_waiver(
 ) -> CaseComparison:
     """Excuse the case, unless it is past the ceiling or noise could hide that it is far past."""
     if waiver.up_to is None or standing is None:
-        return dataclasses.replace(case, excuse=Why.WAIVED(waiver.expires, waiver.reason))
+        return dataclasses.replace(case, excuse=why.Waived(waiver.expires, waiver.reason))
     if standing.is_past:
-        reason = Why.PAST_CEILING(waiver.up_to, waiver.reason)
+        reason = why.PastCeiling(waiver.up_to, waiver.reason)
         return dataclasses.replace(case, reasons=(*case.reasons, reason))
     if standing.worst > waiver.up_to:
-        case = dataclasses.replace(case, reasons=(*case.reasons, Why.NEAR_CEILING(waiver.up_to)))
+        case = dataclasses.replace(case, reasons=(*case.reasons, why.NearCeiling(waiver.up_to)))
         if strict or 1 + standing.worst >= (1 + waiver.up_to) * (1 + BLIND_SPOT):
             return dataclasses.replace(case, verdict=Verdict.INCONCLUSIVE)
-    excuse = Why.WAIVED_UP_TO(waiver.up_to, waiver.expires, waiver.reason)
+    excuse = why.WaivedUpTo(waiver.up_to, waiver.expires, waiver.reason)
     return dataclasses.replace(case, excuse=excuse)
 
 

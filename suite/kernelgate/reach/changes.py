@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kernelgate.git import GitFailed
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge import why
+from kernelgate.judge.why import Reason
 from kernelgate.measure.side import Side
 from kernelgate.reach.code import is_module
 from kernelgate.reach.rules import Reach, reaches_everything
@@ -36,17 +37,17 @@ class Changes:
     def __init__(self, workspace: Workspace, old: Side) -> None:
         self._workspace, new = workspace, workspace.side
         if new.installed or old.installed:
-            raise Untraceable(Why.BUILT())
+            raise Untraceable(why.Built())
         if old.python != new.python:
-            raise Untraceable(Why.EDITED("the environment"))
+            raise Untraceable(why.Edited("the environment"))
         before, after = (
             (it.suites, it.sources, it.frameworks) for it in (old.identity, new.identity)
         )
         if before != after:
-            raise Untraceable(Why.EDITED("the list of suites or sources"))
+            raise Untraceable(why.Edited("the list of suites or sources"))
         self._edit = edit_between(self._snapshot_of(old), workspace.snapshot)
         if path := reaches_everything(self._edit):
-            raise Untraceable(Why.EDITED(path))
+            raise Untraceable(why.Edited(path))
         root = workspace.project.root
         own = [root / path for path in (*new.identity.suites, *new.identity.sources)]
         own = [path for path in own if path.is_relative_to(root) and path.exists()]
@@ -99,7 +100,7 @@ class Changes:
             committed = commit_snapshot(workspace.top, old.identity.commit)
         except GitFailed:
             if workspace.path_of("."):
-                raise Untraceable(Why.NO_COMMIT()) from None
+                raise Untraceable(why.NoCommit()) from None
             committed = {}
         if committed and not (old.identity.data or old.identity.dirty):
             return committed
@@ -115,7 +116,7 @@ class Changes:
             on_disk = os.path.lexists(workspace.top / path)
             was_link = (old.root / name).is_symlink() or is_indirect(committed.get(path, ""))
             if was_link or (on_disk and path not in snapshot):  # such as a file of a submodule
-                raise Untraceable(Why.EDITED(path))
+                raise Untraceable(why.Edited(path))
             if not on_disk or (os.path.lexists(old.root / name) if exported else path in committed):
                 snapshot[path] = "older"
             else:

@@ -1,14 +1,14 @@
 """JSON for programs. A shard's comparison holds every detail, so that it can be merged."""
 
-import dataclasses
 import math
 from typing import Any
 
 import msgspec
 
+from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Evidence, Outcome
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.report import phrases
 from kernelgate.report.records import dump_document, to_fields
 from kernelgate.report.sentences import sentences
@@ -16,6 +16,8 @@ from kernelgate.results.model import CaseResult, Run, Status
 
 COMPARISON_FORMAT = "kernelgate comparison"
 COMPARISON_VERSION = 1
+# Reports act on these, so a shard keeps their tags and fields. Of the others it keeps the words.
+_KEPT_WHOLE = why.Gated | why.ByCpuTime | why.ByTotalTime | why.Joined
 
 
 class _Stated(msgspec.Struct):
@@ -49,8 +51,7 @@ def comparison_from_json(document: dict[str, Any]) -> Comparison:
         document = {**document, "cases": [_as_fields(case) for case in cases]}
     msgspec.convert(document, _Stated)
     # Lax conversion reads the strings that stand for NaN and the infinities.
-    comparison = msgspec.convert(document, Comparison, strict=False, dec_hook=_quoted)
-    return dataclasses.replace(comparison, cases=tuple(map(_without_metrics, comparison.cases)))
+    return msgspec.convert(document, Comparison, strict=False, dec_hook=_read_reason)
 
 
 def run_to_json(run: Run) -> str:
@@ -62,12 +63,15 @@ def run_to_json(run: Run) -> str:
 def _compared_case(case: CaseComparison, *, with_results: bool) -> dict[str, Any]:
     fields = to_fields(case)
     fields.pop("reasons", None)
-    reason = "; ".join(_metric_clauses(case) + sentences(case.reasons))
+    metrics = [] if phrases.states_its_metrics(case) else phrases.deciding_metrics(case)
+    reason = "; ".join([*map(phrases.raw_change, metrics), *sentences(case.reasons)])
     early = {key: fields.pop(key) for key in ("evidence", "pairs") if key in fields}
     fields = early | ({"reason": reason} if reason else {}) | fields
     if not with_results:  # the result files have them, and they are most of the cost
         fields.pop("old", None)
         fields.pop("new", None)
+    elif reason or case.reasons:
+        fields["reasons"] = list(map(_shards_reason, case.reasons))
     if disagreement := phrases.why_times_disagree(case):
         fields["note"] = disagreement
     interval = fields.pop("interval", None)
@@ -85,33 +89,28 @@ def _compared_case(case: CaseComparison, *, with_results: bool) -> dict[str, Any
     }
 
 
-def _metric_clauses(case: CaseComparison) -> list[str]:
-    """The JSON's `reason` begins with these, though `metrics` holds the same figures."""
-    return list(map(phrases.raw_change, phrases.deciding_metrics(case)))
-
-
-def _without_metrics(case: CaseComparison) -> CaseComparison:
-    if not case.reasons:
-        return case
-    [text] = sentences(case.reasons)
-    rest = text.removeprefix("; ".join(_metric_clauses(case))).removeprefix("; ")
-    return dataclasses.replace(case, reasons=(Why.QUOTED(rest),) if rest else ())
+def _shards_reason(reason: Reason) -> object:
+    return msgspec.to_builtins(reason) if isinstance(reason, _KEPT_WHOLE) else reason
 
 
 def _as_fields(case: Any) -> Any:
     if not isinstance(case, dict):
         return case
-    fields = {**case, "reasons": [case["reason"]] if case.get("reason") else []}
+    joined = [{"type": "joined", "text": case["reason"]}] if case.get("reason") else []
+    fields = {"reasons": joined, **case}
     if case.get("ratio") is not None:
         high = math.inf if case.get("high") is None else case["high"]
         fields["interval"] = {"ratio": case["ratio"], "low": case.get("low"), "high": high}
     return fields
 
 
-def _quoted(kind: type, text: object) -> Reason | None:
-    if not isinstance(text, str):
-        raise TypeError(f"Expected `str`, got `{type(text).__name__}`")
-    return Why.QUOTED(text)
+def _read_reason(kind: type, stored: object) -> Any:
+    if isinstance(stored, str):
+        return why.Quoted(stored)
+    try:
+        return msgspec.convert(stored, _KEPT_WHOLE)
+    except msgspec.ValidationError as error:  # msgspec adds the place to a TypeError
+        raise TypeError(str(error)) from error
 
 
 def _shown_case(case: CaseResult) -> dict[str, Any]:

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison, hidden_slowdown
 from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, Verdict
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.report import triage
 from kernelgate.report.sentences import sentence, sentences
 from kernelgate.report.text import printable, printable_lines
@@ -38,12 +39,12 @@ def headline(comparison: Comparison) -> str:
     cases = {case.name: case for case in comparison.cases}
 
     def with_sizes(reason: Reason) -> Reason:
-        if reason.why is Why.REGRESSED:
-            return reason.why(tuple(sized_name(cases[name]) for name in reason.facts[0]))
-        if reason.why is Why.TOO_NOISY:
-            limit, names = reason.facts
+        if isinstance(reason, why.Regressed):
+            return why.Regressed(tuple(sized_name(cases[name]) for name in reason.names))
+        if isinstance(reason, why.TooNoisy):
+            names = reason.names
             sizes = (format_change(1 + hidden_slowdown(cases[name])) for name in names)
-            return reason.why(limit, tuple(map("{} (up to {})".format, names, sizes)))
+            return why.TooNoisy(reason.fraction, tuple(map("{} (up to {})".format, names, sizes)))
         return reason
 
     return " ".join(sentences(map(with_sizes, comparison.reasons)))
@@ -194,6 +195,8 @@ def remarks(case: CaseComparison) -> list[str]:
     """Give the reasons, cause and excuse, and each judged metric that moved."""
     moved = [item for item in case.metrics if item.verdict in (Verdict.REGRESSED, Verdict.IMPROVED)]
     unmoved = [raw_change(metric) for metric in deciding_metrics(case) if metric not in moved]
+    if states_its_metrics(case):
+        moved, unmoved = [item for item in moved if item not in deciding_metrics(case)], []
     reason = "; ".join(unmoved + sentences(case.reasons))
     said = [reason] if reason else []
     said += [f"{metric_title(item.name)} {item.verdict}: {_old_to_new(item)}" for item in moved]
@@ -206,9 +209,9 @@ def remarks(case: CaseComparison) -> list[str]:
     return said
 
 
-def has_reason(case: CaseComparison, reason: Reason) -> bool:
-    """Compare the words, since a shard's JSON keeps its reasons only as text."""
-    return sentence(reason) in "; ".join(sentences(case.reasons))
+def states_its_metrics(case: CaseComparison) -> bool:
+    """Return whether the case's reason already gives the deciding metrics."""
+    return any(isinstance(reason, why.Joined) for reason in case.reasons)
 
 
 def why_times_disagree(case: CaseComparison) -> str:
@@ -220,9 +223,9 @@ def why_times_disagree(case: CaseComparison) -> str:
         return ""
     if case.evidence is not Evidence.PAIRED:
         ratio = "is corrected for the machine's speed"
-    elif has_reason(case, Why.BY_CPU_TIME()):
+    elif why.ByCpuTime() in case.reasons:
         ratio = "is of CPU time, which busy cores disturb less"
-    elif has_reason(case, Why.BY_TOTAL_TIME()):
+    elif why.ByTotalTime() in case.reasons:
         ratio = "is of total time, slow slices included"
     else:
         ratio = "is taken within each pair, where the machine's noise cancels"

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from kernelgate.judge.reasons import Reason
+from kernelgate.judge.why import Reason
 from kernelgate.report.sentences import sentence
 
 

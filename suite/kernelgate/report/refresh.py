@@ -2,9 +2,9 @@
 
 import datetime
 
+from kernelgate.judge import why
 from kernelgate.judge.model import Verdict
 from kernelgate.judge.policy import Policy
-from kernelgate.judge.reasons import Why
 from kernelgate.judge.stored import judge_stored
 from kernelgate.report.phrases import deciding_metrics, raw_change
 from kernelgate.report.sentences import sentences
@@ -20,7 +20,7 @@ def describe_refresh(old: Run, new: Run, policy: Policy) -> list[str]:
     ]
     lines += [f"{fact.subject}: {fact.old} became {fact.new}." for fact in comparison.differences]
     for case in comparison.cases:
-        reason = "; ".join(sentences(it for it in case.reasons if it.why is not Why.RAISE_VERSION))
+        reason = "; ".join(sentences(it for it in case.reasons if it != why.RaiseVersion()))
         skipped_before = case.old is not None and case.old.status is Status.SKIPPED
         if case.verdict is Verdict.MISSING:
             lines.append(f"{case.name}: dropped.")

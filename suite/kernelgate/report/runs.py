@@ -5,7 +5,7 @@ from collections import Counter
 
 from rich.segment import Segments
 
-from kernelgate.judge.reasons import Why
+from kernelgate.judge import why
 from kernelgate.report import phrases
 from kernelgate.report.sentences import sentences
 from kernelgate.report.sheet import INDENT, Sheet
@@ -50,9 +50,7 @@ def render_run(run: Run, width: int, *, verbose: bool = False) -> Segments:
         sheet.gap()
         (_add_whole_cases if verbose else _add_brief_cases)(sheet, list(run.cases.values()))
     varying = tuple(name for name, it in run.cases.items() if it.output_digest == VARYING_ANSWER)
-    sheet.bullets(
-        "Notes", [*run.notes, *sentences([Why.ANSWER_VARIES(varying)] if varying else [])]
-    )
+    sheet.bullets("Notes", [*run.notes, *sentences([why.AnswerVaries(varying)] if varying else [])])
     sheet.gap()
     counts = Counter(case.status for case in run.cases.values())
     statuses = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])

@@ -3,11 +3,11 @@
 import datetime
 import math
 
+from kernelgate.judge import why
 from kernelgate.judge.comparison import hidden_slowdown
 from kernelgate.judge.model import CaseComparison, Verdict
 from kernelgate.judge.paired import WARNING_QUANTITIES
 from kernelgate.judge.pairs import SLACK, log_ratio
-from kernelgate.judge.reasons import Why
 from kernelgate.report import phrases
 from kernelgate.results.model import PEAK_MEMORY
 from kernelgate.results.quantities import MEMORY, TRACED_MEMORY, quantities_of
@@ -58,7 +58,9 @@ def _ceiling_percent(case: CaseComparison) -> int | None:
 def _losses(case: CaseComparison) -> list[float]:
     """Return how many times worse each regressed quantity is, since one ceiling covers them all."""
     losses = [case.interval.ratio if case.interval and phrases.new_seconds(case) else 1.0]
-    costs = [name for name in WARNING_QUANTITIES if phrases.has_reason(case, Why.GATED(name))]
+    costs = [reason.quantity for reason in case.reasons if isinstance(reason, why.Gated)]
+    if any(isinstance(reason, why.Joined) for reason in case.reasons):  # any may be the gated one
+        costs = list(WARNING_QUANTITIES)
     for metric in (it for it in case.metrics if it.verdict is Verdict.REGRESSED):
         low, high = sorted((metric.old, metric.new))
         losses.append(high / low if low > 0 else math.inf)

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from kernelgate.cli.main import main
+from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Caution, Evidence, Verdict
-from kernelgate.judge.reasons import Why
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.results.model import (
     CaseResult,
@@ -46,13 +46,13 @@ def report(number, verdict=Verdict.UNCHANGED, **fields):
     if verdict is not Verdict.NEW:
         case = replace(case, interval=Interval(1, 0.99, 1.01), evidence=Evidence.PAIRED)
     selection = Selection(shard=(number, 2), shard_plan="plan")
-    comparison = Comparison((case,), notes=(Why.QUOTED("Said twice."),), selection=selection)
+    comparison = Comparison((case,), notes=(why.Quoted("Said twice."),), selection=selection)
     Path(f"{number}.json").write_text(comparison_to_json(replace(comparison, **fields)))
     return f"{number}.json"
 
 
 def died(message):
-    return {"selection": None, "cases": (), "errors": (Why.QUOTED(message),)}
+    return {"selection": None, "cases": (), "errors": (why.Quoted(message),)}
 
 
 def latest_outcome():
@@ -78,8 +78,8 @@ def test_results_and_comparisons_are_joined_in_one_call():
         (Verdict.UNCHANGED, Verdict.NEW, {}, 0),
         (Verdict.NEW, Verdict.NEW, {}, 2),
         (Verdict.REGRESSED, Verdict.FAILED, {}, 2),
-        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"errors": (Why.QUOTED("It broke."),)}, 2),
-        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"incomparable": (Why.QUOTED("Another CPU."),)}, 3),
+        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"errors": (why.Quoted("It broke."),)}, 2),
+        (Verdict.UNCHANGED, Verdict.UNCHANGED, {"incomparable": (why.Quoted("Another CPU."),)}, 3),
     ],
 )
 def test_the_status_is_that_of_the_whole(first, second, fields, status):
@@ -223,7 +223,7 @@ def test_a_comparison_that_was_saved_again_and_gzipped_is_merged():
 
 
 def test_the_warnings_of_every_shard_reach_the_whole():
-    slow_import, leak = (Caution(kind, Why.QUOTED(f"the {kind}")) for kind in ("import", "leak"))
+    slow_import, leak = (Caution(kind, why.Quoted(f"the {kind}")) for kind in ("import", "leak"))
     leaky = CaseComparison("b", Verdict.UNCHANGED, evidence=Evidence.PAIRED, warnings=(leak,))
     files = [report(1, warnings=(slow_import,)), report(2, cases=(leaky,), warnings=(slow_import,))]
 

@@ -3,10 +3,10 @@
 import pytest
 
 from kernelgate.gate.comparing.causes import blame
+from kernelgate.judge import why
 from kernelgate.judge.intervals import verdict_of
 from kernelgate.judge.model import Factor
 from kernelgate.judge.paired import Finding
-from kernelgate.judge.reasons import Why
 from kernelgate.report.sentences import sentence
 from kernelgate.results.model import Interval
 
@@ -18,7 +18,7 @@ def cause(factors, *intervals):
         it and Finding(verdict_of(Interval(*it), 0.05), Interval(*it), 6, True, False)
         for it in intervals
     ]
-    return sentence(Why.CAUSE(*blame(factors, findings, 0.05)))
+    return sentence(why.Cause(*blame(factors, findings, 0.05)))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from kernelgate.judge.reasons import Why
+from kernelgate.judge import why
 from kernelgate.measure.runner import Listing
 from kernelgate.reach.changes import Changes, Untraceable
 from kernelgate.reach.traces import SuiteUse, Trace, load_traces, store_trace
@@ -205,7 +205,7 @@ def test_settings_requirements_and_links_reach_everything(checkout, name):
     with pytest.raises(Untraceable) as raised:
         checkout.changes()
 
-    assert raised.value.reason == Why.EDITED(name)
+    assert raised.value.reason == why.Edited(name)
 
 
 def test_a_build_or_another_environment_reaches_everything(checkout):

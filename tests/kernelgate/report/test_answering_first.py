@@ -6,8 +6,8 @@ import json
 import pytest
 
 from kernelgate.cli.reporting import render_report
+from kernelgate.judge import why
 from kernelgate.judge.model import CaseComparison, Evidence, FunctionChange, Verdict
-from kernelgate.judge.reasons import Why
 from kernelgate.report.json_report import comparison_from_json, comparison_to_json
 from kernelgate.report.runs import render_run
 from kernelgate.report.terminal import render_comparison
@@ -118,7 +118,7 @@ def test_the_last_line_gives_the_size_of_each_regression(calm, case, comparison)
 
 
 def test_hundreds_of_like_failures_are_said_once(comparison):
-    reasons = [(Why.QUOTED(f"ImportError: no blas (bench.py:{n})"),) for n in range(264)]
+    reasons = [(why.Quoted(f"ImportError: no blas (bench.py:{n})"),) for n in range(264)]
     failed = (CaseComparison(f"a/{n}", Verdict.FAILED, reasons=it) for n, it in enumerate(reasons))
     lines = lines_of(render_comparison(comparison(*failed), 100))
 
@@ -147,7 +147,7 @@ def test_times_that_disagree_with_the_ratio_have_the_reason_beside_them(
     case, comparison, report, is_merged
 ):
     old, new = (CaseResult("a", wall_seconds=seconds) for seconds in (1.80e-3, 2.32e-3))
-    by_cpu = case("a", 1.01, old=old, new=new, reasons=(Why.BY_CPU_TIME(),))
+    by_cpu = case("a", 1.01, old=old, new=new, reasons=(why.ByCpuTime(),))
     whole = comparison(by_cpu, case("b", 1.3), selection=Selection(shard=(1, 1)))
     if is_merged:
         whole = comparison_from_json(json.loads(comparison_to_json(whole)))
@@ -160,7 +160,7 @@ def test_times_that_disagree_with_the_ratio_have_the_reason_beside_them(
 @pytest.mark.parametrize("report", FOR_PEOPLE)
 def test_a_regression_is_shown_with_its_explanation_and_its_waiver(calm, case, comparison, report):
     rise = FunctionChange("parse", "core.py", 1e-6, 4e-6, line=12, share=0.75, edited=True)
-    refusal = Why.NOT_PROFILED(Why.QUOTED("no ptrace"))
+    refusal = why.NotProfiled(why.Quoted("no ptrace"))
     slow = case("a", 1.28, changes=(rise,)), case("b", 2, changes=(), unexplained=refusal)
     text = said_in(report, comparison(*calm, *slow))
 

@@ -2,9 +2,9 @@
 
 import json
 
+from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, FunctionChange, Verdict
-from kernelgate.judge.reasons import Why
 from kernelgate.report.explanations import explanation_lines
 from kernelgate.report.json_report import comparison_from_json, comparison_to_json
 
@@ -31,7 +31,7 @@ def test_each_rise_has_one_line():
 
 
 def test_explanations_survive_a_shards_json():
-    refused = regressed("b", changes=(), unexplained=Why.NOT_PROFILED(Why.QUOTED("no ptrace")))
+    refused = regressed("b", changes=(), unexplained=why.NotProfiled(why.Quoted("no ptrace")))
     comparison = Comparison((regressed(changes=CHANGES), refused))
 
     document = json.loads(comparison_to_json(comparison))

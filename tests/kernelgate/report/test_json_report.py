@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Caution, MetricComparison, Outcome, Verdict
-from kernelgate.judge.reasons import Why
 from kernelgate.report.json_report import comparison_from_json, comparison_to_json
 from kernelgate.results.model import CaseResult, Interval, Machine, Metric, Selection
 
@@ -16,7 +16,7 @@ SHARD = Selection(shard=(1, 2), shard_plan="plan")
 numbers = st.floats(allow_nan=False)
 ratios = st.floats(min_value=1e-9, max_value=1e9)
 names = st.text(st.characters(), max_size=8)
-reasons = st.builds(Why.QUOTED, names.filter(bool))
+reasons = st.builds(why.Quoted, names.filter(bool))
 warnings = st.lists(st.builds(Caution, names, reasons), max_size=2).map(tuple)
 results = st.builds(
     CaseResult,
@@ -30,7 +30,9 @@ cases = st.builds(
     name=names,
     interval=st.none() | st.builds(Interval, ratios, ratios, ratios | st.just(math.inf)),
     evidence=...,
-    reasons=st.just(()) | st.tuples(reasons),
+    reasons=st.lists(
+        reasons | st.builds(why.Gated, names) | st.just(why.ByCpuTime()), max_size=2
+    ).map(tuple),
     cause=st.none() | reasons,
     warnings=warnings,
     metrics=st.tuples(st.builds(MetricComparison, old=numbers, new=numbers, verdict=...)),

@@ -2,8 +2,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from kernelgate.judge import why
 from kernelgate.judge.model import Verdict
-from kernelgate.judge.reasons import Why
 from kernelgate.report.junit import render_junit
 from kernelgate.results.model import CaseResult, Status
 
@@ -16,7 +16,7 @@ def parse(comparison):
     ("fields", "strict", "element"),
     [
         ({"verdict": Verdict.REGRESSED}, False, "failure"),
-        ({"verdict": Verdict.REGRESSED, "excuse": Why.QUOTED("waived")}, False, "skipped"),
+        ({"verdict": Verdict.REGRESSED, "excuse": why.Quoted("waived")}, False, "skipped"),
         ({"verdict": Verdict.FAILED}, False, "error"),
         ({"verdict": Verdict.MISSING}, False, "error"),
         ({"verdict": Verdict.SKIPPED}, False, "error"),
@@ -41,7 +41,7 @@ def test_comparing_nothing_is_not_green(comparison):
 
 def test_an_inconclusive_outcome_is_not_green(case, comparison):
     assert (
-        parse(comparison(case("a"), incomparable=(Why.QUOTED("Another CPU."),))).get("failures")
+        parse(comparison(case("a"), incomparable=(why.Quoted("Another CPU."),))).get("failures")
         == "1"
     )
 
@@ -51,6 +51,6 @@ def test_a_name_stays_exact(case, comparison, awkward_name):
 
 
 def test_characters_that_xml_forbids_are_spelled_out(case, comparison):
-    root = parse(comparison(case("a\0\udc80", 2, reasons=(Why.QUOTED("\x1b[0m"),))))
+    root = parse(comparison(case("a\0\udc80", 2, reasons=(why.Quoted("\x1b[0m"),))))
 
     assert root.find(".//testcase").get("name") == r"a\x00\udc80"

@@ -1,7 +1,7 @@
 from markdown_it import MarkdownIt
 
+from kernelgate.judge import why
 from kernelgate.judge.model import Difference, Verdict
-from kernelgate.judge.reasons import Why
 from kernelgate.report.markdown import MAX_BYTES, render_markdown
 from kernelgate.report.waivers import waiver_for
 
@@ -40,14 +40,14 @@ def test_a_name_stays_exact(case, comparison, awkward_name):
 
 
 def test_a_note_is_never_markup(case, comparison, awkward_name):
-    report = render_markdown(comparison(case("a"), notes=(Why.QUOTED(awkward_name),)))
+    report = render_markdown(comparison(case("a"), notes=(why.Quoted(awkward_name),)))
 
     assert awkward_name.replace("`", "") in texts(report)
 
 
 def test_ten_thousand_cases_fit_a_comment_and_the_rest_are_counted(case, comparison):
     cases = [case(f"基准/{n}", 2 if n % 2 else 1) for n in range(10_000)]
-    many = tuple(Why.QUOTED(f"sentence {n} " * 100) for n in range(100))
+    many = tuple(why.Quoted(f"sentence {n} " * 100) for n in range(100))
     differences = tuple(Difference(f"package{n}", "1", "2") for n in range(1000))
     whole = comparison(
         *cases, notes=many, errors=many, differences=differences, baseline="界" * 999
@@ -60,6 +60,6 @@ def test_ten_thousand_cases_fit_a_comment_and_the_rest_are_counted(case, compari
 
 
 def test_a_long_error_does_not_crowd_out_its_case(case, comparison):
-    broken = case("a", verdict=Verdict.FAILED, reasons=(Why.QUOTED("line\n" * 50_000),))
+    broken = case("a", verdict=Verdict.FAILED, reasons=(why.Quoted("line\n" * 50_000),))
 
     assert "a" in texts(render_markdown(comparison(broken)))

@@ -9,9 +9,9 @@ import pytest
 from kernelgate.cli.main import main
 from kernelgate.history.changes import find_changes
 from kernelgate.history.series import Entry, assemble, points_of
+from kernelgate.judge import why
 from kernelgate.judge.model import CaseComparison, Difference, FunctionChange, Verdict
 from kernelgate.judge.policy import Policy
-from kernelgate.judge.reasons import Why
 from kernelgate.report.page import render_page
 from kernelgate.report.trends import NO_TRENDS, trends_of
 from kernelgate.report.waivers import waiver_for
@@ -116,9 +116,9 @@ def test_a_case_opens_to_its_samples_and_history_in_light_and_dark(show, case, c
 
 
 def test_awkward_names_stay_text(show, case, comparison, awkward_names):
-    cases = [case(name, 2, reasons=(Why.QUOTED(name),)) for name in awkward_names]
+    cases = [case(name, 2, reasons=(why.Quoted(name),)) for name in awkward_names]
     page = show(
-        comparison(*cases, notes=tuple(map(Why.QUOTED, awkward_names)), baseline=awkward_names[0])
+        comparison(*cases, notes=tuple(map(why.Quoted, awkward_names)), baseline=awkward_names[0])
     )
     page.locator(".case button").first.click()
 
@@ -179,7 +179,7 @@ def test_the_address_holds_the_view_and_opens_it_in_a_later_report(show, case, c
 def phone(show, case, comparison):
     cases = [case(f"tests/bench/test_parsing.py::test_{'long' * 9}[{n}]", 1.28) for n in range(20)]
     device = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
-    return show(comparison(*cases, notes=(Why.QUOTED("x" * 99),)), **device)
+    return show(comparison(*cases, notes=(why.Quoted("x" * 99),)), **device)
 
 
 def test_on_a_phone_a_swipe_over_the_chart_scrolls(phone):
@@ -285,7 +285,7 @@ def test_two_files_are_plotted_in_a_history_that_breaks_at_a_new_machine(
 
 
 def test_the_header_gives_the_cause_of_failures(show, comparison):
-    reasons = (Why.QUOTED("ImportError: no blas"),)
+    reasons = (why.Quoted("ImportError: no blas"),)
     page = show(
         comparison(*(CaseComparison(f"a/{n}", Verdict.FAILED, reasons=reasons) for n in range(264)))
     )

@@ -3,8 +3,8 @@ import functools
 import pytest
 from rich.cells import cell_len
 
+from kernelgate.judge import why
 from kernelgate.judge.model import Difference, Evidence, Factor, MetricComparison, Verdict
-from kernelgate.judge.reasons import Why
 from kernelgate.report.runs import render_run
 from kernelgate.report.terminal import render_comparison
 from kernelgate.report.waivers import waiver_for
@@ -28,7 +28,7 @@ def test_a_regression_comes_first_with_its_figures_and_command(case, comparison)
 @pytest.mark.parametrize("length", [1, 35, 40, 45, 79])
 def test_every_line_fits_80_columns(case, comparison, length):
     cases = (case("n" * length), case("界" * 20, verdict=Verdict.INCONCLUSIVE), case("x", 2))
-    report = text_of(render_comparison, comparison(*cases, notes=(Why.QUOTED("word " * 60),)))
+    report = text_of(render_comparison, comparison(*cases, notes=(why.Quoted("word " * 60),)))
 
     assert max(map(cell_len, report.splitlines())) <= 80
 
@@ -48,7 +48,7 @@ def test_a_command_in_a_note_is_not_wrapped(case, comparison):
     note = "x" * 60 + " run `git fetch --unshallow origin main` first"
 
     assert "`git fetch --unshallow origin main`" in text_of(
-        render_comparison, comparison(case("a"), notes=(Why.QUOTED(note),))
+        render_comparison, comparison(case("a"), notes=(why.Quoted(note),))
     )
 
 
@@ -68,10 +68,10 @@ def test_only_paired_evidence_is_confirmed(case, comparison, evidence):
 
 def test_a_comparison_explains_itself(case, comparison):
     memory = MetricComparison("peak_memory_bytes", 2**23, 3 * 2**23, verdict=Verdict.REGRESSED)
-    cause, excuse = Why.CAUSE((Factor.ENVIRONMENT,), ()), Why.WAIVED("May", "it is known")
+    cause, excuse = why.Cause((Factor.ENVIRONMENT,), ()), why.Waived("May", "it is known")
     slow = case("a", 2, metrics=(memory,), cause=cause, excuse=excuse)
     whole = comparison(
-        slow, differences=(Difference("numpy", "2.3", "2.4"),), notes=(Why.QUOTED("Mind."),)
+        slow, differences=(Difference("numpy", "2.3", "2.4"),), notes=(why.Quoted("Mind."),)
     )
     report = text_of(render_comparison, whole)
 

@@ -7,17 +7,17 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from kernelgate.judge import why
 from kernelgate.judge.model import Caution, Factor, Outcome
-from kernelgate.judge.reasons import Why
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.report.junit import render_junit
 from kernelgate.report.markdown import render_markdown
 from kernelgate.report.page import render_page
 from kernelgate.report.terminal import render_comparison
 
-LEAK = Caution("leak", Why.GREW("leak", "", 0, 2048, None))
+LEAK = Caution("leak", why.Grew("leak", "", 0, 2048, None))
 IMPORT = Caution(
-    "import", Why.GREW("import", "<i>.py", 0.0125, 0.8, Why.CAUSE((Factor.ENVIRONMENT,), ()))
+    "import", why.Grew("import", "<i>.py", 0.0125, 0.8, why.Cause((Factor.ENVIRONMENT,), ()))
 )
 LEAK_TEXT = "leak: memory grows by 2.00 KiB with every iteration"
 IMPORT_TEXT = "importing <i>.py takes 64 times as long: 12.5 ms → 800 ms; cause: environment"

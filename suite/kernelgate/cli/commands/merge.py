@@ -8,8 +8,8 @@ from pathlib import Path
 from kernelgate.cli import failures, options, reporting, saving
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.merging import merge_comparisons, merge_runs, read_shard, require_one_division
+from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
-from kernelgate.judge.reasons import Why
 from kernelgate.report.sentences import sentences
 from kernelgate.results.model import Run, Status
 from kernelgate.settings.project import Project
@@ -62,12 +62,14 @@ def _merge(arguments: argparse.Namespace, project: Project) -> tuple[Comparison 
     output = saving.checked_output(arguments, project)
     reporting.spare_results(arguments, output)
     saving.save(run, output, arguments.record)
-    errors = [Why.SHARD_ENDED_EARLY(str(path)) for path, r in runs if not r.complete]
+    errors: list[why.Reason] = [
+        why.ShardEndedEarly(str(path)) for path, r in runs if not r.complete
+    ]
     if comparison is not None:
         return dataclasses.replace(comparison, errors=(*comparison.errors, *errors)), run
     reporting.print_run(run)
     if failed := [name for name, case in run.cases.items() if case.status is Status.ERROR]:
-        errors.append(Why.SOME_FAILED(len(failed), failed[0]))
+        errors.append(why.SomeFailed(len(failed), failed[0]))
     if errors:
         raise KernelgateError(" ".join(sentences(errors)))
     return None, run

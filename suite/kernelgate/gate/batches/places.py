@@ -13,8 +13,9 @@ from kernelgate.gate.batches.local_jobs import LocalJobs
 from kernelgate.gate.case_log import CaseLog
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.scope import Scope
+from kernelgate.judge import why
 from kernelgate.judge.model import Difference
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.runner import Listing
 from kernelgate.replay.environments import package_versions
@@ -76,7 +77,7 @@ class _OnCluster(Place):
 
     def notes(self) -> list[Reason]:
         machines, runner = self._machines(), self.rounds.runners[-1]
-        notes = [Why.UNLIKE_MACHINES(tuple(it.cpu for it in machines))] if machines[1:] else []
+        notes = [why.UnlikeMachines(tuple(it.cpu for it in machines))] if machines[1:] else []
         used = package_versions(runner.project.interpreter, runner.provenance.libraries)
         obstacles: dict[tuple[Difference, ...], list[str]] = {}
         for arrival in (member.arrival for member in self._members):
@@ -85,7 +86,7 @@ class _OnCluster(Place):
                 obstacles.setdefault(found, []).append(arrival.obstacle)
         # One worker's cause stands for the rest, whose wording differs in details such as times.
         return notes + [
-            Why.CLUSTER_DIFFERS(len(it), found, it[0]) for found, it in obstacles.items()
+            why.ClusterDiffers(len(it), found, it[0]) for found, it in obstacles.items()
         ]
 
     def _machines(self) -> list[Machine]:

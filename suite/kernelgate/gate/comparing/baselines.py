@@ -15,10 +15,11 @@ from kernelgate.gate.comparing.verdicts import comparison_of, run_with_ratios
 from kernelgate.gate.recording import list_cases, record
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.scope import Scope
+from kernelgate.judge import why
 from kernelgate.judge.cases import match_names
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import Difference, Outcome
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.side import Side
 from kernelgate.replay import environments, sides
@@ -35,15 +36,15 @@ def compare_with_baseline(
     new = sides.working_side(project)
     sides.keep_snapshot(project, new)
 
-    def by_numbers(why: Reason) -> tuple[Comparison, Run]:
-        return _compare_with_numbers(project, new, baseline, file, request, monitor, why)
+    def by_numbers(obstacle: Reason) -> tuple[Comparison, Run]:
+        return _compare_with_numbers(project, new, baseline, file, request, monitor, obstacle)
 
     if baseline.format != OWN_FORMAT or not baseline.source.trees:
-        return by_numbers(Why.NO_SOURCE())
+        return by_numbers(why.NoSource())
     try:
         old = sides.recorded_side(project, baseline.source)
     except sides.SourceUnavailable as error:
-        return by_numbers(Why.QUOTED(str(error)))
+        return by_numbers(why.Quoted(str(error)))
 
     if request.own_suites and set(project.suites) != set(old.identity.suites):
         old, baseline = _with_suites_of(project, old, baseline)
@@ -67,7 +68,7 @@ def compare_with_baseline(
     edited = tuple(name for name, code in outside.items() if recorded.get(name) != code)
     is_same_source = old.identity.trees == new.identity.trees and not paired.read_changed_data
     if is_same_source and not rebuilt and not edited:
-        notes.append(Why.SAME_SOURCE())
+        notes.append(why.SameSource())
     if baseline.python not in ("", paired.run.python):
         changed = [Difference("Python", baseline.python, paired.run.python), *changed]
     causes = find_causes(paired, project, old, new, request, monitor, own_environment=bool(rebuilt))
@@ -76,7 +77,7 @@ def compare_with_baseline(
         paired, project.policy, request, labels, causes=causes, differences=changed, notes=notes
     )
     if edited and comparison.outcome in (Outcome.PASS, Outcome.INCONCLUSIVE):
-        return by_numbers(Why.OUTSIDE_CODE_CHANGED(edited))
+        return by_numbers(why.OutsideCodeChanged(edited))
     if request.explain:
         comparison = explain(comparison, project, rebuilt or old, new, monitor)
     return comparison, run_with_ratios(paired, comparison)
@@ -93,8 +94,10 @@ def compare_with_revision(
     except sides.SourceUnavailable as error:
         if not fallback.is_file():
             raise
-        baseline, why = read_run(fallback), Why.QUOTED(str(error))
-        return _compare_with_numbers(project, new, baseline, fallback.name, request, monitor, why)
+        baseline, obstacle = read_run(fallback), why.Quoted(str(error))
+        return _compare_with_numbers(
+            project, new, baseline, fallback.name, request, monitor, obstacle
+        )
     if not old.identity.trees and not new.identity.trees:
         raise KernelgateError("no suite or source lies inside the project, so none can be replayed")
     with Scope(project, new) as scope:
@@ -109,7 +112,7 @@ def compare_with_revision(
         request,
         (old.label, new.label),
         causes=find_causes(paired, project, old, new, request, monitor, own_environment=False),
-        notes=[Why.SAME_OUTSIDE_CODE(outside)] if outside else [],
+        notes=[why.SameOutsideCode(outside)] if outside else [],
     )
     if request.explain:
         comparison = explain(comparison, project, old, new, monitor)
@@ -144,10 +147,10 @@ def _compare_with_numbers(
     file: str,
     request: Request,
     monitor: Monitor,
-    why: Reason,
+    obstacle: Reason,
 ) -> tuple[Comparison, Run]:
-    """Measure `new` alone. `why` tells the reader what stood in the way of replay."""
-    monitor.announce(f"Cannot replay: {sentence(why)}")
+    """Measure `new` alone. `obstacle` tells the reader what stood in the way of replay."""
+    monitor.announce(f"Cannot replay: {sentence(obstacle)}")
     run = record(project, new, request, monitor)
     if request.shard:
         # Each baseline case is answered for by the shard that runs it, or else by the first.
@@ -163,9 +166,9 @@ def _compare_with_numbers(
             },
         )
     labels = file, new.label
-    comparison = compare_runs(baseline, run, project.policy, request, labels, not_replayed=why)
+    comparison = compare_runs(baseline, run, project.policy, request, labels, not_replayed=obstacle)
     if request.explain:
-        comparison = leave_unexplained(comparison, Why.NO_OLD_SOURCE())
+        comparison = leave_unexplained(comparison, why.NoOldSource())
     return comparison, run
 
 
@@ -178,10 +181,10 @@ def _in_recorded_environment(
     monitor: Monitor,
 ) -> tuple[Side | None, list[Reason]]:
     """Return the old side in its own environment, if that differs and can be had; and notes."""
-    notes = []
+    notes: list[Reason] = []
     python = None if baseline.python in ("", project.interpreter.name) else baseline.python
     if python and not request.replay_python:
-        notes.append(Why.SAME_PYTHON())
+        notes.append(why.SamePython())
         python = None
     if not changed and not python:
         return None, notes
@@ -193,5 +196,5 @@ def _in_recorded_environment(
         rebuilt = environments.with_environment(project, old, baseline.packages, python)
         list_cases(project, rebuilt, Request())
     except KernelgateError as error:
-        return None, [*notes, Why.ENVIRONMENT_UNCHECKED(subjects, str(error))]
-    return rebuilt, [*notes, Why.OWN_ENVIRONMENT()]
+        return None, [*notes, why.EnvironmentUnchecked(subjects, str(error))]
+    return rebuilt, [*notes, why.OwnEnvironment()]

@@ -9,9 +9,10 @@ from kernelgate.errors import KernelgateError
 from kernelgate.gate.case_log import CaseLog
 from kernelgate.gate.comparing.paired import PairedRun, measure_pairs
 from kernelgate.gate.request import Monitor, Request
+from kernelgate.judge import why
 from kernelgate.judge.model import Factor, Verdict
 from kernelgate.judge.paired import Criteria, Decision, Finding
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.measure.side import Side
 from kernelgate.replay.identity import conftests_above
 from kernelgate.replay.sides import recorded_side
@@ -56,7 +57,7 @@ def find_causes(
         except KernelgateError:  # the old source may not run on today's packages, or today's suite
             stages.append({})
 
-    causes = {}
+    causes: dict[tuple[str, str], Reason] = {}
     for log in logs:
         # A suite inside the measured package is replayed with it, so the two cannot be parted.
         file = listing.file if (listing := log.task.listings[-1]) else ""
@@ -71,7 +72,7 @@ def find_causes(
                 if is_mixed and Factor.SOURCE in (*certain, *possible):
                     certain = tuple(factor for factor in certain if factor is not Factor.SOURCE)
                     possible = (*possible, Factor.SOURCE, Factor.SUITE)
-                causes[name, quantity] = Why.CAUSE(certain, possible)
+                causes[name, quantity] = why.Cause(certain, possible)
     return causes
 
 

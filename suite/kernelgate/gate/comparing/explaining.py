@@ -7,9 +7,10 @@ from kernelgate.errors import KernelgateError
 from kernelgate.gate.profiling import TWO_SIDES_SECONDS, differential_profile, find_case
 from kernelgate.gate.request import Monitor
 from kernelgate.gate.selection import listed_name
+from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Verdict
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.measure.profiling.profiler import OutOfTime, Profiler, Sampling
 from kernelgate.measure.profiling.spy import Unavailable
 from kernelgate.measure.runner import Listing
@@ -26,7 +27,7 @@ def explain(
     """Give each regressed case the functions that became slower, or the reason for naming none."""
     slower = [it for it in comparison.cases if it.verdict is Verdict.REGRESSED and _is_slower(it)]
     explained: dict[str, CaseComparison] = {}
-    why = Why.NO_TIME_TO_PROFILE(LIMIT_SECONDS)
+    obstacle: Reason = why.NoTimeToProfile(LIMIT_SECONDS)
     try:
         with Profiler(project, [old, new], LIMIT_SECONDS) as profiler:
             listings = profiler.discover() if slower else []
@@ -36,15 +37,15 @@ def explain(
     except OutOfTime:
         pass
     except (KernelgateError, OSError) as error:
-        why = Why.QUOTED(str(error))
+        obstacle = why.Quoted(str(error))
     cases = tuple(explained.get(case.name, case) for case in comparison.cases)
-    return leave_unexplained(dataclasses.replace(comparison, cases=cases), why)
+    return leave_unexplained(dataclasses.replace(comparison, cases=cases), obstacle)
 
 
-def leave_unexplained(comparison: Comparison, why: Reason) -> Comparison:
+def leave_unexplained(comparison: Comparison, obstacle: Reason) -> Comparison:
     """Give this reason to each regressed case that has no explanation yet."""
     cases = tuple(
-        _not_profiled(case, why if _is_slower(case) else Why.NOT_SLOWER())
+        _not_profiled(case, obstacle if _is_slower(case) else why.NotSlower())
         if case.verdict is Verdict.REGRESSED and case.changes is None
         else case
         for case in comparison.cases
@@ -66,12 +67,12 @@ def _explained(
     except (OutOfTime, Unavailable):  # These hold for the remaining cases too.
         raise
     except KernelgateError as error:
-        return _not_profiled(case, Why.QUOTED(str(error)))
+        return _not_profiled(case, why.Quoted(str(error)))
     return dataclasses.replace(case, changes=profile.changes, unexplained=profile.unexplained)
 
 
-def _not_profiled(case: CaseComparison, why: Reason) -> CaseComparison:
-    return dataclasses.replace(case, changes=(), unexplained=Why.NOT_PROFILED(why))
+def _not_profiled(case: CaseComparison, obstacle: Reason) -> CaseComparison:
+    return dataclasses.replace(case, changes=(), unexplained=why.NotProfiled(obstacle))
 
 
 def _is_slower(case: CaseComparison) -> bool:

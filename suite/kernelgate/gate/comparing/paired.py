@@ -17,12 +17,13 @@ from kernelgate.gate.recording import Recorder
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.scope import Scope
 from kernelgate.gate.selection import listed_name, select, take_shard
+from kernelgate.judge import why
 from kernelgate.judge.cases import match_names
 from kernelgate.judge.paired import LOOKS, SURE_PAIRS, Criteria, Decision, decide
 from kernelgate.judge.policy import Policy
-from kernelgate.judge.reasons import Reason, Why
 from kernelgate.judge.stored import fingerprint, pairing_key
 from kernelgate.judge.waivers import wants_more_pairs
+from kernelgate.judge.why import Reason
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.runner import Listing
 from kernelgate.measure.side import Side
@@ -201,9 +202,9 @@ class _Looks:
             if pairs == SURE_PAIRS:
                 self._deadline = self._clock() + self._request.budget_seconds
         self._count_names()
-        notes = [Why.NOT_TRIED_ALONE(untried)] if untried else []
+        notes: list[Reason] = [why.NotTriedAlone(untried)] if untried else []
         if self._seconds_left() <= 0 and undecided:
-            notes.append(Why.OUT_OF_BUDGET(self._request.budget_seconds, len(undecided)))
+            notes.append(why.OutOfBudget(self._request.budget_seconds, len(undecided)))
         return tuple(notes)
 
     def decisions(self, log: CaseLog) -> dict[str, Decision]:

@@ -4,11 +4,12 @@ import datetime
 
 from kernelgate.gate import selection
 from kernelgate.gate.request import Request
+from kernelgate.judge import why
 from kernelgate.judge.cases import match_names
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.policy import Policy
-from kernelgate.judge.reasons import Reason, Why
 from kernelgate.judge.stored import judge_stored
+from kernelgate.judge.why import Reason
 from kernelgate.results import go_names
 from kernelgate.results.model import Run
 
@@ -33,7 +34,7 @@ def compare_runs(
         old_count = len(old.cases)
         old, new = _narrow(old, new, policy, request)
         if len(old.cases) < old_count:
-            notes.append(Why.LEFT_OUT(old_count - len(old.cases)))
+            notes.append(why.LeftOut(old_count - len(old.cases)))
     return judge_stored(
         old,
         new,
@@ -42,7 +43,7 @@ def compare_runs(
         strict=request.strict,
         ignore_machine=request.ignore_machine,
         labels=labels,
-        preface=[Why.NOT_REPLAYED(not_replayed)] if not_replayed else [],
+        preface=[why.NotReplayed(not_replayed)] if not_replayed else [],
         notes=notes,
         selection=new.selection if not_replayed else None,
         command_for=request.command_for,

@@ -11,7 +11,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge import why
+from kernelgate.judge.why import Reason
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.runner import Listing
 from kernelgate.measure.side import Side
@@ -94,7 +95,7 @@ class LentReads:
     def close(self) -> None:
         if self._watch:
             if opened := sorted(self._watch.opened()):
-                self.notes.append(Why.SAME_UNTRACKED(tuple(opened)))
+                self.notes.append(why.SameUntracked(tuple(opened)))
             self._watch.close()
             self._watch = None
 

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from kernelgate.gate.case_log import CaseLog
 from kernelgate.gate.comparing.paired import PairedRun
 from kernelgate.gate.request import Request
+from kernelgate.judge import why
 from kernelgate.judge.cases import Rules, judge_case, match_names
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.intervals import turned
 from kernelgate.judge.model import CaseComparison, Caution, Difference, Evidence, Verdict
 from kernelgate.judge.paired import WARNING_QUANTITIES, Decision
 from kernelgate.judge.policy import Policy
-from kernelgate.judge.reasons import Reason, Why
+from kernelgate.judge.why import Reason
 from kernelgate.results.model import CaseResult, Run, Status
 from kernelgate.results.quantities import FIRST_CALL, IMPORT, TIME, quantities_of
 
@@ -42,14 +43,15 @@ def comparison_of(
         for case in _cases_of(log, paired, rules):
             decision = paired.decisions.get(case.name) if case.pairs else None
             warnings = list(_warnings(case, log, decision, causes))
+            file = listing.file if (listing := log.task.listings[-1]) else ""
             for warning in (it for it in warnings if it.kind == IMPORT):
-                slow_imports.setdefault(warning.message.facts[1], warning)  # one for each file
+                slow_imports.setdefault(file, warning)  # one for each file
             if log.short_of_cores and case.pairs and case.verdict is not Verdict.REGRESSED:
                 unchecked.append(case.name)
             cases.append(
                 dataclasses.replace(
                     case,
-                    reasons=(*case.reasons, Why.MEASURED_ALONE()) if log.alone else case.reasons,
+                    reasons=(*case.reasons, why.MeasuredAlone()) if log.alone else case.reasons,
                     cause=causes.get((case.name, decision.culprit)) if decision else None,
                     reproduce=request.command_for(log.task.name),
                     warnings=tuple(it for it in warnings if it.kind != IMPORT),
@@ -63,7 +65,7 @@ def comparison_of(
         for name in paired.unaffected
     ]
     alone = [log.task.name for log in paired.logs if log.alone]
-    named = ((Why.DISTURBED, alone), (Why.PARALLELISM_UNCHECKED, sorted(unchecked)))
+    named = ((why.Disturbed, alone), (why.ParallelismUnchecked, sorted(unchecked)))
     return Comparison(
         tuple(cases),
         *labels,
@@ -72,14 +74,14 @@ def comparison_of(
             *notes,
             *policy.expired(today),
             *policy.unused({*paired.known_names, *(case.name for case in cases)}),
-            *(why(tuple(names)) for why, names in named if names),
+            *(note(tuple(names)) for note, names in named if names),
             *paired.notes,
         ),
         machine=paired.run.machine,
         selection=paired.run.selection,
         strict=request.strict,
         errors=tuple(
-            Why.NAME_REPORTED_TWICE(name)
+            why.NameReportedTwice(name)
             for name, count in Counter(case.name for case in cases if case.new).items()
             if count > 1
         ),
@@ -116,12 +118,12 @@ def _cases_of(log: CaseLog, paired: PairedRun, rules: Rules) -> Iterator[CaseCom
                 Verdict.REDEFINED,
                 None,
                 case.threshold,
-                reasons=(Why.BENCHMARK_EDITED(),),
+                reasons=(why.BenchmarkEdited(),),
                 old=case.old,
                 new=case.new,
             )
         elif name in paired.rejudged:
-            case = dataclasses.replace(case, reasons=(*case.reasons, Why.BY_TODAYS_BENCHMARK()))
+            case = dataclasses.replace(case, reasons=(*case.reasons, why.ByTodaysBenchmark()))
         yield case
 
 
@@ -146,7 +148,7 @@ def _warnings(
     case: CaseComparison, log: CaseLog, decision: Decision | None, causes: Causes
 ) -> Iterator[Caution]:
     if log.needs_own_process and case.verdict is not Verdict.FAILED:
-        yield Caution("isolation", Why.NEEDS_OWN_PROCESS(log.needs_own_process))
+        yield Caution("isolation", why.NeedsOwnProcess(log.needs_own_process))
     if decision is None or case.old is None or case.new is None:
         return
     listing = log.task.listings[-1]
@@ -155,4 +157,4 @@ def _warnings(
         if name in decision.regressed and not (name == FIRST_CALL and TIME in decision.regressed):
             values = case.old.costs[name].value, case.new.costs[name].value
             subject = listing.file if listing and name == IMPORT else ""
-            yield Caution(name, Why.GREW(name, subject, *values, causes.get((case.name, name))))
+            yield Caution(name, why.Grew(name, subject, *values, causes.get((case.name, name))))

@@ -32,7 +32,7 @@ expires = IN-30-DAYS</failure>
     <testcase classname="BM_Counter" name="BM_Counter" time="0.001000000">
       <failure message="regressed: new/old 1.000" type="regressed">regressed: new/old 1.000
 1.00 ms → 1.00 ms, threshold 5%, 6 process pairs
-misses regressed: 10 → 30
+misses went from 10 to 30
 hits improved: 100 → 200
 kernelgate compare --benchmarks '^BM_Counter$'
 To accept, add to pyproject.toml, and give your reason:
