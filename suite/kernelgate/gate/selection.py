@@ -68,10 +68,15 @@ def keep_cases(run: Run, names: Collection[str]) -> Run:
     return dataclasses.replace(run, cases=cases)
 
 
+def without_cases(run: Run, names: Collection[str]) -> Run:
+    return keep_cases(run, {listed_name(result) for result in run.cases.values()} - set(names))
+
+
 def _why_nothing_matches(tags_by_name: Mapping[str, Collection[str]], request: Request) -> str:
     if not tags_by_name:
         return (
-            "the suites register no case; decorate a function with @kernelgate.benchmark, "
+            "the suites register no case, or `exclude` leaves none; decorate a function with "
+            "@kernelgate.benchmark, "
             "or put asv:, pytest: or tf: before the path of a suite written for one of those"
         )
     tags = sorted({tag for tags in tags_by_name.values() for tag in tags})

@@ -33,6 +33,10 @@ class Policy:
     waivers: tuple[Waiver, ...] = ()
     min_times: Mapping[str, float] = field(default_factory=dict)  # seconds; "" matches any name
     gated: tuple[str, ...] = ()  # the kinds of warning that fail the gate
+    excluded: tuple[str, ...] = ()  # patterns, searched for in the paths of suite files too
+
+    def excludes(self, name: str) -> bool:
+        return any(re.search(pattern, name) for pattern in self.excluded)
 
     def threshold_for(self, name: str) -> float:
         """Return the threshold of the first pattern that matches."""

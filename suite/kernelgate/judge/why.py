@@ -190,6 +190,15 @@ class LeftOut(_Reason, frozen=True):
     count: int
 
 
+class Excluded(_Reason, frozen=True):
+    cases: int
+    files: int
+
+
+class MatrixUnmeasured(_Reason, frozen=True):
+    values: tuple[str, ...]  # each as NAME=value
+
+
 class PaceCorrected(_Reason, frozen=True): ...
 
 

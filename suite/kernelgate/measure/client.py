@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from kernelgate.measure import processes
+from kernelgate.measure.asv_variables import asv_variables
 from kernelgate.measure.side import Side
 from kernelgate.settings.project import Project
 from kernelgate.worker import protocol
@@ -59,7 +60,11 @@ class Worker:
             processes.launch_command(side, "serving"),
             folder=folder,
             # Both sides of a pair share a hash seed, which takes its luck out of their ratio.
-            environment={"PYTHONHASHSEED": str(seed), **processes.environment_for(side, threads)},
+            environment={
+                "PYTHONHASHSEED": str(seed),
+                **processes.environment_for(side, threads),
+                **asv_variables(project, side),
+            },
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -1,11 +1,13 @@
 """Starts one side's workers, and keeps what they tell of its suites."""
 
+import dataclasses
 import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
+from kernelgate.judge import why
 from kernelgate.measure import logged, processes
 from kernelgate.measure.client import UsageListener, Worker
 from kernelgate.measure.provenance import Provenance
@@ -32,6 +34,7 @@ class SideRunner:
         self.provenance = Provenance(side, project.root)
         self.on_audit: UsageListener | None = None  # hears from the workers that audit
         self.started_child = False
+        self.excluded: list[Listing] = []  # a file stands for its cases, under its own name
         self._folder = folder
         self._files_with_cases: set[str] = set()
         self._broken: dict[str, str] = {}  # the errors, by file
@@ -52,6 +55,11 @@ class SideRunner:
         """Load `files`, or all of them, and in any event those that only help the others."""
         unneeded = self._files_with_cases - set(files) if files is not None else set()
         load = processes.loading_request(self.side, skip=[*unneeded, *self._broken], audit=audit)
+        load = dataclasses.replace(
+            load,
+            pytest_args=list(self.project.pytest_args),
+            exclude=list(self.project.policy.excluded),
+        )
         return Worker(
             self.side,
             self.project,
@@ -102,7 +110,19 @@ class SideRunner:
             file: Listing(file, file=file, error=f"it cannot be imported: {error}")
             for file, error in self._broken.items()
         }
-        return cases | self._programs(cases) | broken
+        listed, excludes = cases | self._programs(cases) | broken, self.project.policy.excludes
+        self.excluded = [it for it in listed.values() if excludes(it.name)]
+        return {name: it for name, it in listed.items() if not excludes(name)}
+
+    def left_out(self) -> list[why.Reason]:
+        """Return notes on what the settings keep from being measured, once the cases are listed."""
+        files = sum(it.name == it.file for it in self.excluded)
+        notes: list[why.Reason] = []
+        if self.excluded:
+            notes.append(why.Excluded(len(self.excluded) - files, files))
+        if self.project.asv and self.project.asv.unmeasured:
+            notes.append(why.MatrixUnmeasured(self.project.asv.unmeasured))
+        return notes
 
     def require_all_imported(self) -> None:
         if self._broken:

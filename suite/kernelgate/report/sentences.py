@@ -83,6 +83,15 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.WaiverExpired: "The waiver for {pattern!r} expired on {expires}: {reason}",
     why.IdleRule: "The {kind} for {subject!r} matches no case.",
     why.LeftOut: "The selection leaves out {count} baseline case(s).",
+    why.Excluded: lambda cases, files: "`exclude` leaves out {}.".format(
+        " and ".join(
+            f"{count} {noun}(s)" for count, noun in ((cases, "case"), (files, "file")) if count
+        )
+    ),
+    why.MatrixUnmeasured: (
+        "asv's matrix also has {values:list}, which was not measured; "
+        "to measure a value, set it in the environment."
+    ),
     why.PaceCorrected: (
         "Ratios are corrected for how fast the machine was beside each case; times are not."
     ),

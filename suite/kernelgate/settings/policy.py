@@ -9,7 +9,16 @@ from kernelgate.errors import KernelgateError
 from kernelgate.judge.policy import DEFAULT_THRESHOLD, Policy, Waiver
 from kernelgate.settings.table import Table
 
-POLICY_KEYS = ("threshold", "thresholds", "renames", "removed", "waivers", "min_time", "gate")
+POLICY_KEYS = (
+    "threshold",
+    "thresholds",
+    "renames",
+    "removed",
+    "waivers",
+    "min_time",
+    "gate",
+    "exclude",
+)
 _GATEABLE = ("import", "setup", "first_call", "leak")
 
 
@@ -22,6 +31,7 @@ def read_policy(table: Table) -> Policy:
         waivers=tuple(map(_waiver, table.tables("waivers"))),
         min_times=_min_times(table),
         gated=_gated(table),
+        excluded=_excluded(table),
     )
 
 
@@ -42,6 +52,13 @@ def parse_threshold(value: object, place: str) -> float:
             "or a fraction below 1"
         )
     return number
+
+
+def _excluded(table: Table) -> tuple[str, ...]:
+    patterns = table.texts("exclude")
+    if "" in patterns:
+        raise table.error("exclude", "an empty pattern would leave out every case")
+    return tuple(table.pattern("exclude", pattern) for pattern in patterns)
 
 
 def _flat(table: Table) -> Table:

@@ -7,6 +7,7 @@ from pathlib import Path
 from kernelgate.errors import KernelgateError
 from kernelgate.files import STATE_FOLDER, make_folder
 from kernelgate.judge.policy import Policy
+from kernelgate.settings.asv_conf import AsvConf
 from kernelgate.settings.interpreter import interpreter_at
 from kernelgate.worker.facts import Interpreter
 
@@ -43,6 +44,8 @@ class Project:
     frameworks: Mapping[str, str] = field(default_factory=dict)  # by suite, unless it is our own
     commands: Commands = field(default_factory=dict)
     python: Path | None = None  # absolute; None stands for the one that runs kernelgate
+    pytest_args: tuple[str, ...] = ()
+    asv: AsvConf | None = None  # if it has an asv suite
 
     @property
     def interpreter(self) -> Interpreter:

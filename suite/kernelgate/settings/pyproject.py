@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
+from kernelgate.settings.asv_conf import shared_asv_conf
 from kernelgate.settings.commands import files_run_by, read_commands
 from kernelgate.settings.interpreter import chosen_python
 from kernelgate.settings.logged import read_logged
@@ -14,8 +15,19 @@ from kernelgate.settings.policy import POLICY_KEYS, read_policy
 from kernelgate.settings.project import DEFAULT_TIMEOUT_SECONDS, Project
 from kernelgate.settings.suites import read_suites
 from kernelgate.settings.table import Table, parse_settings
+from kernelgate.worker.frameworks import ASV
 
-_KEYS = ("suites", "sources", "python", "build", "timeout", "commands", "logged", *POLICY_KEYS)
+_KEYS = (
+    "suites",
+    "sources",
+    "python",
+    "build",
+    "timeout",
+    "commands",
+    "logged",
+    "pytest_args",
+    *POLICY_KEYS,
+)
 
 
 def load_project(
@@ -50,17 +62,22 @@ def load_project(
         raise table.error("sources", 'names no code for the commands to run; add it, as ["mylib"]')
     if runs_configured and not (configured or logged or commands):
         raise table.error("suites", 'names no benchmarks; add them, as suites = ["benches"]')
+    asv_suites = [suite for suite, framework in frameworks.items() if framework == ASV]
+    asv = shared_asv_conf(root, asv_suites) if required or suites else None
+    timeout_seconds = max(DEFAULT_TIMEOUT_SECONDS, asv.timeout_seconds if asv else 0)
     return Project(
         root=root,
         suites=tuple(frameworks),
         sources=tuple(dict.fromkeys(sources)),
         build=table.flag("build"),
         logged=() if suites else logged,
-        timeout_seconds=table.seconds("timeout", DEFAULT_TIMEOUT_SECONDS),
+        timeout_seconds=table.seconds("timeout", timeout_seconds),
         policy=read_policy(table),
         frameworks={suite: framework for suite, framework in frameworks.items() if framework},
         commands={} if suites else commands,
         python=python,
+        pytest_args=table.texts("pytest_args"),
+        asv=asv,
     )
 
 

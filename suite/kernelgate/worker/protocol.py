@@ -31,6 +31,8 @@ class Load:
     commands: dict[str, list[str]] = field(default_factory=dict)  # each one's words, by name
     borrowed_commands: list[str] = field(default_factory=list)  # See `Side`.
     scripts_folder: str = ""
+    pytest_args: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)  # patterns of the files not to import
 
 
 @dataclass(frozen=True)

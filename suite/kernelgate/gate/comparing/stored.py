@@ -27,9 +27,12 @@ def compare_runs(
     today = datetime.date.today()
     old = go_names.named_as(old, new)
     notes = policy.expired(today)
-    if policy != Policy():
-        results = [*old.cases.values(), *new.cases.values()]
+    results = [*old.cases.values(), *new.cases.values()] if policy != Policy() else []
+    if results:
         notes += policy.unused({*old.cases, *new.cases, *map(selection.listed_name, results)})
+    if excluded := set(filter(policy.excludes, map(selection.listed_name, results))):
+        old, new = (selection.without_cases(run, excluded) for run in (old, new))
+        notes.append(why.Excluded(len(excluded), 0))
     if request.pattern or request.tags or new.selection.pattern or new.selection.tags:
         old_count = len(old.cases)
         old, new = _narrow(old, new, policy, request)

@@ -1,10 +1,12 @@
 """Turns a suite into cases. Each framework has a module with one function, `files`."""
 
+import functools
 import importlib
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from kernelgate.cases.registry import Case
+from kernelgate.cases.registry import Case, SelfTimedCase
 from kernelgate.worker.protocol import Load
 
 ASV = "asv"
@@ -25,7 +27,18 @@ class SuiteFile:
 def files_of(request: Load, suite: str) -> Iterator[SuiteFile]:
     """Yield the files of one of the request's suites, importing as little as possible."""
     module = FRAMEWORKS[request.frameworks.get(suite, "")]
-    files: Iterator[SuiteFile] = importlib.import_module(f"{__name__}.{module}").files(
-        request, suite
-    )
-    return files
+    for file in importlib.import_module(f"{__name__}.{module}").files(request, suite):
+        if is_excluded(request, file.name):
+            file = SuiteFile(file.name, functools.partial(_placeholder, file.name))
+        yield file
+
+
+def is_excluded(request: Load, file: str) -> bool:
+    """pytest's start-up is listed like a file, but is none."""
+    is_file = not file.startswith(f"{PYTEST}:")
+    return is_file and any(re.search(pattern, file) for pattern in request.exclude)
+
+
+def _placeholder(file: str) -> list[Case]:
+    """An excluded file is not imported. The driver counts this in its place, and never runs it."""
+    return [SelfTimedCase(name=file, place=file, body=list)]
