@@ -127,11 +127,10 @@ def test_a_comment_is_written_only_if_there_is_something_to_say(job, github, ver
     assert "case_1" in job.summary
 
 
-@pytest.mark.parametrize(("kind", "comments"), [("leak", 1), ("isolation", 0)])
-def test_a_warning_is_news_only_if_the_change_caused_it(job, github, kind, comments):
-    job.publish(Verdict.UNCHANGED, warnings=(Caution(kind, why.Quoted("Take care.")),))
+def test_a_warning_is_news(job, github):
+    job.publish(Verdict.UNCHANGED, warnings=(Caution("leak", why.Quoted("Take care.")),))
 
-    assert len(github.comments) == comments
+    assert len(github.comments) == 1
     assert "Take care" in job.summary
 
 

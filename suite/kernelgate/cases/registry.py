@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeVar, overload
 
 from kernelgate.cases.state import Counter, State
 
-Threads = int | Literal["all"]
+# With "auto", a case gets every core if either side uses threads or children, and else one.
+Threads = int | Literal["all", "auto"]
 _Body = TypeVar("_Body", bound=Callable[[State], object])
 
 
@@ -24,6 +25,8 @@ class Case:
     threads: Threads = 1
     code: str = ""  # digests its own code, in a framework whose cases need raise no version
     timeout_seconds: float | None = None  # replaces the project's
+    # Set-up that several cases share. It runs before the worker forks for this case.
+    prepare: Callable[[], object] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +128,7 @@ def benchmark(
     name: str | None = None,
     tags: Iterable[str] = (),
     version: int | str = 1,
-    threads: Threads = 1,
+    threads: int | Literal["all"] = 1,
     manual_time: bool = False,
 ) -> Callable[[_Body], _Body]: ...
 def benchmark(
@@ -136,7 +139,7 @@ def benchmark(
     name: str | None = None,
     tags: Iterable[str] = (),
     version: int | str = 1,
-    threads: Threads = 1,
+    threads: int | Literal["all"] = 1,
     manual_time: bool = False,
 ) -> _Body | Callable[[_Body], _Body]:
     """Register a function of one `State`, plain or `async`, and return it unchanged.

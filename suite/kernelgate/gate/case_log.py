@@ -11,7 +11,7 @@ from kernelgate.judge.pairs import Pair, pair_of
 from kernelgate.judge.policy import Policy
 from kernelgate.measure.alternation.by_slice import USUAL_WATCH_SECONDS
 from kernelgate.measure.observations import combine
-from kernelgate.measure.rounds import Measurement, Plan
+from kernelgate.measure.rounds import Habits, Measurement, Plan
 from kernelgate.measure.runner import Listing
 from kernelgate.results.model import CaseResult
 from kernelgate.results.quantities import LEAK, TIME
@@ -35,12 +35,10 @@ class CaseLog:
 
     def __init__(self, task: Task, policy: Policy) -> None:
         self.task = task
-        self.alone = False  # it is measured in workers of its own
-        self.needs_own_process = ""
+        self.habits = Habits()
         self.short_of_cores = False
         self.seconds: float | None = None  # that its next round should take
         self._policy = policy
-        self._background = False
         self.restart()
 
     def restart(self) -> None:
@@ -73,8 +71,7 @@ class CaseLog:
             max(seconds, least_seconds),
             verifying,
             tracing,
-            self._background,
-            self.alone,
+            self.habits,
             self.task.slowdown,
         )
 
@@ -95,8 +92,7 @@ class CaseLog:
         return dataclasses.replace(plan, long=is_long)
 
     def add(self, measurement: Measurement) -> None:
-        if measurement.needs_own_process:
-            self.alone, self.needs_own_process = True, measurement.needs_own_process
+        self.habits = measurement.habits
         self.rounds += 1
         watched = sum(seen.watched_seconds for side in measurement.sides for seen in side)
         plan = measurement.plan
@@ -107,12 +103,11 @@ class CaseLog:
         for results, observations in zip(self._seen, measurement.sides, strict=True):
             for seen in observations:
                 results[seen.result.name].append(seen.result)
-                self._background |= seen.background
         is_long = plan.long or plan.seconds >= LONG_SECONDS
-        for name, pair in self.pairs_in(measurement, long=is_long).items():
+        for name, pair in self._pairs_in(measurement, long=is_long).items():
             self.pairs[name].append(pair)
 
-    def pairs_in(self, measurement: Measurement, *, long: bool = False) -> dict[str, Pair]:
+    def _pairs_in(self, measurement: Measurement, *, long: bool) -> dict[str, Pair]:
         if len(measurement.sides) < 2:
             return {}
         old, new = ({seen.result.name: seen for seen in side} for side in measurement.sides)

@@ -15,7 +15,6 @@ from kernelgate.gate.forecast import Forecast
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.scope import Scope
 from kernelgate.gate.selection import listed_name, select, take_shard
-from kernelgate.judge import why
 from kernelgate.measure.machine import describe_machine
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.side import Side
@@ -60,8 +59,7 @@ def record(
         if for_replay:  # a case may import as it runs
             rounds.require_all_code_replayable()
         scope.keep(listings, logs)
-    alone = tuple(log.task.name for log in logs if log.alone)
-    notes = sentences([*([why.Disturbed(alone)] if alone else []), *place.notes()])
+    notes = sentences(place.notes())
     return dataclasses.replace(recorder.finish(), notes=tuple(notes))
 
 
@@ -113,12 +111,12 @@ class Recorder:
                 arguments=only.args,
             )
 
-    def measure(self, title: str, batch: Batch) -> int:
-        """Run a batch with its progress shown, and return what `Batch.run` does."""
+    def measure(self, title: str, batch: Batch) -> None:
+        """Run a batch with its progress shown."""
         due = batch.due()
         self._monitor.begin(title, sum(batch.round_count - log.rounds for log in due))
         self._forecast.begin_round(batch.logs, batch.round_count)
-        return self._place.run(batch, self._on_round)
+        self._place.run(batch, self._on_round)
 
     def _on_round(self, log: CaseLog) -> None:
         seconds = self._forecast.seconds_left_after(log)

@@ -100,9 +100,6 @@ class ByTotalTime(_Reason, frozen=True, tag="by_total_time"): ...
 class ByCpuTime(_Reason, frozen=True, tag="by_cpu_time"): ...
 
 
-class MeasuredAlone(_Reason, frozen=True): ...
-
-
 class Gated(_Reason, frozen=True, tag="gated"):
     quantity: str
 
@@ -168,10 +165,6 @@ class Grew(_Reason, frozen=True):
     cause: Reason | None
 
 
-class NeedsOwnProcess(_Reason, frozen=True):
-    message: str
-
-
 # These are notes.
 
 
@@ -216,14 +209,6 @@ class ControlMoved(_Reason, frozen=True):
 
 class ParallelismUnchecked(_Reason, frozen=True):
     names: tuple[str, ...]
-
-
-class Disturbed(_Reason, frozen=True):
-    names: tuple[str, ...]
-
-
-class NotTriedAlone(_Reason, frozen=True):
-    count: int
 
 
 class OutOfBudget(_Reason, frozen=True):

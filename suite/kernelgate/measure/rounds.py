@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from kernelgate.judge.pairs import Observation
 from kernelgate.measure.alternation import Conditions, Turn
@@ -27,6 +27,20 @@ _CASES_BETWEEN_CONTROLS = 40
 
 
 @dataclass(frozen=True)
+class Habits:
+    """What a case's earlier rounds have shown, which decides how the next one is run."""
+
+    background: bool = False  # its threads or children work between its slices too
+    parallel: bool | None = None  # a side uses threads or children; None until it has run
+    collides: bool = False  # its sides need one port or path, so they take turns at the whole case
+
+    def threads_for(self, listing: Listing) -> int | Literal["all"]:
+        if listing.threads == "auto":
+            return 1 if self.parallel is False else "all"
+        return listing.threads
+
+
+@dataclass(frozen=True)
 class Plan:
     """How to measure one case once. A side whose listing is None does not run it."""
 
@@ -35,8 +49,7 @@ class Plan:
     seconds: float = 0.0  # the least time for which each side is watched
     verifying: bool = False
     tracing: bool = False
-    background: bool = False
-    alone: bool = False  # in workers of its own
+    habits: Habits = Habits()
     slowdown: float = 0.0  # extra work for the last side, in calibration
     long: bool = False  # `seconds` is meant to meet rare costs, and later pairs may be shorter
 
@@ -47,7 +60,7 @@ class Measurement:
     sides: Sequence[Sequence[Observation]]  # one for each name that the case reported
     seconds: float = 0.0  # that it took, without compilation
     short_of_cores: bool = False  # its threads had no cores to themselves
-    needs_own_process: str = ""  # how it ended among other cases, if it ran only without them
+    habits: Habits = Habits()
 
     @property
     def failure(self) -> str | None:
@@ -76,8 +89,6 @@ class Rounds:
         self._random = random.Random()
         self._cores = usable_cores()
         self._pool = WorkerPool(self.runners, self._random)
-        self._own_failures: set[str] = set()
-        self._probes = 0
 
     def __enter__(self) -> Self:
         return self
@@ -98,25 +109,16 @@ class Rounds:
         """Run one round. Cases with equal numbers of threads share workers, whose pools fit."""
         batches: dict[int, list[Plan]] = defaultdict(list)
         for plan in plans:
-            if not plan.alone:
-                batches[self._threads(plan)].append(plan)
+            batches[self._threads(plan)].append(plan)
         for index, (threads, batch) in enumerate(sorted(batches.items())):
             yield from self._run_batch(batch, threads, with_controls=index == 0)
-        for plan in plans:
-            if plan.alone:
-                yield self._measure_alone(plan)
         self.completed += 1
         # One core may have a worse neighbour, or hand out worse pages. The sides swap places in
         # each round, and if the cores did too, a side would always set up on the same one.
         if self.completed % 2 == 0:
             self._cores = [*self._cores[1:], self._cores[0]]
 
-    def probe(self, plan: Plan) -> Measurement:
-        """Measure a case briefly in processes that have run no other, which are mostly forks."""
-        self._probes += 1
-        return self._measure(plan, Needs(self._threads(plan), for_probes=True))
-
-    def end_probes(self) -> None:
+    def end_workers(self) -> None:
         self._pool.retire()
 
     def _run_batch(
@@ -137,40 +139,17 @@ class Rounds:
         control_seconds: list[float] = []
         for plan in order:
             if plan is not control_plan:
-                yield self._measure_among_others(plan, needs)
+                yield self._measure(plan, needs)
             else:
                 [seen] = self._measure(plan, needs).sides[-1]
                 control_seconds += seen.result.samples[0] if seen.result.samples else ()
         self.control_seconds += [statistics.median(control_seconds)] if control_seconds else []
         self._pool.retire()
 
-    def _measure_among_others(self, plan: Plan, needs: Needs) -> Measurement:
-        """A case that fails here may only lack a file, or suffer from what another left behind."""
-        self._pool.workers(needs)
-        was_pristine = self._pool.is_pristine
-        measurement = self._measure(plan, needs)
-        message = measurement.failure
-        is_own = any(it and (it.program or it.error) for it in plan.listings) or was_pristine
-        if message is None or is_own or message in self._own_failures or not self._pool.is_alive:
-            return measurement
-        if self._measure(plan, needs).failure is None:
-            return measurement  # the same workers can run it, so it fails at random
-        again = self._measure_alone(plan)
-        if again.failure is not None:  # its words may differ, as by an address
-            self._own_failures.add(again.failure)
-            return again
-        return dataclasses.replace(again, needs_own_process=message)
-
-    def _measure_alone(self, plan: Plan) -> Measurement:
-        self._pool.retire()
-        measurement = self._measure(plan, Needs(self._threads(plan), audit=not self.completed))
-        self._pool.retire()
-        return measurement
-
     def _threads(self, plan: Plan) -> int:
         """Both sides get the larger claim, so that lowering it cannot hide lost parallelism."""
         cores = len(self._cores)
-        claims = [listing.threads for listing in plan.listings if listing]
+        claims = [plan.habits.threads_for(listing) for listing in plan.listings if listing]
         return max(cores if claim == "all" else min(claim, cores) for claim in claims)
 
     def _measure(self, plan: Plan, needs: Needs) -> Measurement:
@@ -183,7 +162,7 @@ class Rounds:
             plan.seconds,
             plan.verifying,
             plan.tracing,
-            plan.background,
+            plan.habits.background,
             needs.for_probes,
             crowded,
         )
@@ -198,12 +177,14 @@ class Rounds:
         sides: list[Sequence[Observation]] = [()] * len(self.runners)
         for index, turn in turns.items():
             sides[index] = labelled(seen[index], turn.listing, threads, seconds / len(turns))
-        return Measurement(plan, sides, seconds, self._lacked_cores(plan, crowded_before=crowded))
+        habits = Habits(plan.habits.background or any(it.background for s in sides for it in s))
+        lacked_cores = self._lacked_cores(plan, crowded_before=crowded)
+        return Measurement(plan, sides, seconds, lacked_cores, habits)
 
     def _turns(self, plan: Plan, needs: Needs) -> dict[int, Turn]:
         """Return the turns by side. The side that goes first changes with every round or probe."""
         workers, last = self._pool.workers(needs), len(self.runners) - 1
-        count = self._probes if needs.for_probes else self.completed
+        count = self.completed
         sides = sorted(range(last + 1), reverse=bool(count % 2))
         return {
             side: Turn(self.runners[side], workers[side], listing, plan.slowdown * (side == last))

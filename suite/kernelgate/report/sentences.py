@@ -60,7 +60,6 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.Renamed: "was {old_name:name}",
     why.ByTotalTime: "by total time, as some slices take much longer",
     why.ByCpuTime: "by CPU time",
-    why.MeasuredAlone: "measured alone",
     why.Gated: "the settings gate `{quantity}`",
     why.Removed: "declared removed",
     why.Waived: "waived until {expires}: {reason}",
@@ -79,7 +78,6 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.NoOldSource: "the verdict rests on stored numbers, so there is no old code to sample",
     why.NotSlower: "its time did not regress, and a profile shows only time",
     why.Grew: _growth,
-    why.NeedsOwnProcess: "it ran only in a process of its own; among other cases: {message}",
     why.WaiverExpired: "The waiver for {pattern!r} expired on {expires}: {reason}",
     why.IdleRule: "The {kind} for {subject!r} matches no case.",
     why.LeftOut: "The selection leaves out {count} baseline case(s).",
@@ -106,14 +104,6 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.ParallelismUnchecked: (
         "There were too few free cores for {names:cases} with threads, so parallelism went "
         "unchecked, and its loss could have been missed there: {names:list}."
-    ),
-    why.Disturbed: (
-        "State that other cases leave behind seemed to change {names:cases}, which had to be "
-        "measured alone: {names:list}."
-    ),
-    why.NotTriedAlone: (
-        "{count} case(s) take too long to set up to be tried alone as well, so state that other "
-        "cases leave behind could hide a change in them."
     ),
     why.OutOfBudget: (
         "The {seconds:g} s for extra pairs ran out with {count} case(s) undecided; --budget "

@@ -12,76 +12,6 @@ from kernelgate.worker import scheduling
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_order")]
 
 
-def test_state_that_a_neighbour_leaves_neither_hides_nor_causes_a_verdict(project):
-    project.simulated("""
-        state_of = {"fast": False, "drag": 1e-3}
-        table = []
-
-        @case
-        def Untidy(state):
-            state_of.update(fast=True, drag=mylib.SECONDS)
-            table.extend(range(mylib.ANSWER))
-            loop(state)
-
-        @case
-        def Flag(state):
-            loop(state, 1e-4 if state_of["fast"] else mylib.SECONDS)
-
-        @case
-        def Table(state):
-            loop(state)
-            state.counters["built"] = Counter(0 if table else mylib.ANSWER, "lower")
-
-        @case
-        def Innocent(state):
-            loop(state, state_of["drag"])
-    """)
-    project.commit()
-    project.library(seconds=3e-3, answer=4200)
-
-    report = project.compare_here()
-
-    cases = report["cases"]
-    assert {name: case["verdict"] for name, case in cases.items()} == {
-        "Flag": "regressed",
-        "Table": "regressed",
-        "Innocent": "unchanged",
-        "Untidy": "unchanged",
-    }
-    assert cases["Flag"]["ratio"] == pytest.approx(3)
-    [note] = [note for note in report["notes"] if "measured alone" in note]
-    for name in ("Flag", "Table", "Innocent"):
-        assert name in note
-        assert "measured alone" in cases[name]["reason"]
-
-
-def test_a_case_that_a_neighbour_breaks_runs_alone_and_one_that_is_broken_does_not(project):
-    project.simulated("""
-        @case
-        def Untidy(state):
-            mylib.closed = True
-            loop(state)
-
-        @case
-        def Victim(state):
-            state.check(not hasattr(mylib, "closed"), "the pool is closed")
-            loop(state)
-
-        @case
-        def Broken(state):
-            raise ValueError(f"in process {os.getpid()}")
-    """)
-    project.commit()
-
-    report = project.compare_here()
-
-    victim, broken = report["cases"]["Victim"], report["cases"]["Broken"]
-    assert (victim["verdict"], broken["verdict"]) == ("unchanged", "failed")
-    [warning] = [it["message"] for it in victim["warnings"] if it["kind"] == "isolation"]
-    assert "the pool is closed" in warning
-    assert "alone" not in broken["reason"]
-
-
 def test_the_environment_and_the_streams_are_put_back_for_the_next_case(project):
     project.simulated("""
         @case
@@ -120,7 +50,7 @@ def test_a_working_thread_that_a_case_leaves_ends_before_the_next_case(project):
     """)
 
     with project.rounds() as run:
-        results = run(background=True)
+        results = run(habits=rounds.Habits(background=True))
 
     assert [result.label for result in results.values()] == ["1", "1"]
 
@@ -211,26 +141,3 @@ def test_a_core_that_hands_out_slow_memory_is_neither_sides_alone(project):
 
     assert case["verdict"] in ("unchanged", "inconclusive")
     assert case["ratio"] == pytest.approx(1, abs=0.03)
-
-
-@pytest.mark.skipif(len(usable_cores()) < 2, reason="needs two cores")
-def test_a_core_that_is_slow_for_a_probe_does_not_get_a_case_measured_alone(project):
-    project.simulated(f"""
-        visits = []
-
-        @case
-        def First(state):
-            visits.append(1)
-            loop(state)
-
-        @case
-        def Placed(state):
-            slow = not visits and os.sched_getaffinity(0) == {{{usable_cores()[1]}}}
-            loop(state, 1.3e-3 if slow else 1e-3)
-    """)
-    project.commit()
-
-    report = project.compare_here()
-
-    assert report["cases"]["Placed"]["verdict"] == "unchanged"
-    assert not any("measured alone" in note for note in report.get("notes", []))

@@ -29,8 +29,6 @@ _REPORTS = {
 }
 # In a run that passes, these are not worth a comment.
 _ROUTINE = (Verdict.UNCHANGED, Verdict.UNAFFECTED, Verdict.INCONCLUSIVE, Verdict.SKIPPED)
-# These describe the suite and not the change, so every pull request would get them.
-_LASTING_WARNINGS = {"isolation"}
 
 
 @safe_output()
@@ -97,11 +95,10 @@ def _publish() -> int:
 
 def _has_news(comparison: dict[str, Any]) -> bool:
     cases = comparison["cases"]
-    warned = {it["kind"] for part in (comparison, *cases) for it in part.get("warnings", ())}
     return (
         comparison["outcome"] != Outcome.PASS
         or any(case["verdict"] not in _ROUTINE for case in cases)
-        or bool(warned - _LASTING_WARNINGS)
+        or any(part.get("warnings") for part in (comparison, *cases))
     )
 
 

@@ -15,16 +15,14 @@ class Batch:
     logs: Sequence[CaseLog]
     round_count: int  # that each case is brought to
     plan: Callable[[CaseLog, int], Plan]  # is told how many cases a round has
-    # This follows the rounds, and returns the number of cases that it had no time for.
-    check: Callable[[Rounds, Sequence[CaseLog]], int] | None = None
     budget_seconds: float = math.inf
     cases_elsewhere: int = 0  # in the other parts of the batch that this one was cut from
 
     def due(self) -> list[CaseLog]:
         return [log for log in self.logs if log.can_run and log.rounds < self.round_count]
 
-    def run(self, rounds: Rounds, on_round: Callable[[CaseLog], None]) -> int:
-        """Measure, calling `on_round` after each round of a case. Return what `check` does."""
+    def run(self, rounds: Rounds, on_round: Callable[[CaseLog], None]) -> None:
+        """Measure, calling `on_round` after each round of a case."""
         deadline = rounds.clock() + self.budget_seconds
         by_name = {log.task.name: log for log in self.logs}
         while due := self.due():
@@ -34,5 +32,4 @@ class Batch:
                 log.add(measurement)
                 on_round(log)
                 if rounds.clock() >= deadline:
-                    return 0
-        return self.check(rounds, self.logs) if self.check else 0
+                    return

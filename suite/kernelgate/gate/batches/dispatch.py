@@ -76,20 +76,19 @@ class Dispatcher:
     def width(self) -> int:
         return max(1, len(self._running))
 
-    def run(self, batch: Batch, on_round: Callable[[CaseLog], None]) -> int:
+    def run(self, batch: Batch, on_round: Callable[[CaseLog], None]) -> None:
         """Do what `Batch.run` does. A first round by itself tells what each case costs."""
         deadline = self._rounds.clock() + batch.budget_seconds
         untimed = [log for log in batch.due() if log.seconds is None]
         if untimed and batch.round_count > 1:
             self._run(Batch(untimed, 1, batch.plan), deadline, on_round)
-        return self._run(batch, deadline, on_round)
+        self._run(batch, deadline, on_round)
 
-    def _run(self, batch: Batch, deadline: float, on_round: Callable[[CaseLog], None]) -> int:
+    def _run(self, batch: Batch, deadline: float, on_round: Callable[[CaseLog], None]) -> None:
         self._ledger.update(self._backend.nodes())
-        logs = [log for log in batch.logs if log.can_run] if batch.check else batch.due()
+        logs = batch.due()
         by_name = {log.task.name: log for log in logs}
         self._waiting = self._divide(logs)
-        unchecked = 0
         while self._running or (self._waiting and self._rounds.clock() < deadline):
             if self._waiting and (left := deadline - self._rounds.clock()) > 0:
                 self._hand_out(dataclasses.replace(batch, logs=logs, budget_seconds=left))
@@ -106,11 +105,9 @@ class Dispatcher:
                 del self._running[number]
                 self._ledger.release(grant)
                 if isinstance(news, Finished):
-                    unchecked += news.unchecked
                     self._learn_from(news)
                 else:
                     self._recover(part, grant, news, on_round)
-        return unchecked
 
     def _divide(self, logs: Sequence[CaseLog]) -> list[_Part]:
         groups: dict[tuple[Claim, str | None], list[CaseLog]] = defaultdict(list)
@@ -128,7 +125,7 @@ class Dispatcher:
         return sorted(parts, key=lambda part: -max(part.claim.threads, part.claim.memory_cores))
 
     def _claim_of(self, log: CaseLog) -> Claim:
-        claims = [listing.threads for listing in log.task.listings if listing]
+        claims = [log.habits.threads_for(listing) for listing in log.task.listings if listing]
         threads = max(math.inf if claim == "all" else claim for claim in claims)
         return Claim(threads, self._memory_cores.get(log.task.name, 1))
 

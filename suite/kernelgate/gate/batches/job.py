@@ -49,7 +49,6 @@ class Progress:
 @dataclass
 class Finished:
     logs: Sequence[CaseLog] = ()
-    unchecked: int = 0
     control_seconds: Sequence[float] = ()
     provenances: Sequence[Provenance] = ()  # by side
     started_child: Sequence[bool] = ()
@@ -98,8 +97,8 @@ def _run(order: Order, connection: Connection) -> Finished:
         rounds.runners[-1].on_audit = lambda *audit: finished.audits.append(audit)
         rounds.completed = min((log.rounds for log in batch.due()), default=batch.round_count)
         rounds.on_case = announce
-        finished.unchecked = batch.run(rounds, changed.append)
-    finished.logs = batch.logs if batch.check else changed
+        batch.run(rounds, changed.append)
+    finished.logs = changed
     finished.control_seconds = rounds.control_seconds
     finished.provenances = [runner.provenance for runner in rounds.runners]
     finished.started_child = [runner.started_child for runner in rounds.runners]

@@ -43,15 +43,16 @@ class Place:
         began = time.monotonic()
         listings = self.rounds.discover()
         if self._backend:
-            self.rounds.end_probes()  # Its workers will run no round.
+            self.rounds.end_workers()  # Its workers will run no round.
             seconds, costs = time.monotonic() - began, self._request.cost_seconds
             self._dispatcher = Dispatcher(self._backend, self.rounds, seconds, costs)
         return listings
 
-    def run(self, batch: Batch, on_round: Callable[[CaseLog], None]) -> int:
+    def run(self, batch: Batch, on_round: Callable[[CaseLog], None]) -> None:
         if self._dispatcher:
-            return self._dispatcher.run(batch, on_round)
-        return batch.run(self.rounds, on_round)
+            self._dispatcher.run(batch, on_round)
+        else:
+            batch.run(self.rounds, on_round)
 
     def processor_of(self, log: CaseLog) -> str:
         """Name the processor that measured a case, unless that is this machine's."""

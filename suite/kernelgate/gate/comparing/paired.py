@@ -11,7 +11,6 @@ from datetime import date
 from kernelgate.gate.batches.batch import Batch
 from kernelgate.gate.batches.places import place_for
 from kernelgate.gate.case_log import LONG_SECONDS, CaseLog, Task
-from kernelgate.gate.comparing.neighbours import isolate_disturbed
 from kernelgate.gate.comparing.stray_reads import LentReads, StrayReads
 from kernelgate.gate.recording import Recorder
 from kernelgate.gate.request import Monitor, Request
@@ -152,9 +151,6 @@ class _Planner:
         seconds = late_seconds if log.rounds >= SURE_PAIRS else 0.0
         return log.plan_pair(self.criteria(log.task.name), first_seconds, seconds)
 
-    def isolate(self, rounds: Rounds, logs: Sequence[CaseLog]) -> int:
-        return isolate_disturbed(rounds, logs, self.criteria)
-
 
 class _Looks:
     """Takes the undecided cases from one look to the next, while the budget lasts.
@@ -189,20 +185,20 @@ class _Looks:
 
     def take(self) -> tuple[Reason, ...]:
         """Measure, and return notes on what was left unchecked."""
-        batch = Batch(self._logs, LOOKS[0], self._planner.plan, self._planner.isolate)
-        untried = self._recorder.measure("Measuring in pairs", batch)
+        batch = Batch(self._logs, LOOKS[0], self._planner.plan)
+        self._recorder.measure("Measuring in pairs", batch)
         undecided = list(self._logs)
         for pairs in LOOKS[1:]:
             self._count_names()
             undecided = list(filter(self._wants_more, undecided))
             if not undecided or self._seconds_left() <= 0:
                 break
-            batch = Batch(undecided, pairs, self._planner.plan, None, self._seconds_left())
+            batch = Batch(undecided, pairs, self._planner.plan, self._seconds_left())
             self._recorder.measure(f"Up to {pairs} pairs for {len(undecided)} undecided", batch)
             if pairs == SURE_PAIRS:
                 self._deadline = self._clock() + self._request.budget_seconds
         self._count_names()
-        notes: list[Reason] = [why.NotTriedAlone(untried)] if untried else []
+        notes: list[Reason] = []
         if self._seconds_left() <= 0 and undecided:
             notes.append(why.OutOfBudget(self._request.budget_seconds, len(undecided)))
         return tuple(notes)

@@ -51,7 +51,6 @@ def comparison_of(
             cases.append(
                 dataclasses.replace(
                     case,
-                    reasons=(*case.reasons, why.MeasuredAlone()) if log.alone else case.reasons,
                     cause=causes.get((case.name, decision.culprit)) if decision else None,
                     reproduce=request.command_for(log.task.name),
                     warnings=tuple(it for it in warnings if it.kind != IMPORT),
@@ -64,8 +63,6 @@ def comparison_of(
         CaseComparison(name, Verdict.UNAFFECTED, threshold=policy.threshold_for(name))
         for name in paired.unaffected
     ]
-    alone = [log.task.name for log in paired.logs if log.alone]
-    named = ((why.Disturbed, alone), (why.ParallelismUnchecked, sorted(unchecked)))
     return Comparison(
         tuple(cases),
         *labels,
@@ -74,7 +71,7 @@ def comparison_of(
             *notes,
             *policy.expired(today),
             *policy.unused({*paired.known_names, *(case.name for case in cases)}),
-            *(note(tuple(names)) for note, names in named if names),
+            *([why.ParallelismUnchecked(tuple(sorted(unchecked)))] if unchecked else []),
             *paired.notes,
         ),
         machine=paired.run.machine,
@@ -147,8 +144,6 @@ def _old_results(log: CaseLog, stored: Mapping[str, Sequence[CaseResult]]) -> di
 def _warnings(
     case: CaseComparison, log: CaseLog, decision: Decision | None, causes: Causes
 ) -> Iterator[Caution]:
-    if log.needs_own_process and case.verdict is not Verdict.FAILED:
-        yield Caution("isolation", why.NeedsOwnProcess(log.needs_own_process))
     if decision is None or case.old is None or case.new is None:
         return
     listing = log.task.listings[-1]

@@ -159,7 +159,7 @@ class Profiler:
         if self._turns:  # Those that listed the cases are fresh, and others are not.
             self._pool.retire()
         cores = usable_cores()
-        claims = [len(cores) if it.threads == "all" else it.threads for it in listings]
+        claims = [len(cores) if isinstance(it.threads, str) else it.threads for it in listings]
         threads = min(len(cores), max(claims))
         workers = self._pool.workers(Needs(threads, frozenset(it.file for it in listings), audit))
         self._turns = [
