@@ -1,24 +1,30 @@
 """How every kernel is compiled and cached. Compile through this module only."""
 
 import contextlib
-from collections.abc import Callable
+import gc
+import inspect
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import types
+from numba.core import compiler
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.imputils import lower_builtin
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
-from numba.extending import register_jitable
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.untyped_passes import InlineClosureLikes
 
 from flowkernels._sources import digest_of_reachable, files_named_in
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-# Reference counting, and a wrapper for C callers, would only add to the compile time.
-_SUBROUTINE = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def kernel(function: _Function) -> _Function:
@@ -33,17 +39,20 @@ def kernel_with_gil(function: _Function) -> _Function:
 
 def inlined(function: _Function) -> _Function:
     """Merge into each compiled caller. Called from Python, it is the plain Python function."""
-    return cast(_Function, register_jitable(forceinline=True, error_model="numpy")(function))
+    _make_callable(function, inline=True, counts_references=True)
+    return function
 
 
 def subroutine(function: _Function) -> _Function:
     """A function of pointers and numbers, never of arrays, that compiled code calls."""
-    return cast(_Function, register_jitable(**_SUBROUTINE)(function))
+    _make_callable(function, inline=False, counts_references=False)
+    return function
 
 
 def inlined_subroutine(function: _Function) -> _Function:
     """A subroutine that is merged into each compiled caller."""
-    return cast(_Function, register_jitable(forceinline=True, **_SUBROUTINE)(function))
+    _make_callable(function, inline=True, counts_references=False)
+    return function
 
 
 def callback(signature: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -52,16 +61,93 @@ def callback(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     def compile_now(function: Callable[..., Any]) -> Any:
         compiled = CFunc(function, normalize_signature(signature), {}, {"error_model": "numpy"})
         _keep_on_disk(compiled, function)
-        compiled.compile()
+        with _collector_paused():
+            compiled.compile()
         return compiled
 
     return compile_now
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Its passes over numba's many objects would add an eighth to the time to compile."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _dispatcher(function: _Function, nogil: bool) -> _Function:
     dispatcher = numba.njit(nogil=nogil, error_model="numpy")(function)
     _keep_on_disk(dispatcher, function)
     return cast(_Function, dispatcher)
+
+
+class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    """IR that is optimised, and becomes machine code, only within each kernel that calls it."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _ScalarCompiler(compiler.Compiler):  # type: ignore[misc]
+    """Leaves out the passes for closures and array expressions, which cost a tenth of the time."""
+
+    def define_pipelines(self) -> Any:
+        (pipeline,), unneeded = super().define_pipelines(), (InlineClosureLikes, NopythonRewrites)
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in unneeded]
+        return [pipeline]
+
+
+def _make_callable(function: Callable[..., Any], *, inline: bool, counts_references: bool) -> None:
+    """Let compiled code call a plain function. It must not recurse, and has no defaults.
+
+    It is compiled only to LLVM's IR, once for each signature. numba's `register_jitable` would also
+    optimise it with all that it calls, make machine code that nothing runs, and start again for
+    each caller's options, which together add half to the time to compile.
+    """
+    compiled: dict[tuple[Any, ...], Any] = {}
+
+    def compile_for(arguments: tuple[Any, ...]) -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.forceinline, flags.nrt, flags.error_model = inline, counts_references, "numpy"
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _Unoptimised(target.codegen(), function.__qualname__)
+        pipeline = compiler.Compiler if counts_references else _ScalarCompiler
+        return compiler.compile_extra(
+            typing, target, function, arguments, None, flags, {}, library, pipeline
+        )
+
+    class _Call(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, positional: Any, keywords: Any) -> Any:
+            parameters = inspect.signature(function)
+            try:
+                arguments = parameters.bind(*positional, **keywords).args
+            except TypeError:
+                return None
+            if arguments not in compiled:
+                compiled[arguments] = compile_for(arguments)
+            return compiled[arguments].signature.replace(pysig=parameters)
+
+    infer_global(function, types.Function(_Call))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def _call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        callee = compiled[signature.args]
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, signature, values)
 
 
 def _keep_on_disk(compiled: Any, function: Any) -> None:
