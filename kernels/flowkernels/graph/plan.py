@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from flowkernels.errors import InvalidArgumentError
-from flowkernels.graph import analysis
+from flowkernels.graph import analysis, fusion
 from flowkernels.graph.analysis import group, indices, starts_of
 from flowkernels.graph.boundary import data_address
 from flowkernels.graph.dtypes import BOOL, Array
 from flowkernels.graph.layout import CANDIDATE, DATA_EDGE, NODE, REGION, STEP, Edge, Kind
 from flowkernels.graph.limits import MAX_PORTS
 from flowkernels.graph.ops import Operation, find_op
+from flowkernels.graph.ops.definition import Kernel
 from flowkernels.graph.table import Endpoint, Function, NodeTable
 
 _SCHEDULABLE = (Kind.NO_OP, Kind.FORWARD, Kind.KERNEL, Kind.CONSTANT, Kind.RESULT)
@@ -31,7 +32,7 @@ class Subgraph:
         fetches: Sequence[Endpoint],
         targets: Sequence[int] | None,
     ) -> None:
-        """Without `targets`, every node runs."""
+        """Without `targets`, every node runs, and none is fused."""
         self.table = table
         self.ends = [("feed", *feed) for feed in feeds] + [("fetch", *fetch) for fetch in fetches]
         self.first_feed = len(table)
@@ -62,12 +63,16 @@ class Subgraph:
         if targets is not None:
             self.needed = analysis.needed_by(self.needed, *self.all_edges())
         if not self.needed.all():
-            data, control = self.needed[self.targets], self.needed[self.control_targets]
-            self.sources, self.ports = self.sources[data], self.ports[data]
-            self.targets, self.positions = self.targets[data], self.positions[data]
+            self.keep_data_edges(self.needed[self.targets])
+            control = self.needed[self.control_targets]
             self.control_sources = self.control_sources[control]
             self.control_targets = self.control_targets[control]
             self.kinds[~self.needed] = Kind.NO_OP
+        self.chains = {} if targets is None else fusion.fuse(self)
+
+    def keep_data_edges(self, kept: Array) -> None:
+        self.sources, self.ports = self.sources[kept], self.ports[kept]
+        self.targets, self.positions = self.targets[kept], self.positions[kept]
 
     def _substitute(self, feeds: Sequence[Endpoint]) -> None:
         keys = np.array([index * MAX_PORTS + port for index, port in feeds])
@@ -107,6 +112,7 @@ class Unit:
 
     def __init__(self, plan: "Plan", graph: Subgraph, fixed_order: bool, function: str) -> None:
         self.table, self.table_size, self._ends = graph.table, graph.first_feed, graph.ends
+        self._chains = graph.chains
         self.function = function  # its name, if this is one
         sources, targets = graph.all_edges()
         order = analysis.topological_order(graph.kinds, sources, targets, graph.describe)
@@ -144,7 +150,7 @@ class Unit:
         self._lists: list[Array] = []
         self._lay_out_regions(graph, number, frames, region_starts)
         plan.regions += [self] * len(self.regions)
-        self._choose_steps(plan, kinds, frames)
+        self._choose_steps(plan, number, kinds, frames)
 
     def _lay_out_edges(self, graph: Subgraph, number: Array, kinds: Array) -> None:
         sources = number[graph.sources]
@@ -207,7 +213,9 @@ class Unit:
         invariant_frames = frames.of_output[enters[invariant]]
         regions["invariant_count"] = np.bincount(invariant_frames, minlength=len(regions))
 
-    def _choose_steps(self, plan: "Plan", kinds: Array, frames: analysis.Frames) -> None:
+    def _choose_steps(
+        self, plan: "Plan", number: Array, kinds: Array, frames: analysis.Frames
+    ) -> None:
         arguments = self.nodes["argument"][:-1]
         enters = kinds == Kind.ENTER
         arguments[enters] = self.first_region + frames.of_output[self.originals[enters]]
@@ -220,11 +228,19 @@ class Unit:
         for position in np.flatnonzero(np.bincount(operation_of)).tolist():
             steps[position] = plan.add_step(self.table.operations[position])
         arguments[stepping] = steps[operation_of]
+        for last, chain in self._chains.items():
+            arguments[number[last]] = plan.add_kernel(fusion.kernel_of(self.table, chain), 1)
         widest = max((len(each.output_dtypes) for each in self.table.operations), default=0)
         plan.max_outputs = max(plan.max_outputs, widest)
 
     def operation(self, index: int) -> Operation:
         return self.table.operation(int(self.originals[index]))
+
+    def error(self, index: int, failure: int, shapes: Sequence[tuple[int, ...]]) -> Exception:
+        """Return the exception for a kernel's failure, given the shapes of its inputs."""
+        if chain := self._chains.get(int(self.originals[index])):
+            return fusion.error_of(self.table, chain, failure, shapes)
+        return self.operation(index).error(self.name(index), failure, shapes)
 
     def name(self, index: int) -> str:
         return self.table.name(int(self.originals[index]))
@@ -255,15 +271,17 @@ class Plan:
 
     def add_step(self, operation: Operation) -> int:
         attrs = operation.attrs
-        parameters: Sequence[int]
         if operation.op.kernel is None:
-            address = 0
-            parameters = [self._region(attrs["cond"], True), self._region(attrs["body"], False)]
+            regions = self._region(attrs["cond"], True), self._region(attrs["body"], False)
+            kernel = Kernel(0, regions)
         else:
-            address, parameters = operation.op.kernel(attrs)
-        self._steps.append((address, len(self._parameters), len(operation.output_dtypes)))
-        self._parameters += parameters
+            kernel = operation.op.kernel(attrs)
         self._operations.append(operation)
+        return self.add_kernel(kernel, len(operation.output_dtypes))
+
+    def add_kernel(self, kernel: Kernel, output_count: int) -> int:
+        self._steps.append((kernel.address, len(self._parameters), output_count))
+        self._parameters += kernel.parameters
         return len(self._steps) - 1
 
     def _region(self, function: Function, as_condition: bool) -> int:

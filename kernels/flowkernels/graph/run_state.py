@@ -7,6 +7,7 @@ from flowkernels.graph import parallel
 from flowkernels.graph.boundary import Workspace, data_address, filled, shape_at
 from flowkernels.graph.dtypes import Array, DType
 from flowkernels.graph.layout import COUNT_MASK, MACHINE, REGION, TASK, UNKNOWN_COST, Status
+from flowkernels.graph.ops.chains import MAX_STEPS
 from flowkernels.graph.plan import Plan, Unit
 from flowkernels.graph.transfers import Transfers
 
@@ -74,10 +75,10 @@ class RunState(Workspace):
         region = self.current_region()
         unit, index = self.plan.regions[region], int(self.machine["failed_node"])
         if status == Status.KERNEL_FAILED:
-            values = self.slots[unit][unit.slots(index)][:9].tolist()
+            values = self.slots[unit][unit.slots(index)][: MAX_STEPS + 1].tolist()
             shapes = [shape_at(value) for value in values if value]
             failure = int(self.machine["failure"])
-            error = unit.operation(index).error(unit.name(index), failure, shapes)
+            error = unit.error(index, failure, shapes)
         elif status == Status.DEAD_RESULT:
             error = InvalidArgumentError(
                 f"{unit.describe(index)} found a dead tensor: it is on a branch that was not taken"

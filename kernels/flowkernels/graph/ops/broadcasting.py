@@ -14,25 +14,28 @@ from numba.extending import intrinsic
 
 from flowkernels._compile import inlined_subroutine, subroutine
 from flowkernels.graph.structs import INT64, address, at, offset, struct
-from flowkernels.graph.values import NO_MEMORY, OK, allocate, overwrite, product
+from flowkernels.graph.values import allocate, overwrite, product
 
 LANES = 16
+BLOCK = 4 * LANES  # the most elements that are read at once
 PART_ELEMENTS = 1 << 15  # what a thread takes at a time
 _SHORT_RUN = 32  # from here on, starting a run costs less than gathering it
-_GATHERED = 512  # elements; both operands' buffers stay in the first-level cache
+_GATHERED = 512  # elements; the operands' buffers stay in the first-level cache
 
 READER = struct(
     "Reader",
     step=INT64,  # between the elements that `read` gives: 1, or 0 if they are all the same
     gathers=INT64,
     repeats=INT64,  # how often in a row each element is wanted
+    index=INT64,  # of the operand's element with which the next stretch starts
+    stride=INT64,  # by how much that moves on with each stretch
     buffered=INT64,  # the index of the operand's element with which the buffer starts
     buffered_count=INT64,
 )
 # Behind the struct lie the buffer, and where in the value each of its elements comes from.
 _BUFFER_OFFSET_BYTES = 64
 _SOURCES_OFFSET_BYTES = _BUFFER_OFFSET_BYTES + 8 * (_GATHERED + LANES)
-READER_BYTES = _SOURCES_OFFSET_BYTES + 2 * _GATHERED
+READER_BYTES = _SOURCES_OFFSET_BYTES + 2 * _GATHERED  # whole cache lines
 
 
 @intrinsic
@@ -59,28 +62,51 @@ def _size_from_end(value: Any, back: int) -> int:
     return value.dims[value.rank - back] if back <= value.rank else 1
 
 
+@inlined_subroutine
+def _highest_rank(values: Any, count: int) -> int:
+    rank = 0
+    for k in range(count):
+        rank = max(rank, values[k].rank)
+    return rank
+
+
+@inlined_subroutine
+def _common_size(values: Any, count: int, back: int) -> int:
+    """Return the size to which the values broadcast along one axis, or -1."""
+    common = 1
+    for k in range(count):
+        size = _size_from_end(values[k], back)
+        if size != 1:
+            if common not in (1, size):
+                return -1
+            common = size
+    return common
+
+
 @subroutine
-def allocate_broadcast(call: Any, item_bytes: int, same_type: bool) -> int:
-    """Make output 0 for two inputs, one of which it may be. Return 1 if they do not broadcast."""
-    x, y = call.inputs[0], call.inputs[1]
-    rank, size = max(x.rank, y.rank), 1
-    for back in range(1, rank + 1):
-        x_size, y_size = _size_from_end(x, back), _size_from_end(y, back)
-        if x_size != y_size and x_size != 1 and y_size != 1:
-            return 1
-        size = product(size, y_size if x_size == 1 else x_size)
-    if same_type and size:
-        for index in range(2):
-            each = call.inputs[index]
-            if each.rank == rank and each.size == size and overwrite(call, each, item_bytes):
-                return OK
+def broadcast_size(values: Any, count: int) -> int:
+    """Return the number of elements to which the values broadcast, or -1 if they do not."""
+    total = 1
+    for back in range(1, _highest_rank(values, count) + 1):
+        size = _common_size(values, count, back)
+        if size < 0:
+            return -1
+        total = product(total, size)
+    return total
+
+
+@inlined_subroutine
+def allocate_broadcast(call: Any, values: Any, count: int, item_bytes: int, same_type: bool) -> Any:
+    """Make output 0 for values that broadcast, one of which it may be. Null if memory is out."""
+    rank, size = _highest_rank(values, count), broadcast_size(values, count)
+    for k in range(count if same_type and size else 0):
+        each = values[k]
+        if each.rank == rank and each.size == size and overwrite(call, each, item_bytes):
+            return each
     z = call.outputs[0] = allocate(call, rank, size, size * item_bytes)
-    if not z:
-        return NO_MEMORY
-    for back in range(1, rank + 1):
-        x_size = _size_from_end(x, back)
-        z.dims[rank - back] = _size_from_end(y, back) if x_size == 1 else x_size
-    return OK
+    for back in range(1, rank + 1 if z else 0):
+        z.dims[rank - back] = _common_size(values, count, back)
+    return z
 
 
 @inlined_subroutine
@@ -99,13 +125,14 @@ def _uniform_run(value: Any, z: Any) -> tuple[int, bool]:
 
 
 @inlined_subroutine
-def open_readers(x_reader: Any, y_reader: Any, x: Any, y: Any, z: Any) -> tuple[int, int]:
+def open_readers(readers: int, values: Any, count: int, z: Any) -> tuple[int, int]:
     """Return a span, which divides `z`, and the stretch in which to read each span.
 
     Within a span, each operand moves on by the same distance from one stretch to the next.
     """
-    (x_run, x_advances), (y_run, y_advances) = _uniform_run(x, z), _uniform_run(y, z)
-    run = min(x_run, y_run)
+    run = z.size
+    for k in range(count):
+        run = min(run, _uniform_run(values[k], z)[0])
     longest = run if run >= _SHORT_RUN else _GATHERED
     span = stretch = 1
     for back in range(1, z.rank + 1):
@@ -117,8 +144,8 @@ def open_readers(x_reader: Any, y_reader: Any, x: Any, y: Any, z: Any) -> tuple[
             break
     if run > PART_ELEMENTS:
         span, stretch = run, PART_ELEMENTS
-    _open(x_reader, x, z, x_run, x_advances, stretch)
-    _open(y_reader, y, z, y_run, y_advances, stretch)
+    for k in range(count):
+        _open(at(readers + k * READER_BYTES, READER), values[k], z, stretch)
     return span, stretch
 
 
@@ -132,7 +159,9 @@ def next_stretch(index: int, span: int, stretch: int) -> int:
 
 
 @inlined_subroutine
-def _open(reader: Any, value: Any, z: Any, run: int, advances: bool, stretch: int) -> None:
+def _open(reader: Any, value: Any, z: Any, stretch: int) -> None:
+    run, advances = _uniform_run(value, z)
+    reader.stride = source_index(value, z, stretch)
     reader.gathers, reader.step = run < stretch, run < stretch or advances
     reader.repeats, reader.buffered, reader.buffered_count = 1 if advances else run, -1, 0
     if reader.gathers:
@@ -187,14 +216,16 @@ def _gather(reader: Any, first: Any, buffer: Any, count: int) -> None:
 
 
 @inlined_subroutine
-def read(reader: Any, elements: Any, index: int, count: int) -> Any:
-    """Point to an operand's part of a stretch, which begins with its `elements[index]`."""
-    first = offset(elements, index)
+def read(reader: Any, elements: Any, count: int) -> Any:
+    """Point to an operand's part of the next stretch, which has `count` elements."""
+    index = reader.index
+    first, reader.index = offset(elements, index), index + reader.stride
     if reader.step and not reader.gathers:
         return first
     buffer = _pointer_like(elements, address(reader) + _BUFFER_OFFSET_BYTES)
     if not reader.gathers:
-        _fill_lanes(buffer, first[0])
+        for lane in range(0, BLOCK, LANES):
+            _fill_lanes(offset(buffer, lane), first[0])
     elif reader.buffered != index or reader.buffered_count < count:
         reader.buffered, reader.buffered_count = index, count
         _gather(reader, first, buffer, count)
