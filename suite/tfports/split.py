@@ -48,7 +48,7 @@ def _matrix(axis: int, count: int, height: int, width: int) -> SplitCase:
     return SplitCase(f"BM_Split_2d_{axis}_{count}_{height}_{width}", label, shape, count, axis)
 
 
-_POOLED_BYTES = 1 << 10  # a smaller output may lie within the executor's own memory
+_POOLED_BYTES = 256  # a smaller output may lie within the executor's own memory
 _VECTORS = [
     (5, 1),
     (262144, 1),
@@ -85,7 +85,7 @@ def _time(case: SplitCase, state: State) -> None:
     cpu_allocator.trim()
     fired = sum(executor.repeat(runs) for runs in state.batches())
     state.check(fired == 3 * state.iterations, f"{fired} nodes fired, not 3 a run")
-    if case.size_bytes >= _POOLED_BYTES:  # a copy's buffer has gone back to the pool
+    if case.size_bytes >= _POOLED_BYTES * case.count_of_pieces:  # copies have gone to the pool
         copied = cpu_allocator.statistics().bytes_retained >= case.size_bytes
         state.check(copied != case.aliases, "views for copies, or the reverse")
     if state.verifying:
@@ -133,6 +133,8 @@ def _compare() -> Any:
                     return 1
             if (whole.data <= piece.data < whole.data + 4 * whole.size) != aliases:
                 return 2
+            if not aliases and piece.data % 64:
+                return 4
             number, member = divmod(index, group)
             members = min(group, count - number * group)
             total = total if member else np.uint64(0)
@@ -161,12 +163,14 @@ _CHECK = Op(
         "a piece has the wrong shape",
         "views for copies, or the reverse",
         "pieces differ from the input",
+        "a copied piece is not aligned",
     ),
 )
 
 
 for _case in CASES:
     _threaded = not _case.aliases and worth_sharing(2 * _case.size_bytes)
-    benchmark(name=_case.name, tags=["split"], version=2, threads="all" if _threaded else 1)(
+    _version = 2 if _case.aliases else 3
+    benchmark(name=_case.name, tags=["split"], version=_version, threads="all" if _threaded else 1)(
         functools.partial(_time, _case)
     )

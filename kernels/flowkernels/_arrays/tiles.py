@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from flowkernels._compile import inlined, kernel
+from flowkernels._compile import inlined_subroutine, kernel
 from flowkernels._native.memory import (
     WORD_BYTES,
     copy_bytes,
@@ -24,7 +24,7 @@ from flowkernels._native.streaming import (
 from flowkernels._native.threads import claim, share, worker
 
 
-@inlined
+@inlined_subroutine
 def pieces_alias(count: int, axis: int, first_size: int, total_bytes: int) -> bool:
     """Whether the pieces are views: TensorFlow aliases only where each piece stays aligned."""
     return count == 1 or (
@@ -43,7 +43,7 @@ _GATHER_BYTES = 4 << 10
 _BLOCK_BYTES = 16 << 10
 _BLOCKS_PER_TILE = _TILE_BYTES // _BLOCK_BYTES
 
-_SOURCE, _TARGET, _ROWS, _COUNT, _RUN_BYTES, _JOB_WORDS = range(1, 7)
+_SOURCE, _TARGET, _IS_TABLE, _ROWS, _COUNT, _RUN_BYTES, _JOB_WORDS = range(1, 8)
 _JOB_BYTES = _JOB_WORDS * WORD_BYTES
 
 
@@ -59,18 +59,39 @@ def copy_pieces(
             return
         count, run_bytes = 1, size_bytes
     if size_bytes:
-        job = stack_buffer(_JOB_BYTES)
-        store(job, _SOURCE, source_address)
-        store(job, _TARGET, target_address)
-        store(job, _ROWS, rows)
-        store(job, _COUNT, count)
-        store(job, _RUN_BYTES, run_bytes)
-        share(exported_address("flowkernels_copy_tiles"), job, 2 * size_bytes)
+        _share_tiles(source_address, target_address, False, rows, count, run_bytes)
 
 
-@inlined
+@inlined_subroutine
+def copy_pieces_apart(source: int, table: int, rows: int, count: int, run_bytes: int) -> None:
+    """Copy each piece, which is not empty, to its own address in a table of words."""
+    _share_tiles(source, table, True, rows, count, run_bytes)
+
+
+@inlined_subroutine
+def _share_tiles(
+    source: int, target: int, is_table: bool, rows: int, count: int, run_bytes: int
+) -> None:
+    job = stack_buffer(_JOB_BYTES)
+    store(job, _SOURCE, source)
+    store(job, _TARGET, target)
+    store(job, _IS_TABLE, is_table)
+    store(job, _ROWS, rows)
+    store(job, _COUNT, count)
+    store(job, _RUN_BYTES, run_bytes)
+    share(exported_address("flowkernels_copy_tiles"), job, 2 * rows * count * run_bytes)
+
+
+@inlined_subroutine
+def _start_of(job: int, piece: int, piece_bytes: int) -> int:
+    target = load(job, _TARGET)
+    start: int = load(target, piece) if load(job, _IS_TABLE) else target + piece * piece_bytes
+    return start
+
+
+@inlined_subroutine
 def _copy_long_runs(
-    cursor: int, source: int, target: int, rows: int, count: int, run_bytes: int, streaming: bool
+    job: int, source: int, rows: int, count: int, run_bytes: int, streaming: bool
 ) -> None:
     """A tile is the same stretch of each row in a band of rows. Bands follow on one another."""
     # When streaming, several rows make for several streams of reads, and for longer writes.
@@ -78,7 +99,7 @@ def _copy_long_runs(
     band_rows = _BAND_ROWS if banded and run_bytes < _MIN_BANDED_ROW_BYTES else 1
     tile_bytes, total_bytes = _TILE_BYTES // band_rows, -(-rows // band_rows) * count * run_bytes
     while True:
-        position = claim(cursor) * tile_bytes
+        position = claim(job) * tile_bytes
         if position >= total_bytes:
             return
         end = min(position + tile_bytes, total_bytes)
@@ -86,9 +107,10 @@ def _copy_long_runs(
         band, piece = divmod(run, count)
         while position < end:
             size_bytes = min(run_bytes - skipped, end - position)
+            start = _start_of(job, piece, rows * run_bytes)
             for row in range(band * band_rows, min((band + 1) * band_rows, rows)):
                 origin = source + (row * count + piece) * run_bytes + skipped
-                destination = target + (piece * rows + row) * run_bytes + skipped
+                destination = start + row * run_bytes + skipped
                 if streaming:
                     next_end = destination + size_bytes + run_bytes
                     if next_end % LINE_BYTES:  # the next row's ragged end needs its line read first
@@ -103,9 +125,9 @@ def _copy_long_runs(
                 band, piece = band + 1, 0
 
 
-@inlined
+@inlined_subroutine
 def _copy_short_runs(
-    cursor: int, source: int, target: int, rows: int, count: int, run_bytes: int, streaming: bool
+    job: int, source: int, rows: int, count: int, run_bytes: int, streaming: bool
 ) -> None:
     """A tile is several blocks of rows and pieces, each gathered within the first-level cache."""
     row_bytes = count * run_bytes
@@ -127,7 +149,7 @@ def _copy_short_runs(
     staging = blocks_across > 1 and run_bytes < LINE_BYTES // 2
     staged, gathered = stack_buffer(_BLOCK_BYTES), stack_buffer(_GATHER_BYTES)
     while True:
-        first_block = claim(cursor) * _BLOCKS_PER_TILE
+        first_block = claim(job) * _BLOCKS_PER_TILE
         if first_block >= blocks:
             return
         for block in range(first_block, min(first_block + _BLOCKS_PER_TILE, blocks)):
@@ -145,7 +167,7 @@ def _copy_short_runs(
             if staging:
                 origin, stride_bytes = staged, width_bytes
             for index in range(pieces):
-                destination = target + ((piece + index) * rows + row) * run_bytes
+                destination = _start_of(job, piece + index, rows * run_bytes) + row * run_bytes
                 if streaming and blocks_across == 1:  # a share of the next block
                     prefetch(origin + (pieces + index) * column_bytes, column_bytes)
                 joined = gathered if streaming else destination
@@ -154,7 +176,7 @@ def _copy_short_runs(
                     copy_streaming(destination, gathered, column_bytes)
 
 
-@inlined
+@inlined_subroutine
 def _gather(target: int, source: int, runs: int, run_bytes: int, stride_bytes: int) -> None:
     """Join strided runs with moves of constant size, which cost a fraction of a call to memcpy."""
     if run_bytes > 64:
@@ -174,7 +196,7 @@ def _gather(target: int, source: int, runs: int, run_bytes: int, stride_bytes: i
         _gather_with(1, target, source, runs, run_bytes, stride_bytes)
 
 
-@inlined
+@inlined_subroutine
 def _gather_with(
     move_bytes: int, target: int, source: int, runs: int, run_bytes: int, stride_bytes: int
 ) -> None:
@@ -191,13 +213,13 @@ def _gather_with(
 
 
 def _copy_tiles(job: int, seat: int) -> None:
-    source, target = load(job, _SOURCE), load(job, _TARGET)
+    source = load(job, _SOURCE)
     rows, count, run_bytes = load(job, _ROWS), load(job, _COUNT), load(job, _RUN_BYTES)
     streaming = 2 * rows * count * run_bytes >= STREAMING_MIN_BYTES
     if run_bytes >= _LONG_RUN_BYTES:
-        _copy_long_runs(job, source, target, rows, count, run_bytes, streaming)
+        _copy_long_runs(job, source, rows, count, run_bytes, streaming)
     else:
-        _copy_short_runs(job, source, target, rows, count, run_bytes, streaming)
+        _copy_short_runs(job, source, rows, count, run_bytes, streaming)
     if streaming:
         finish_streaming()
 

@@ -190,6 +190,18 @@ def test_split_and_concat_undo_each_other(shape, count, dtype, data):
     assert_gives([np.concatenate([whole, *pieces], axis)], "ConcatV2", whole, *pieces, axis)
 
 
+@pytest.mark.parametrize(
+    ("shape", "axis", "count"),
+    [((90_003,), 0, 3), ((70, 3003), 1, 3), ((900, 303), 1, 101), ((2, 3 << 14), 1, 3)],
+)
+def test_split_fills_its_pieces_across_tiles(shape, axis, count):
+    whole, graph = np.arange(np.prod(shape), dtype=np.int32).reshape(shape), Graph()
+
+    pieces = Session(graph).run(graph.add("Split", axis, whole, num_split=count).outputs)
+
+    assert np.array_equal(pieces, np.split(whole, count, axis))
+
+
 def test_a_view_of_a_view_outlives_what_it_was_cut_from():
     graph, x = Graph(), numbers((8, 16))
     half = graph.add("Split", 0, graph.constant(x) + 1, num_split=2)[1]

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from flowkernels._arrays.tiles import copy_pieces, load_copier, pieces_alias
+from flowkernels._arrays.tiles import copy_pieces, copy_pieces_apart, load_copier, pieces_alias
 from flowkernels._compile import inlined_subroutine
-from flowkernels._native.memory import copy_bytes, stack_buffer
+from flowkernels._native.memory import WORD_BYTES, copy_bytes, stack_buffer, store
+from flowkernels._native.pool import ALIGNMENT_BYTES
 from flowkernels._native.streaming import (
     LINE_BYTES,
     STREAMING_MIN_BYTES,
@@ -37,6 +38,7 @@ from flowkernels.graph.values import (
     CALL,
     NO_MEMORY,
     OK,
+    VALUE,
     allocate,
     allocate_like,
     new_value,
@@ -105,6 +107,9 @@ def _rows_before(value: Any, axis: int) -> int:
 
 
 _PIECES_AHEAD = 16
+# Pieces of this size lie in one buffer, which gets huge pages, if that leaves each aligned.
+_MIN_JOINED_PIECE_BYTES = 64 << 10
+_MAX_UNTILED_BYTES = 256 << 10
 
 
 def _split() -> Any:
@@ -122,21 +127,21 @@ def _split() -> Any:
             return 3
         size_bytes = whole.size * call.parameters[0]
         piece_bytes = size_bytes // count
+        rows, base, data, own_bytes = _rows_before(whole, axis), at(0, VALUE), 0, 0
         if pieces_alias(count, axis, whole.dims[0], size_bytes):
-            base = retain(whole.base if whole.base else whole)
-            data = whole.data
-        else:
+            base, data = retain(whole.base if whole.base else whole), whole.data
+        elif piece_bytes >= _MIN_JOINED_PIECE_BYTES and not piece_bytes % ALIGNMENT_BYTES:
             base = allocate(call, 0, 0, size_bytes)
             if not base:
                 return NO_MEMORY
             data = base.data
-            if size_bytes:
-                rows = _rows_before(whole, axis)
-                copy_pieces(whole.data, data, rows, count, piece_bytes // rows)
+            copy_pieces(whole.data, data, rows, count, piece_bytes // rows)
+        else:
+            own_bytes = piece_bytes
         rank, size, length = whole.rank, whole.size // count, whole.dims[axis] // count
-        previous = address(base)
+        previous = address(whole)
         for index in range(count):
-            piece = call.outputs[index] = allocate(call, rank, size, 0)
+            piece = call.outputs[index] = allocate(call, rank, size, own_bytes)
             if not piece:
                 return NO_MEMORY
             # Free values are a linked list, but mostly lie evenly spaced.
@@ -145,9 +150,20 @@ def _split() -> Any:
             previous = here
             for other in range(rank):
                 piece.dims[other] = length if other == axis else whole.dims[other]
-            piece.data = data + index * piece_bytes
-            piece.base = retain(base)
+            if base:
+                piece.data, piece.base = data + index * piece_bytes, retain(base)
         release(call, base)
+        if own_bytes and rows == 1 and size_bytes <= _MAX_UNTILED_BYTES:
+            for index in range(count):
+                copy_bytes(call.outputs[index].data, whole.data + index * own_bytes, own_bytes)
+        elif own_bytes:
+            table = allocate(call, 0, 0, count * WORD_BYTES)
+            if not table:
+                return NO_MEMORY
+            for index in range(count):
+                store(table.data, index, call.outputs[index].data)
+            copy_pieces_apart(whole.data, table.data, rows, count, own_bytes // rows)
+            release(call, table)
         return OK
 
     return compute
