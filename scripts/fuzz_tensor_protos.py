@@ -13,12 +13,13 @@ import itertools
 import random
 import time
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from flowkernels import InvalidArgumentError, Tensor, TensorProto
-from flowkernels._tensors.constructors import wire_decoder
+from flowkernels._tensors import codec
 from flowkernels._tensors.dtypes import ELEMENT_TYPES, STRING, ElementType
 from flowkernels.allocator import cpu_allocator
 
@@ -194,13 +195,13 @@ def decoded(wire: bytes) -> Answer:
 
 def check(wire: bytes) -> str:
     """Return who dealt with the bytes. Raise AssertionError if the answer is wrong."""
-    ours, theirs = decoded(wire), expected(wire)
+    with mock.patch("flowkernels._tensors.tensor.decode", wraps=codec.decode) as in_python:
+        ours, theirs = decoded(wire), expected(wire)
     if ours != theirs:
         raise AssertionError(f"{wire.hex()}\ngives {ours}\nnot {theirs}")
     if ours is None:
         return "refused"
-    is_compiled = wire_decoder()(Tensor, wire, MAX_BYTES) is not None
-    return "parsed by compiled code" if is_compiled else "parsed by protobuf"
+    return "parsed by protobuf" if in_python.called else "parsed by compiled code"
 
 
 def main() -> None:

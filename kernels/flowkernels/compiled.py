@@ -10,6 +10,7 @@ can run without the GIL.
     Tensor()                          float32 of shape [0], with no buffer
     Tensor(np.float32, shape)         uninitialised; a third argument is an `Allocator.handle`
     host_scalar(37.0)                 rank 0, outside the allocator
+    from_proto(wire, max_bytes)       `Tensor.from_proto` of `bytes`; the limit is optional
     copy = tensor                     shares the buffer; the last reference releases it
     target, source = move(source)     leaves `Tensor()` behind
     tensor.shape, tensor.code         the code is the number in the DataType enum
@@ -20,15 +21,16 @@ can run without the GIL.
     tensor.references                 how many values in compiled code hold the buffer now
 
 Make tensors of strings, and of dtypes that numba lacks, in Python and pass them in. Compiled code
-must not write to a tensor that was made from a read-only array.
+must not write to a tensor that was made from a read-only array. `from_proto` takes the GIL only for
+bytes that are invalid, or in a form that serialisers seldom write.
 """
 
 import operator
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import overload, overload_attribute, overload_method
+from numba import objmode, types
+from numba.extending import overload, overload_attribute, overload_method, register_jitable
 from numba.np.numpy_support import as_dtype
 
 from flowkernels._compile import inlined
@@ -64,7 +66,7 @@ from flowkernels._tensors.wire import (
 from flowkernels.allocator import allocate_in, allocate_raw, default_pool
 from flowkernels.errors import InvalidArgumentError
 
-__all__ = ["SHAPE", "TENSOR", "Tensor", "TensorShape", "host_scalar", "move"]
+__all__ = ["SHAPE", "TENSOR", "Tensor", "TensorShape", "from_proto", "host_scalar", "move"]
 
 
 class _ShapeType(types.Type):  # type: ignore[misc]
@@ -223,18 +225,35 @@ def _compiled_host_scalar(value: Any) -> Any:
     return construct
 
 
-@inlined
-def tensor_from_wire(wire: bytes) -> Any:
-    """`Tensor.from_proto` for the bytes that `_tensors.wire` takes. Only the ports call it."""
-    layout = stack_buffer(LAYOUT_BYTES)
-    is_parsed = parse_wire(address_of(wire), len(wire), DEFAULT_MAX_BYTES, layout)
-    size_bytes = load(layout, SIZE_BYTES) if is_parsed else 0
-    block = decode_wire(layout) if size_bytes else 0
-    if not is_parsed or (size_bytes and not block):
-        raise InvalidArgumentError("only Tensor.from_proto can decode or judge these bytes")
-    data = as_bytes(block, block + HEADER_BYTES, size_bytes)
-    sizes = as_bytes(0, layout + DIMS * WORD_BYTES, load(layout, RANK) * WORD_BYTES)
-    return _new_tensor((load(layout, CODE), _pack_shape(view_as(sizes, np.int64)), data))
+def from_proto(wire: bytes, max_bytes: int = DEFAULT_MAX_BYTES) -> Tensor:
+    """`Tensor.from_proto` of serialised bytes, under a name that compiled code can call."""
+    return Tensor.from_proto(wire, max_bytes=max_bytes)
+
+
+@overload(from_proto, **_INLINED)
+def _compiled_from_proto(wire: Any, max_bytes: Any = DEFAULT_MAX_BYTES) -> Any:
+    if not isinstance(wire, types.Bytes):
+        return None
+
+    def decode(wire: Any, max_bytes: Any = DEFAULT_MAX_BYTES) -> Any:
+        layout = stack_buffer(LAYOUT_BYTES)
+        is_parsed = max_bytes >= 0 and parse_wire(address_of(wire), len(wire), max_bytes, layout)
+        size_bytes = load(layout, SIZE_BYTES) if is_parsed else 0
+        block = decode_wire(layout) if size_bytes else 0
+        if not is_parsed or (size_bytes and not block):
+            return _decode_in_python(wire, max_bytes)
+        data = as_bytes(block, block + HEADER_BYTES, size_bytes)
+        sizes = as_bytes(0, layout + DIMS * WORD_BYTES, load(layout, RANK) * WORD_BYTES)
+        return _new_tensor((load(layout, CODE), _pack_shape(view_as(sizes, np.int64)), data))
+
+    return decode
+
+
+@register_jitable(forceinline=False)
+def _decode_in_python(wire: bytes, max_bytes: int) -> Any:
+    with objmode(tensor=TENSOR):
+        tensor = from_proto(wire, max_bytes)
+    return tensor  # noqa: RET504 (numba cannot return from within the block)
 
 
 @inlined

@@ -1,8 +1,4 @@
-"""Conversions of 2^25 elements between preallocated float32 and bfloat16 arrays.
-
-The bfloat16 values lie in uint16 arrays, since ml_dtypes takes a second to import. Each public
-conversion is one call of `convert_array`, with ml_dtypes' dtype in the place of that one.
-"""
+"""Conversions of 2^25 elements between preallocated float32 and bfloat16 arrays."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,39 +6,44 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flowkernels import allocator
-from flowkernels._arrays.bfloat16 import ROUND, TRUNCATE, WIDEN, convert_array
+from flowkernels import allocator, bfloat16_to_float32, round_to_bfloat16, truncate_to_bfloat16
 from kernelgate import State, benchmark
 from tfports._inputs import fingerprint, patterned, releasing_memory
 from tfports._rounding import rounded_bits
 
 ELEMENTS = 1 << 25
-_FLOAT32, _BITS = np.dtype(np.float32), np.dtype(np.uint16)
 _CHECKED_AT_ONCE = 1 << 16
 _SAMPLE = np.s_[::4099]
 
 
 @benchmark(tags=["bfloat16"], threads="all")
 def BM_FloatToBFloat16(state: State) -> None:
-    _time(state, TRUNCATE, _top_halves)
+    _time(state, truncate_to_bfloat16, _top_halves)
 
 
 @benchmark(tags=["bfloat16"], threads="all")
 def BM_RoundFloatToBFloat16(state: State) -> None:
-    _time(state, ROUND, rounded_bits)
+    _time(state, round_to_bfloat16, rounded_bits)
 
 
 @benchmark(tags=["bfloat16"], threads="all")
 def BM_BFloat16ToFloat(state: State) -> None:
-    _time(state, WIDEN, _shifted)
+    _time(state, bfloat16_to_float32, _shifted, widens=True)
 
 
 @releasing_memory()
-def _time(state: State, mode: int, expected_bits: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
-    source = patterned((ELEMENTS,), _BITS if mode == WIDEN else _FLOAT32)
-    target = allocator.empty(ELEMENTS, _FLOAT32 if mode == WIDEN else _BITS)
+def _time(
+    state: State,
+    convert: Callable[[NDArray[Any], NDArray[Any]], object],
+    expected_bits: Callable[[NDArray[Any]], NDArray[Any]],
+    widens: bool = False,
+) -> None:
+    import ml_dtypes  # here, since it is slow and the other ports' workers do not need it
+
+    source = patterned((ELEMENTS,), ml_dtypes.bfloat16 if widens else np.float32)
+    target = allocator.empty(ELEMENTS, np.float32 if widens else ml_dtypes.bfloat16)
     for _ in state:
-        convert_array(mode, source, target, _BITS)
+        convert(source, target)
     # Every bit in parts that stay in the cache, or else one sample.
     starts = range(0, ELEMENTS, _CHECKED_AT_ONCE)
     for part in [np.s_[i : i + _CHECKED_AT_ONCE] for i in starts] if state.verifying else [_SAMPLE]:
@@ -59,5 +60,5 @@ def _top_halves(floats: NDArray[Any]) -> NDArray[Any]:
 
 
 def _shifted(halves: NDArray[Any]) -> NDArray[Any]:
-    words: NDArray[Any] = np.left_shift(halves, 16, dtype=np.uint32)
+    words: NDArray[Any] = np.left_shift(halves.view(np.uint16), 16, dtype=np.uint32)
     return words

@@ -6,14 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flowkernels._compile import inlined, kernel_with_gil
-from flowkernels._native import cpython as py
-from flowkernels._native.memory import address_of, copy_bytes, load
 from flowkernels.graph import Executor, Graph
-from flowkernels.rendezvous import Rendezvous, compiled, create_key, messages
-from flowkernels.rendezvous.key_reader import read_key
-from flowkernels.rendezvous.table import MATCHED, Key
-from kernelgate import State, benchmark, do_not_optimize
+from flowkernels.rendezvous import Rendezvous, create_key, parse_key
+from kernelgate import State, benchmark
 
 Indices = NDArray[np.int64]
 
@@ -120,39 +115,7 @@ def BM_const_identity(state: State) -> None:
 _ALICE, _BOB = "/job:j/replica:0/task:0/cpu:0", "/job:j/replica:0/task:0/device:GPU:0"
 
 
-@inlined
-def _parsed(text: int) -> Key:
-    return read_key(do_not_optimize(py.bytes_address(text)), py.bytes_size(text))[1]
-
-
-@kernel_with_gil
-def _feed_and_fetch(
-    iterations: int, executor: int, queues: int, keys: int, dtype: int, value: NDArray[np.float32]
-) -> int:
-    """Count the runs whose sum arrives, and write the last sum after the value that is fed.
-
-    `executor` is the id of the callable, and `keys` that of the tuple of three keys' bytes.
-    """
-    arrived = 0
-    block = messages.new_tensor(dtype, 0, 0, 1, address_of(value), value.itemsize)
-    for _ in range(iterations if block else 0):
-        for feed in range(2):
-            compiled.send(queues, _parsed(py.tuple_item(keys, feed)), messages.shared(block))
-        results = py.call_with_keywords(executor, 0, 0, 0)
-        if not results:
-            break
-        py.decref(results)
-        outcome, total = compiled.poll(queues, _parsed(py.tuple_item(keys, 2)))
-        if outcome == MATCHED and not total[2] and load(total[0], messages.DTYPE) == dtype:
-            copy_bytes(address_of(value) + 4, load(total[0], messages.DATA), 4)
-            arrived += 1
-        messages.drop(total)
-    messages.drop((block, 0, 0))
-    py.clear_error()  # a failed run shows as a missing sum
-    return arrived
-
-
-@benchmark(tags=["executor"], version=2)
+@benchmark(tags=["executor"], version=3)
 def BM_FeedInputFetchOutput(state: State) -> None:
     graph, rendezvous = Graph(), Rendezvous()
     x, y = (
@@ -164,13 +127,20 @@ def BM_FeedInputFetchOutput(state: State) -> None:
     graph.add("Send", graph.add("Add", x, y), tensor_name="z", send_device=_BOB, recv_device=_ALICE)
     executor = Executor(graph, prune=False, rendezvous=rendezvous)
     routes = (_ALICE, _BOB, "x"), (_ALICE, _BOB, "y"), (_BOB, _ALICE, "z")
-    keys = tuple(create_key(source, 1, target, name).encode() for source, target, name in routes)
-    values = np.array([3.14, 0], np.float32)
-    arguments = id(executor), rendezvous._table, id(keys), id(values.dtype), values
-    _feed_and_fetch(WARM_UP_RUNS, *arguments)
-    values[1] = 0
-    arrived = sum(_feed_and_fetch(iterations, *arguments) for iterations in state.batches())
-    state.check(arrived == state.iterations, f"{arrived} of {state.iterations} sums arrived")
-    state.check(values[1] == np.float32(6.28), f"the sum is {values[1]!r}")
-    state.output(values[1])
+    x_key, y_key, z_key = (create_key(source, 1, target, name) for source, target, name in routes)
+    value = np.array(3.14, np.float32)
+
+    def feed_and_fetch(iterations: int) -> Any:
+        for _ in range(iterations):
+            rendezvous.send(parse_key(x_key), value)
+            rendezvous.send(parse_key(y_key), value)
+            executor()
+            message = rendezvous.recv(parse_key(z_key), 0)  # fails at once if no sum was sent
+        return message.value
+
+    feed_and_fetch(WARM_UP_RUNS)
+    for iterations in state.batches():
+        total = feed_and_fetch(iterations)
+    state.check(total.dtype == np.float32 and total == np.float32(6.28), f"the sum is {total!r}")
+    state.output(total)
     state.set_items_processed(state.iterations)

@@ -12,6 +12,7 @@ from kernelgate import State, benchmark
 C = np.array([[1.0, 2.0], [3.0, 4.0]])
 C_SQUARED = [[7, 10], [15, 22]]
 FEED_COUNTS = [1, 2, 5, 10]
+_WARM_UP_RUNS = 4  # the first plans a request, and later ones load the compiled way to call it
 
 
 def identity_pairs(count: int) -> tuple[Graph, list[str], list[str]]:
@@ -31,14 +32,26 @@ def _check_outputs(state: State, outputs: list[NDArray[np.float32]]) -> None:
     state.output(values)
 
 
-@benchmark(args=FEED_COUNTS, tags=["session"])
-def BM_FeedFetch(state: State) -> None:
-    graph, feeds, fetches = identity_pairs(state.range(0))
-    session, feed_dict = Session(graph), dict.fromkeys(feeds, np.array(37, np.float32))
-    session.run(fetches, feed_dict)
+def _time_requests(state: State, session: Session, request: Any, other: Any) -> Any:
+    """Make two requests in turn, so that remembering the last one would not help."""
+    run, (fetches, feeds), (other_fetches, other_feeds) = session.run, request, other
+    for _ in range(_WARM_UP_RUNS):
+        run(*request)
+        run(*other)
     for _ in state:
-        outputs = session.run(fetches, feed_dict)
-    _check_outputs(state, outputs)
+        outputs = run(fetches, feeds)
+        fetches, other_fetches = other_fetches, fetches
+        feeds, other_feeds = other_feeds, feeds
+    return outputs
+
+
+@benchmark(args=FEED_COUNTS, tags=["session"], version=2)
+def BM_FeedFetch(state: State) -> None:
+    count, value = state.range(0), np.array(37, np.float32)
+    graph, feeds, fetches = identity_pairs(2 * count)
+    halves = slice(count), slice(count, None)
+    requests = [(fetches[half], dict.fromkeys(feeds[half], value)) for half in halves]
+    _check_outputs(state, _time_requests(state, Session(graph), *requests))
 
 
 def _time_callable(state: State, **options: Any) -> None:
@@ -111,11 +124,13 @@ def BM_CreateGraph(state: State) -> None:
     state.output(ops)
 
 
-@benchmark(tags=["session"])
+@benchmark(tags=["session"], version=2)
 def BM_RunGraph(state: State) -> None:
-    session = Session(_square_graph(), inter_op_threads=1)
-    for _ in state:
-        product = session.run("product:0")
+    graph = _square_graph()
+    matrix = graph.constant(C)
+    graph.add("MatMul", matrix, matrix, name="again")
+    session = Session(graph, inter_op_threads=1)
+    product = _time_requests(state, session, ("product:0", None), ("again:0", None))
     check_square(state, product)
 
 

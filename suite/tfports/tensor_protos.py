@@ -3,15 +3,16 @@
 TensorFlow's cases decode a message that is already parsed. Ours parse it as well.
 """
 
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flowkernels import compress_proto
 from flowkernels._compile import kernel
-from flowkernels._tensors.compression import compress_proto
-from flowkernels.compiled import Tensor, tensor_from_wire
+from flowkernels.compiled import Tensor, from_proto
 from flowkernels.protos import TensorProto
 from kernelgate import Counter, State, arg_range, benchmark, do_not_optimize
 from tfports._rounding import rounded_bits
@@ -48,12 +49,12 @@ def _check_same(state: State, tensor: Tensor, values: NDArray[Any]) -> None:
 def decode_repeatedly(iterations: int, wire: bytes) -> None:
     """Each tensor is dropped at once, as in C++, so that one buffer is reused."""
     for _ in range(iterations):
-        do_not_optimize(tensor_from_wire(wire))
+        do_not_optimize(from_proto(wire))
 
 
 @kernel
 def decode_once(wire: bytes) -> Any:
-    return tensor_from_wire(wire)
+    return from_proto(wire)
 
 
 def _decode(state: State, values: NDArray[np.float32], kept: int | None = None) -> None:
@@ -82,14 +83,25 @@ def BM_FromProtoCompressedZero(state: State) -> None:
     _decode(state, one_then_zeros(state.range(0)), kept=2)
 
 
-@benchmark(args=[1, 4096, 1 << 20], tags=["proto", "python"])
-def BM_PythonFromProto(state: State) -> None:
-    """`Tensor.from_proto(bytes)`, called from Python. TensorFlow has no such benchmark."""
+def _decode_from_python(state: State, form: Callable[[Any], Any]) -> None:
+    """Call `Tensor.from_proto` on two shapes in turn. TensorFlow has no such benchmark."""
     values = all_42(state.range(0))
-    wire = field_proto(values, compressed=False).SerializeToString()
+    first = proto = form(field_proto(values, compressed=False))
+    other = form(field_proto(values[np.newaxis], compressed=False))
     for _ in state:
-        Tensor.from_proto(wire)
-    _check_same(state, Tensor.from_proto(wire), values)
+        Tensor.from_proto(proto)
+        proto, other = other, proto
+    _check_same(state, Tensor.from_proto(first), values)
+
+
+@benchmark(args=[1, 4096, 1 << 20], tags=["proto", "python"], version=2)
+def BM_PythonFromProto(state: State) -> None:
+    _decode_from_python(state, TensorProto.SerializeToString)
+
+
+@benchmark(args=[1, 1 << 20], tags=["proto", "python"])
+def BM_PythonFromMessage(state: State) -> None:
+    _decode_from_python(state, lambda message: message)
 
 
 @benchmark(args=product(_DTYPES, ["constant", "random"], [256, 1 << 20]), tags=["proto"], version=2)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flowkernels import InvalidArgumentError, Tensor, TensorShape
 from flowkernels.allocator import Allocator
-from flowkernels.compiled import host_scalar, move
+from flowkernels.compiled import from_proto, host_scalar, move
 
 SIZES = st.integers(0, 3) | st.sampled_from([65535, 65536, 2**32 - 1, 2**32, 2**62, -1])
 
@@ -101,6 +101,23 @@ def test_a_host_scalar_keeps_its_value_and_type(value):
     tensor = numba.njit(lambda value: host_scalar(value))(value)
 
     np.testing.assert_array_equal(tensor.numpy(), np.array(value), strict=True)
+
+
+@numba.njit(nogil=True)
+def decode(wire, max_bytes):
+    return from_proto(wire, max_bytes=max_bytes)
+
+
+@pytest.mark.parametrize("unknown_field", [b"", b"\xf8\x07\x01"], ids=["usual", "through protobuf"])
+def test_compiled_code_decodes_and_refuses_what_python_does(unknown_field):
+    wire = Tensor.from_numpy(np.int16([[1, -2]])).to_proto().SerializeToString() + unknown_field
+
+    assert decode(wire, 4).numpy().tolist() == [[1, -2]]
+    for limit, cause in [(3, "over the limit of 3"), (-1, "must be a number of bytes")]:
+        with pytest.raises(InvalidArgumentError, match=cause):
+            decode(wire, limit)
+    with pytest.raises(InvalidArgumentError, match="cut short"):
+        decode(wire[:-1], 4)
 
 
 def test_strings_are_read_by_index_within_bounds():

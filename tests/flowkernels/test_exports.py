@@ -13,7 +13,7 @@ PUBLIC = {
     "compress_proto round_to_bfloat16 split truncate_to_bfloat16",
     ".allocator": "Allocator Statistics allocate allocate_in allocate_raw cpu_allocator "
     "deallocate_raw default_pool empty",
-    ".compiled": "SHAPE TENSOR Tensor TensorShape host_scalar move",
+    ".compiled": "SHAPE TENSOR Tensor TensorShape from_proto host_scalar move",
     ".errors": "AbortedError CancelledError DeadlineExceededError FailedPreconditionError "
     "InvalidArgumentError",
     ".graph": "Executor Graph Node OpKernel Session lower_while_loops",

@@ -17,10 +17,7 @@ for module in pkgutil.iter_modules(tfports.__path__):
 BFLOAT16_PORTS = """
 import sys
 from tests.tfports.running import run
-from tfports import bfloat16, tensor_protos
-bfloat16.ELEMENTS = 256
-for name in ("FloatToBFloat16", "RoundFloatToBFloat16", "BFloat16ToFloat"):
-    run(f"BM_{name}")
+import tfports.tensor_protos
 for pattern in ("constant", "random"):
     run(f"BM_ProtoRoundTrip/bfloat16/{pattern}/256")
 """

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from flowkernels.errors import DeadlineExceededError
 from flowkernels.graph import Executor, OpKernel, Session
 from kernelgate.cases.registry import REGISTRY
 from kernelgate.cases.state import CheckFailed
@@ -99,7 +100,7 @@ def test_the_callable_ports_differ_by_upstreams_settings(monkeypatch, suffix, th
 def test_a_run_that_sends_no_sum_fails(monkeypatch):
     monkeypatch.setattr(Executor, "__call__", lambda executor: [])
 
-    with pytest.raises(CheckFailed, match="0 of 2 sums"):
+    with pytest.raises(DeadlineExceededError):
         run("BM_FeedInputFetchOutput")
 
 

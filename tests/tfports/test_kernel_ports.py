@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import flowkernels
-from flowkernels.errors import AbortedError
-from flowkernels.rendezvous import Message, Rendezvous
+from flowkernels.rendezvous import Rendezvous
 from kernelgate.cases.state import CheckFailed, State, Summary
 from tests.tfports.running import run
 from tfports import bfloat16, own_ops, rendezvous, split
@@ -81,12 +80,12 @@ def test_the_ports_round_as_ml_dtypes_does():
 
 @pytest.mark.parametrize("name", CONVERSIONS)
 def test_one_wrong_bit_fails_a_conversion(monkeypatch, name):
-    right = bfloat16.convert_array
+    right = getattr(bfloat16, CONVERSIONS[name])
 
     def wrong(*arguments):
         right(*arguments).view(np.uint8)[-1] ^= 1
 
-    monkeypatch.setattr(bfloat16, "convert_array", wrong)
+    monkeypatch.setattr(bfloat16, CONVERSIONS[name], wrong)
 
     with pytest.raises(CheckFailed, match="wrong bits"):
         run(name)
@@ -148,22 +147,13 @@ def test_a_wrong_graph_result_fails(monkeypatch, name):
         run(name)
 
 
-@pytest.mark.parametrize("name", ["send_recv_from_python", "recv_send_from_python"])
-def test_a_python_caller_that_gets_another_value_fails(monkeypatch, name):
-    run(name)
-    send = Rendezvous.send
-    monkeypatch.setattr(Rendezvous, "send", lambda self, key, value: send(self, key, value[1:]))
-
-    with pytest.raises(CheckFailed):
-        run(name)
-
-
 @pytest.mark.parametrize("name", ["BM_SendRecv", "BM_RecvSend", "BM_PingPong/100"])
-def test_a_rendezvous_that_delivers_nothing_fails(monkeypatch, name):
-    aborted = Rendezvous()
-    aborted.abort(AbortedError())
-    monkeypatch.setattr(aborted, "recv", lambda *_, **__: Message(np.array(b"val"), False))
-    monkeypatch.setattr(rendezvous, "Rendezvous", lambda: aborted)
+def test_a_rendezvous_that_delivers_another_value_fails(monkeypatch, name):
+    class Copying(Rendezvous):
+        def send(self, key, value):
+            super().send(key, value.copy())
+
+    monkeypatch.setattr(rendezvous, "Rendezvous", Copying)
 
     with pytest.raises(CheckFailed):
         run(name)

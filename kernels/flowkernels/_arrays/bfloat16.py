@@ -47,23 +47,21 @@ _AHEAD_BYTES = 2048
 
 def round_to_bfloat16(array: ArrayLike, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Round float32 to the nearest bfloat16, ties to even. A NaN becomes a quiet NaN."""
-    return convert_array(ROUND, array, out, bfloat16_dtype())
+    return _convert_array(ROUND, array, out)
 
 
 def truncate_to_bfloat16(array: ArrayLike, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Keep the top 16 bits of each float32. A NaN with no payload there becomes an infinity."""
-    return convert_array(TRUNCATE, array, out, bfloat16_dtype())
+    return _convert_array(TRUNCATE, array, out)
 
 
 def bfloat16_to_float32(array: ArrayLike, out: NDArray[Any] | None = None) -> NDArray[Any]:
     """Widen bfloat16 to float32 exactly, NaN payloads included."""
-    return convert_array(WIDEN, array, out, bfloat16_dtype())
+    return _convert_array(WIDEN, array, out)
 
 
-def convert_array(
-    mode: int, array: ArrayLike, out: NDArray[Any] | None, narrow: np.dtype[Any]
-) -> NDArray[Any]:
-    """Check and convert. `narrow` is the dtype of two bytes in which the bfloat16 values lie."""
+def _convert_array(mode: int, array: ArrayLike, out: NDArray[Any] | None) -> NDArray[Any]:
+    narrow = bfloat16_dtype()
     source_dtype, target_dtype = (narrow, _FLOAT32) if mode == WIDEN else (_FLOAT32, narrow)
     source = plain_array(array)
     if source.dtype != source_dtype:
@@ -74,7 +72,7 @@ def convert_array(
         _check_out(out, source.shape, target_dtype)
     if source.flags.fnc and (out is None or out.flags.f_contiguous):  # column-major: no copy
         transposed = None if out is None else out.T
-        result = convert_array(mode, source.T, transposed, narrow)
+        result = _convert_array(mode, source.T, transposed)
         return result.T if out is None else out
 
     direct = out is not None and out.flags.c_contiguous and not np.may_share_memory(source, out)

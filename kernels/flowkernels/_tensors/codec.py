@@ -4,6 +4,7 @@ It works on a tensor's three parts: element type, shape, and a buffer (anything 
 its bytes through the buffer protocol). `wire` decodes the usual bytes more quickly.
 """
 
+import math
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
@@ -20,7 +21,7 @@ from flowkernels._tensors.fields import (
     read_field,
     write_field,
 )
-from flowkernels._tensors.shape import TensorShape
+from flowkernels._tensors.shape import MAX_RANK, TensorShape
 from flowkernels._tensors.strings import (
     pack_strings,
     packed_size_bytes,
@@ -35,10 +36,12 @@ Encoding = Literal["content", "field"]
 # The most that a serialised message can spell out, so only a compressed one ever needs more.
 DEFAULT_MAX_BYTES = 1 << 31
 
-BYTES_LIKE = (bytes, bytearray, memoryview)
+_BYTES_LIKE = (bytes, bytearray, memoryview)
 NO_BUFFER = np.empty(0, np.uint8)
 _BOOL = for_code(DataType.DT_BOOL)
-_MESSAGE_CLASSES = {TensorProto}  # those known to pass `is_tensor_proto`
+# The classes that are known to pass `is_tensor_proto`.
+SERIALISERS: dict[type, Any] = {TensorProto: TensorProto.SerializeToString}
+LONG_MESSAGE_BYTES = 4 * LONG_FIELD_VALUES
 
 
 def is_tensor_proto(value: object) -> bool:
@@ -48,12 +51,12 @@ def is_tensor_proto(value: object) -> bool:
 
 def as_message(source: Any) -> Any:
     """Return a message as it is, or have protobuf parse its bytes."""
-    if type(source) in _MESSAGE_CLASSES:
+    if type(source) in SERIALISERS:
         return source
     if is_tensor_proto(source):
-        _MESSAGE_CLASSES.add(type(source))
+        SERIALISERS[type(source)] = type(source).SerializeToString
         return source
-    if not isinstance(source, BYTES_LIKE):
+    if not isinstance(source, _BYTES_LIKE):
         raise InvalidArgumentError(
             f"expected a TensorProto or its serialised bytes, not {type(source).__name__}"
         )
@@ -65,9 +68,19 @@ def as_message(source: Any) -> Any:
         ) from None
 
 
-def has_short_field(message: Any) -> bool:
-    """Return whether its values are quickest to read by serialising the message."""
-    return len(getattr(message, for_code(message.dtype).field)) < LONG_FIELD_VALUES
+def wire_of(source: Any) -> bytes | None:
+    """Return a proto's bytes, unless it is a message so long that serialising it would not pay."""
+    if isinstance(source, _BYTES_LIKE):
+        return bytes(source)
+    message = as_message(source)
+    element = for_code(message.dtype)
+    if stored := len(getattr(message, element.field)):
+        is_short = stored < LONG_FIELD_VALUES
+    else:  # reading `tensor_content` would copy it, but the shape tells its length
+        count = math.prod(dim.size for dim in message.tensor_shape.dim[:MAX_RANK])
+        is_short = count * element.size_bytes < LONG_MESSAGE_BYTES
+    wire: bytes | None = message.SerializeToString() if is_short else None
+    return wire
 
 
 def read_shape(message: Any) -> TensorShape:
@@ -112,11 +125,9 @@ def _split_strings(content: bytes, count: int) -> list[bytes]:
     )
 
 
-def decode(message: Any, content: bytes, max_bytes: int) -> tuple[ElementType, TensorShape, Any]:
-    """Check a parsed message, and copy its elements into a new buffer.
-
-    `content` is its `tensor_content`, which protobuf would copy again if it were read again.
-    """
+def decode(message: Any, max_bytes: int) -> tuple[ElementType, TensorShape, Any]:
+    """Check a parsed message, and copy its elements into a new buffer."""
+    content = message.tensor_content  # protobuf copies it at each reading
     element = for_code(message.dtype)
     max_bytes = _checked_limit(max_bytes)
     shape = read_shape(message)

@@ -5,20 +5,30 @@ addresses here; `_native.cpython` has the rules.
 """
 
 import ctypes
-import functools
-from typing import Any
 
-from flowkernels._compile import inlined
+from flowkernels._compile import inlined_subroutine
 from flowkernels._native import cpython as py
-from flowkernels._native.memory import export, exported_address, load, stack_buffer, store
+from flowkernels._native.memory import (
+    WORD_BYTES,
+    export,
+    exported_address,
+    load,
+    stack_buffer,
+    store,
+)
 from flowkernels._native.pool import take
 from flowkernels._native.records import member, serve_method, set_member
-from flowkernels._tensors.codec import DEFAULT_MAX_BYTES, NO_BUFFER
+from flowkernels._tensors.codec import (
+    DEFAULT_MAX_BYTES,
+    LONG_MESSAGE_BYTES,
+    NO_BUFFER,
+    SERIALISERS,
+    wire_of,
+)
 from flowkernels._tensors.dtypes import CODE_OF_SPELLING, ELEMENTS, SIZES_BYTES
 from flowkernels._tensors.shape import (
-    MAX_RANK,
+    NO_ELEMENTS,
     NUM_ELEMENTS,
-    TensorShape,
     fill_shape,
     init_plain_shape,
     multiply_checked,
@@ -43,27 +53,31 @@ _FLOAT32_CODE = DataType.DT_FLOAT
 # Below this, decoding is over in microseconds, and getting the GIL back could take far longer.
 _WITHOUT_GIL_BYTES = 1 << 18
 
-# The shape that was decoded last, its rank and its sizes, guarded by the GIL. Messages in a row
-# mostly have one shape, and making its three objects anew is a third of a small call's time.
-_LAST_SHAPE, _LAST_RANK, _LAST_DIMS = range(3)
-_last_decoded = (ctypes.c_int64 * (_LAST_DIMS + MAX_RANK))(0, -1)
-py.keep_forever(_last_decoded)
-export("flowkernels_last_decoded", ctypes.addressof(_last_decoded))
+# A short message is quickest to serialise and decode, but a long one takes three times as long that
+# way, and asking protobuf which it is costs more than a short one's decoding. So the question is
+# dropped after this many short messages in a row, until a long one comes.
+_SHORT_IN_A_ROW = 256
+_short_messages = ctypes.c_int64(0)  # guarded by the GIL
+py.keep_forever(_short_messages)
+export("flowkernels_short_messages", ctypes.addressof(_short_messages))
 
 
-def serve(tensor_class: type, default_shape: TensorShape) -> None:
+def serve(tensor_class: type) -> None:
     """Put the entries in front of the class's methods. Each is loaded on its first use."""
-    py.export_names("allocator", "dtype", "handle", "max_bytes", "shape")
+    py.export_names("allocator", "dtype", "handle", "max_bytes", "proto", "shape")
     py.export_constant("Allocator", Allocator)
     py.export_constant("CODE_OF_SPELLING", CODE_OF_SPELLING)
-    py.export_constant("DEFAULT_SHAPE", default_shape)
+    py.export_constant("DEFAULT_SHAPE", NO_ELEMENTS)
     py.export_constant("ELEMENTS", ELEMENTS)
     py.export_constant("NO_BUFFER", NO_BUFFER)
+    py.export_constant("Exception", Exception)
+    py.export_constant("SERIALISERS", SERIALISERS)
+    py.export_constant("wire_of", wire_of)
     serve_method(tensor_class, "__init__", _init)
     serve_method(tensor_class, "from_proto", _from_proto)
 
 
-@inlined
+@inlined_subroutine
 def _fill_tensor(tensor: int, code: int, shape: int, block: int) -> bool:
     """Give a Tensor its parts, taking over the block, which is 0 if there are no elements."""
     buffer = py.new_buffer(block) if block else py.new_reference(py.constant("NO_BUFFER"))
@@ -76,7 +90,7 @@ def _fill_tensor(tensor: int, code: int, shape: int, block: int) -> bool:
     return True
 
 
-@inlined
+@inlined_subroutine
 def _take_int(number: int) -> int:
     """Return the value of a new reference to an int, and drop it. No object gives -1."""
     value: int = py.int_value(number) if number else -1
@@ -84,7 +98,7 @@ def _take_int(number: int) -> int:
     return value
 
 
-@inlined
+@inlined_subroutine
 def _shape_and_count(sizes: int) -> tuple[int, int]:
     """Return a new reference to a TensorShape, or 0, and its count, or -1."""
     if not sizes:
@@ -96,7 +110,7 @@ def _shape_and_count(sizes: int) -> tuple[int, int]:
     return shape, init_plain_shape(shape, sizes) if shape else -1
 
 
-@inlined
+@inlined_subroutine
 def _init_plain(tensor: int, dtype: int, sizes: int, allocator: int) -> bool:
     code, pool = _FLOAT32_CODE, default_pool()
     if dtype:
@@ -131,7 +145,7 @@ def _init(tensor: int, arguments: int, count: int, keywords: int) -> int:
     return py.call_method(py.constant("Tensor.__init__"), tensor, arguments, count, keywords)
 
 
-@inlined
+@inlined_subroutine
 def _new_dims(layout: int) -> int:
     dims: int = py.new_tuple(load(layout, RANK))
     for axis in range(load(layout, RANK) if dims else 0):
@@ -143,29 +157,17 @@ def _new_dims(layout: int) -> int:
     return dims
 
 
-@inlined
+@inlined_subroutine
 def _shape_of(layout: int) -> int:
     """Return a new reference to a TensorShape of the parsed sizes, or 0."""
-    last, rank = exported_address("flowkernels_last_decoded"), load(layout, RANK)
-    matching = 0
-    while matching < rank and load(last, _LAST_DIMS + matching) == load(layout, DIMS + matching):
-        matching += 1
-    if matching == rank == load(last, _LAST_RANK):
-        return py.new_reference(load(last, _LAST_SHAPE))
     shape = new_shape()
-    if not shape or not fill_shape(shape, _new_dims(layout), load(layout, COUNT)):
-        py.decref(shape)
-        return 0
-    replaced = load(last, _LAST_SHAPE)
-    store(last, _LAST_SHAPE, py.new_reference(shape))
-    store(last, _LAST_RANK, rank)
-    for axis in range(rank):
-        store(last, _LAST_DIMS + axis, load(layout, DIMS + axis))
-    py.decref(replaced)
-    return shape
+    if shape and fill_shape(shape, _new_dims(layout), load(layout, COUNT)):
+        return shape
+    py.decref(shape)
+    return 0
 
 
-@inlined
+@inlined_subroutine
 def _new_tensor(kind: int, wire: int, limit: int) -> int:
     """Return a tensor of this class from a `bytes` object, or 0 and no error if declined."""
     max_bytes = DEFAULT_MAX_BYTES
@@ -190,7 +192,7 @@ def _new_tensor(kind: int, wire: int, limit: int) -> int:
     return tensor
 
 
-@inlined
+@inlined_subroutine
 def _decode_into(tensor: int, shape: int, layout: int) -> bool:
     size_bytes, block = load(layout, SIZE_BYTES), 0
     if size_bytes:
@@ -203,25 +205,32 @@ def _decode_into(tensor: int, shape: int, layout: int) -> bool:
     return _fill_tensor(tensor, load(layout, CODE), shape, block)
 
 
+@inlined_subroutine
+def _wire_of(proto: int) -> int:
+    """Return a new reference to a proto's `bytes`, or to None. 0 means an exception."""
+    if py.has_type(proto, py.constant("bytes")):
+        return py.new_reference(proto)
+    shorts, arguments = exported_address("flowkernels_short_messages"), stack_buffer(WORD_BYTES)
+    store(arguments, 0, proto)
+    function = 0
+    if load(shorts, 0) >= _SHORT_IN_A_ROW:
+        function = py.dict_item(py.constant("SERIALISERS"), py.type_of(proto))
+    wire: int = py.call_with_keywords(function or py.constant("wire_of"), arguments, 1, 0)
+    is_short = wire and wire != py.constant("None") and py.bytes_size(wire) < LONG_MESSAGE_BYTES
+    store(shorts, 0, load(shorts, 0) + 1 if is_short else 0)
+    return wire
+
+
 def _from_proto(kind: int, arguments: int, count: int, keywords: int) -> int:
-    if count == 1 and py.has_type(load(arguments, 0), py.constant("bytes")):
-        limit = py.argument(arguments, count, keywords, 1, py.constant("'max_bytes'"))
-        if py.count_arguments(count, keywords) == 1 + (limit != 0):
-            tensor = _new_tensor(kind, load(arguments, 0), limit)
-            if tensor:
-                return tensor
+    proto = py.argument(arguments, count, keywords, 0, py.constant("'proto'"))
+    limit = py.argument(arguments, count, keywords, 1, py.constant("'max_bytes'"))
+    if proto and count < 2 and py.count_arguments(count, keywords) == 1 + (limit != 0):
+        wire = _wire_of(proto)
+        if not wire and not py.error_matches(py.constant("Exception")):  # such as Ctrl-C
+            return 0
+        tensor = _new_tensor(kind, wire, limit) if wire and wire != py.constant("None") else 0
+        py.decref(wire)
+        if tensor:
+            return tensor
+        py.clear_error()
     return py.call_method(py.constant("Tensor.from_proto"), kind, arguments, count, keywords)
-
-
-def _decode_or_none(bound: int, arguments: int, count: int, keywords: int) -> int:
-    tensor = _new_tensor(load(arguments, 0), load(arguments, 1), load(arguments, 2))
-    return tensor if tensor else py.new_reference(py.constant("None"))
-
-
-@functools.cache
-def wire_decoder() -> Any:
-    """Return `decode(tensor_class, wire, max_bytes)`, which gives None for what it declines.
-
-    It trusts its caller to pass a subclass of Tensor and a `bytes` object.
-    """
-    return py.builtin(py.c_entry(_decode_or_none), like=wire_decoder.__wrapped__, bound=None)

@@ -128,6 +128,8 @@ class TensorShape:
         return f"TensorShape({list(self._dims)})"
 
 
+NO_ELEMENTS = TensorShape([0])  # made before the entry below is in place, so as not to compile it
+
 # The usual calls are served by compiled code; see `_native.cpython`.
 
 _DIMS, NUM_ELEMENTS = map(TensorShape.__slots__.index, ["_dims", "_num_elements"])

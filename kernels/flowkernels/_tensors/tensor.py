@@ -11,17 +11,15 @@ from flowkernels._native.memory import export
 from flowkernels._native.records import record
 from flowkernels._tensors import constructors
 from flowkernels._tensors.codec import (
-    BYTES_LIKE,
     DEFAULT_MAX_BYTES,
     NO_BUFFER,
     Encoding,
     as_message,
     decode,
     encode,
-    has_short_field,
 )
 from flowkernels._tensors.dtypes import STRING, ElementType, for_code, for_dtype
-from flowkernels._tensors.shape import TensorShape
+from flowkernels._tensors.shape import NO_ELEMENTS, TensorShape
 from flowkernels._tensors.strings import (
     encode_string,
     pack_strings,
@@ -35,7 +33,6 @@ _HOST_POOL = Allocator(retention_limit_bytes=1 << 20)
 export("flowkernels_host_pool", _HOST_POOL.handle)
 
 _FLOAT32 = for_dtype(np.float32)
-_NO_ELEMENTS = TensorShape([0])
 _DLPACK_CPU = (1, 0)
 
 
@@ -55,7 +52,7 @@ class Tensor:
     def __init__(
         self,
         dtype: DTypeLike = np.float32,
-        shape: Iterable[SupportsIndex] = _NO_ELEMENTS,
+        shape: Iterable[SupportsIndex] = NO_ELEMENTS,
         allocator: Allocator = cpu_allocator,
     ) -> None:
         if not isinstance(allocator, Allocator):
@@ -104,17 +101,7 @@ class Tensor:
 
         A few bytes can declare a huge tensor, so one over `max_bytes` is refused unallocated.
         """
-        tensor: Self | None = None
-        if isinstance(proto, BYTES_LIKE):
-            proto = bytes(proto)
-            tensor = constructors.wire_decoder()(cls, proto, max_bytes)
-        if tensor is not None:
-            return tensor
-        message = as_message(proto)
-        content = message.tensor_content
-        if not content and has_short_field(message):
-            tensor = constructors.wire_decoder()(cls, message.SerializeToString(), max_bytes)
-        return cls._from_parts(*decode(message, content, max_bytes)) if tensor is None else tensor
+        return cls._from_parts(*decode(as_message(proto), max_bytes))
 
     @classmethod
     def scalar(cls, value: Any) -> Self:
@@ -170,7 +157,7 @@ class Tensor:
     def move(self) -> Self:
         """A tensor that takes over the buffer, leaving this one as `Tensor()`."""
         moved = self.copy()
-        self._element, self._shape, self._buffer = _FLOAT32, _NO_ELEMENTS, NO_BUFFER
+        self._element, self._shape, self._buffer = _FLOAT32, NO_ELEMENTS, NO_BUFFER
         return moved
 
     def shares_buffer_with(self, other: "Tensor") -> bool:
@@ -203,7 +190,7 @@ class Tensor:
         return f"<Tensor {self._element.name} {list(self._shape)}>"
 
 
-constructors.serve(Tensor, default_shape=_NO_ELEMENTS)
+constructors.serve(Tensor)
 
 
 def _as_array(value: Any) -> NDArray[Any]:

@@ -5,6 +5,7 @@ import inspect
 import pickle
 import random
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowkernels import InvalidArgumentError, Tensor, TensorProto, TensorShape
-from flowkernels._tensors.constructors import wire_decoder
+from flowkernels._tensors import codec
 from flowkernels.allocator import Allocator, cpu_allocator
 from scripts.fuzz_tensor_protos import check, generate
 from tests.flowkernels.generated_tensors import ELEMENTS_BY_NAME, arrays, bits
@@ -41,9 +42,26 @@ def test_odd_and_damaged_bytes_read_as_protobuf_reads_them():
 @given(data=st.data(), encoding=st.sampled_from(["content", "field"]))
 def test_whatever_we_write_is_decoded_without_protobuf(element, data, encoding):
     array = data.draw(arrays(element))
-    wire = Tensor.from_numpy(array).to_proto(encoding).SerializeToString()
+    message = Tensor.from_numpy(array).to_proto(encoding)
+    wire = message.SerializeToString()
 
-    assert bits(wire_decoder()(Tensor, wire, 1 << 20)) == bits(array)
+    with mock.patch("flowkernels._tensors.tensor.decode", side_effect=AssertionError):
+        for proto in (wire, bytearray(wire), message):
+            assert bits(Tensor.from_proto(proto)) == bits(array)
+
+
+@pytest.mark.parametrize("encoding", ["content", "field"])
+def test_of_long_messages_among_short_ones_only_the_first_is_serialised(encoding):
+    array, short = np.arange(50_000, dtype=np.float32), TensorProto.FromString(WIRE)
+    long = Tensor.from_numpy(array).to_proto(encoding)
+    for _ in range(1000):
+        Tensor.from_proto(short)
+
+    with mock.patch("flowkernels._tensors.tensor.decode", wraps=codec.decode) as unserialised:
+        tensors = [Tensor.from_proto(message) for message in [long, short] * 3]
+
+    assert [call.args[0] for call in unserialised.call_args_list] == [long, long]
+    assert [each.numpy().tolist() for each in tensors] == [array.tolist(), [[1, 2]]] * 3
 
 
 def test_a_tensor_large_enough_to_decode_without_the_gil_is_whole():
@@ -178,6 +196,9 @@ def test_help_still_names_the_arguments():
         lambda: Tensor(np.float32, [1000, None]),
         lambda: Tensor.from_proto(WIRE),
         lambda: Tensor.from_proto(bytearray(WIRE)),
+        lambda: Tensor.from_proto(TensorProto.FromString(WIRE)),
+        lambda: Tensor.from_proto(TensorProto()),
+        lambda: Tensor.from_proto(None),
         lambda: Tensor.from_proto(b"\x08\x03\x3a\x01\x80"),  # fails after it has allocated
     ],
 )
