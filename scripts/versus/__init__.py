@@ -5,6 +5,7 @@
 | `races` | The list of races: which case of ours meets which peer, on how many cores |
 | `cases`, `cpp/` | The work that is raced, beside the ports themselves |
 | `builds`, `sides`, `serve` | Building, starting and driving the process of each side |
+| `first_use` | Timing whole processes that must compile |
 | `timing`, `answers` | Alternating the sides, and checking that they agree |
 | `figures`, `tables`, `chart`, `publish` | The file of raw figures, and what the docs show of it |
 

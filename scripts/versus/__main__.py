@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kernelgate.git import GitFailed
-from scripts.versus import VersusError, builds, tables
+from scripts.versus import VersusError, builds, first_use, tables
 from scripts.versus.answers import require_same
 from scripts.versus.figures import Figures, Row, Trial
 from scripts.versus.races import Race, all_races
@@ -35,10 +35,12 @@ def main() -> int:
         parser.error(f"{pattern.pattern!r} finds no race; docs/versus.md lists their names")
     try:
         for program in dict.fromkeys(race.peer.program for race in races):
-            if program == "revision":
+            if program in ("revision", "first use"):
                 builds.kernels_of(options.release)
             elif program != "python":
                 builds.cpp_program(program)
+        if any(peer.tcmalloc for race in races for peer in race.peers):
+            builds.tcmalloc()
     except (VersusError, GitFailed) as error:
         parser.exit(2, f"{error}\n")
 
@@ -51,7 +53,7 @@ def main() -> int:
                 for race in (race for race in races if race not in failed):
                     _log(f"[{number}/{options.trials}] {race.name}", end=" ")
                     try:
-                        rows[race].trials.append(_run_trial(race, sides))
+                        rows[race].trials.append(_run_trial(race, sides, options.release))
                     except VersusError as error:
                         _log(f"failed: {error}")
                         failed.add(race)
@@ -74,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("regex", nargs="?", default="", help="run the races whose names it finds")
     parser.add_argument("--trials", type=int, default=3, help="pairs of processes for each race")
-    parser.add_argument("--release", default="1ee47b1", help="the revision that small calls race")
+    parser.add_argument("--release", default="719148e", help="the revision of ours to race")
     output = builds.BUILD_FOLDER / "figures.json"
     parser.add_argument("--output", type=Path, default=output, help="where the raw figures go")
     return parser
@@ -85,13 +87,15 @@ def _empty_row(race: Race) -> Row:
     return Row(race.section, race.name, race.peer_name, cores, [])
 
 
-def _run_trial(race: Race, sides: Sides) -> Trial:
+def _run_trial(race: Race, sides: Sides, revision: str) -> Trial:
+    if race.ours.program == "first use":
+        return first_use.trial(race.name, revision)
     ours, peers = sides.get("ours", race.ours), [sides.get("peer", peer) for peer in race.peers]
     with ThreadPoolExecutor() as pool:  # setting up and checking are not timed, so they overlap
         cases = [entrant.case for entrant in (race.ours, *race.peers)]
         _, *names = pool.map(Side.open, [ours, *peers], cases)
         settings = {
-            name + ", oneDNN" * entrant.onednn: functools.partial(peer.run, index)
+            ", ".join(filter(None, [name, *entrant.options])): functools.partial(peer.run, index)
             for entrant, peer, its_names in zip(race.peers, peers, names, strict=True)
             for index, name in enumerate(its_names)
         }
@@ -108,7 +112,7 @@ def _report(rows: list[Row], output: Path) -> None:
         return
     Figures(_machine(), importlib.metadata.version("tensorflow-cpu"), rows).save(output)
     print(tables.details(rows))
-    if ports := tables.ports_among(rows):
+    if ports := tables.like_for_like(rows):
         print(f"\n{tables.summary(ports)}")
     _log(f"The raw figures are in {output}")
 

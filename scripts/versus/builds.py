@@ -1,5 +1,6 @@
 """Building the peers: TensorFlow's C++ against its wheel, and the kernels of another revision."""
 
+import ctypes.util
 import functools
 import hashlib
 import importlib.metadata
@@ -58,6 +59,15 @@ def kernels_of(revision: str) -> Path:
             archive.extractall(partial, filter="data")
         partial.replace(folder)
     return folder
+
+
+@functools.cache
+def tcmalloc() -> str:
+    """Return the name of the library to preload."""
+    library = ctypes.util.find_library("tcmalloc_minimal")
+    if library is None:
+        raise VersusError("tcmalloc was not found: install libtcmalloc-minimal4, or gperftools")
+    return library
 
 
 def compilation_cache() -> Path:

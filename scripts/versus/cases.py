@@ -13,115 +13,59 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from flowkernels import (
-    Graph,
-    Session,
-    Tensor,
-    TensorShape,
-    compress_proto,
-    round_to_bfloat16,
-    split,
-)
+from flowkernels import Graph, Session, Tensor, compress_proto, round_to_bfloat16
 from flowkernels.allocator import empty
 from flowkernels.graph import Executor
 from flowkernels.rendezvous import Rendezvous, create_key, parse_key
 from kernelgate import State, arg_product, arg_range, benchmark
 
 _DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
-_FEED_COUNTS = [1, 2, 5, 10]
 _PRODUCTS = [(size, size, size) for size in (128, 256, 512, 1024)] + [(1024, 1024, 1)]
 
 
-@benchmark(args=arg_product(["field", "compressed", "content"], arg_range(1, 1 << 20)))
+def _time_decoding(state: State, form: str, count: int) -> None:
+    """Decode two shapes in turn, so that remembering the last one would not help."""
+    protos = []
+    for shape in ((count,), (1, count)):
+        tensor = Tensor.from_numpy(np.full(shape, 42, np.float32))
+        message = tensor.to_proto("content" if form.endswith("content") else "field")
+        if form == "compressed":
+            compress_proto(message)
+        protos.append(message if form.startswith("message") else message.SerializeToString())
+    proto, other = protos
+    for _ in state:
+        Tensor.from_proto(proto)
+        proto, other = other, proto
+    state.output(Tensor.from_proto(proto).numpy().view(np.uint8))
+
+
+@benchmark(args=arg_product(["field", "compressed", "content", "message"], arg_range(1, 1 << 20)))
 def from_proto(state: State) -> None:
-    form, count = state.range(0), state.range(1)
-    tensor = Tensor.from_numpy(np.full(count, 42, np.float32))
-    message = tensor.to_proto("content" if form == "content" else "field")
-    if form == "compressed":
-        compress_proto(message)
-    wire = message.SerializeToString()
-    for _ in state:
-        Tensor.from_proto(wire)
-    state.output(Tensor.from_proto(wire).numpy().view(np.uint8))
+    _time_decoding(state, state.range(0), state.range(1))
 
 
-def _identities(count: int) -> tuple[Session, list[str], dict[str, NDArray[np.float32]]]:
-    graph = Graph()
-    for index in range(count):
-        graph.add("Identity", graph.placeholder(np.float32, (), name=f"x{index}"), name=f"y{index}")
-    feeds = {f"x{index}:0": np.array(37, np.float32) for index in range(count)}
-    return Session(graph), [f"y{index}:0" for index in range(count)], feeds
+@benchmark(args=arg_product(["field", "content"], [1, 8, 64]))
+def from_message(state: State) -> None:
+    _time_decoding(state, f"message {state.range(0)}", state.range(1))
 
 
-@benchmark(name="Session.run", args=_FEED_COUNTS)
-def session_run(state: State) -> None:
-    session, fetches, feeds = _identities(state.range(0))
-    for _ in state:
-        outputs = session.run(fetches, feeds)
-    state.output(outputs)
+@benchmark(args=[100])
+def round_trips(state: State) -> None:
+    rounds, rendezvous = range(state.range(0)), Rendezvous()
+    there, back = (parse_key(create_key(_DEVICE, 1, _DEVICE, name)) for name in ("foo", "bar"))
 
+    def echo() -> None:
+        for _ in rounds:
+            rendezvous.send(back, rendezvous.recv(there).value)
 
-@benchmark(name="callable", args=_FEED_COUNTS)
-def session_callable(state: State) -> None:
-    session, fetches, feeds = _identities(state.range(0))
-    call, values = session.make_callable(fetches, list(feeds)), tuple(feeds.values())
-    for _ in state:
-        outputs = call(*values)
-    state.output(outputs)
-
-
-@benchmark(name="small/split", args=["unread", "every_piece"])
-def small_split(state: State) -> None:
-    vector = np.arange(5, dtype=np.float32)
-    if state.range(0) == "unread":
+    with ThreadPoolExecutor(1) as pool:
         for _ in state:
-            pieces = split(vector, 5)
-    else:  # `split` may put off making a piece until it is asked for
-        for _ in state:
-            pieces = list(split(vector, 5))
-    state.output(list(pieces))
-
-
-@benchmark(name="small/Tensor", args=["from_shape", "from_list"])
-def small_tensor(state: State) -> None:
-    shape = TensorShape([10, 20]) if state.range(0) == "from_shape" else [10, 20]
-    dtype = np.float32
-    for _ in state:
-        tensor = Tensor(dtype, shape)
-    state.output([str(tensor.numpy().dtype), *tensor.numpy().shape])
-
-
-@benchmark(name="small/TensorShape")
-def small_shape(state: State) -> None:
-    dims = [100, 256, 192, 3]
-    for _ in state:
-        shape = TensorShape(dims)
-    state.output([shape.num_elements, *shape])
-
-
-@benchmark(name="small/Rendezvous")
-def small_rendezvous(state: State) -> None:
-    rendezvous, key = Rendezvous(), parse_key(create_key(_DEVICE, 1, _DEVICE, "foo"))
-    sent = np.float32([1, 2])
-    for _ in state:
-        rendezvous.send(key, sent)
-        received, is_dead = rendezvous.recv(key)
-    state.output([received, is_dead])
-
-
-@benchmark(name="small/recv_async")
-def small_recv_async(state: State) -> None:
-    rendezvous, key = Rendezvous(), parse_key(create_key(_DEVICE, 1, _DEVICE, "foo"))
-    sent, received = np.float32([1, 2]), None
-
-    def keep(error: BaseException | None, value: Any, is_dead: bool) -> None:
-        nonlocal received
-        received = value
-
-    for _ in state:
-        rendezvous.recv_async(key, keep)
-        rendezvous.send(key, sent)
-    state.output(received)
+            worker, total = pool.submit(echo), 0
+            for number in rounds:
+                rendezvous.send(there, number)
+                total += rendezvous.recv(back).value
+            worker.result()
+    state.output(total)
 
 
 def _operand(shape: tuple[int, ...], seed: int) -> NDArray[np.float32]:
@@ -166,7 +110,7 @@ def broadcast(state: State) -> None:
     _time_graph(state, lambda x, y: [x + y], [_operand(shapes[0], 0), _operand(shapes[1], 1)])
 
 
-@benchmark(args=[1 << 10, 1 << 16, 1 << 20, 1 << 23])
+@benchmark(args=[1 << 10, 1 << 16, 1 << 18, 1 << 20, 1 << 23])
 def chain(state: State) -> None:
     def twelve_ops(value: Any, other: Any) -> list[Any]:
         for _ in range(4):

@@ -1,5 +1,12 @@
-"""Why a port loses when it does, by a pattern for its name. `publish` puts these in the manual."""
+"""Why a port is left out of the headline, and why one loses. `publish` puts these in the manual."""
 
+LEFT_OUT = {
+    "BM_CreateGraph": "TensorFlow infers each node's shapes as it is added, and ours does not",
+    "BM_CreateAndDestroySession": "TensorFlow's session creates a device, and ours has none",
+    "BM_TensorShape_Assign/4": "Our copy shares the sizes on the heap, where C++ copies them",
+}
+
+# By a pattern for the name.
 CAUSES = {
     "BM_KernelAndDeviceInit": "Python reads and checks the NodeDef's attributes",
     "BM_TraceString/0": "Ours allocates a Python string, which costs a little more than C++'s",

@@ -25,7 +25,7 @@ def draw(ports: Sequence[Row]) -> str:
     width, height = 2 * _COLUMN + 10, _TOP + _LINE * max(map(lines, columns))
     speedups = [row.speedup for row in ports]
     limits = min(0.3, *speedups), max(10, *speedups)
-    title = f"Speed-up of {len(ports)} ports over TensorFlow's C++"
+    title = f"Speed-up of {len(ports)} like-for-like ports over TensorFlow's C++"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
         'font-family="Helvetica, Arial, sans-serif" font-size="10.5" fill="#222" role="img">',

@@ -14,7 +14,7 @@ PAGE = ROOT / "docs" / "versus.md"
 
 
 def rewritten(page: str, figures: Figures) -> str:
-    ports = tables.ports_among(figures.rows)
+    ports = tables.like_for_like(figures.rows)
 
     def table(match: re.Match[str]) -> str:
         name = match[1]
@@ -24,8 +24,10 @@ def rewritten(page: str, figures: Figures) -> str:
             text = tables.summary(ports)
         elif name == "losses":
             text = tables.losses(ports, CAUSES)
+        elif name == "left out":
+            text = tables.left_out(figures.rows)
         elif name == "ports":
-            text = tables.details(ports)
+            text = tables.details(tables.ports_among(figures.rows))
         else:
             text = tables.details([row for row in figures.rows if row.section == name])
         return f"<!-- {name} -->\n{text}\n<!-- end -->"
@@ -35,7 +37,7 @@ def rewritten(page: str, figures: Figures) -> str:
 
 def main() -> None:
     figures = Figures.load(PAGE.with_suffix(".json"))
-    page, picture = PAGE.read_text("utf-8"), chart.draw(tables.ports_among(figures.rows))
+    page, picture = PAGE.read_text("utf-8"), chart.draw(tables.like_for_like(figures.rows))
     PAGE.write_text(rewritten(page, figures), "utf-8")
     PAGE.with_suffix(".svg").write_text(picture, "utf-8")
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from kernelgate.cases.registry import LoopCase
+from scripts.versus import first_use
 
-Program = Literal["python", "revision", "framework", "runtime", "copy"]
+Program = Literal["python", "revision", "framework", "runtime", "copy", "first use"]
 
 CPP = "TensorFlow C++"
 # For each group of ports: a pattern for its names, and the C++ program that has them.
@@ -32,6 +33,7 @@ PORT_GROUPS: dict[str, tuple[str, Program]] = {
     "FromProto": (r"FromProto(Compressed(Zero)?)?/\d+", "framework"),
 }
 # TensorFlow has thread pools for this work, so both sides get every core, even if ours uses one.
+# Where it has none, as for bfloat16, ours is held to one core too.
 _POOLED_GROUPS = ("Sessions", "Executor", "Loops", "Split")
 _BULK_BYTES = 100 << 20
 
@@ -42,6 +44,11 @@ class Entrant:
     case: str
     all_cores: bool = False
     onednn: bool = False
+    tcmalloc: bool = False
+
+    @property
+    def options(self) -> list[str]:
+        return ["oneDNN"] * self.onednn + ["tcmalloc"] * self.tcmalloc
 
 
 @dataclass(frozen=True)
@@ -59,21 +66,24 @@ class Race:
 
     @property
     def peers(self) -> list[Entrant]:
-        """oneDNN is a setting of a whole process. It speeds up some ops, and slows allocation."""
+        """The allocator and oneDNN are settings of a whole process. Each helps only some cases."""
+        peers = [self.peer]
         if self.section == "Graph ops" and self.peer.program == "runtime":
-            return [self.peer, replace(self.peer, onednn=True)]
-        return [self.peer]
+            peers.append(replace(self.peer, onednn=True))
+        if self.peer.program in ("framework", "runtime"):
+            peers += [replace(peer, tcmalloc=True) for peer in peers]
+        return peers
 
 
 def all_races(cases: Mapping[str, LoopCase], revision: str) -> list[Race]:
-    return [*_ports(cases), *_others(cases, revision), *_bulk()]
+    return [*_ports(cases), *_others(cases, revision), *_bulk(), *_first_uses(revision)]
 
 
 def _ports(cases: Mapping[str, LoopCase]) -> Iterator[Race]:
     for group, (pattern, program) in PORT_GROUPS.items():
-        for name, case in cases.items():
+        for name in cases:
             if re.fullmatch(f"BM_({pattern})", name):
-                all_cores = case.threads != 1 or group in _POOLED_GROUPS
+                all_cores = group in _POOLED_GROUPS or name.startswith("BM_PingPong")
                 peer = Entrant(program, re.sub(r"_(\d+)(?=_|$)", r"/\1", name), all_cores)
                 yield Race(group, name, CPP, Entrant("python", name, all_cores), peer)
 
@@ -84,9 +94,9 @@ def _others(cases: Mapping[str, LoopCase], revision: str) -> Iterator[Race]:
         ("Decoding", "from_proto/field", CPP, "framework", "ParseField", False),
         ("Decoding", "from_proto/compressed", CPP, "framework", "ParseCompressed", False),
         ("Decoding", "from_proto/content", CPP, "framework", "ParseContent", False),
-        ("Running", "Session.run", CPP, "runtime", "BM_FeedFetch", True),
-        ("Running", "callable", CPP, "runtime", "BM_FeedFetchCallable", True),
-        ("Small calls", "small", revision, "revision", "small", False),
+        ("Messages", "from_proto/message", CPP, "framework", "DecodeInTurn", False),
+        ("Release", "from_message", revision, "revision", "from_message", False),
+        ("Release", "round_trips", revision, "revision", "round_trips", True),
         ("Graph ops", "MatMul", "NumPy's BLAS", "python", "BLAS", False),
         ("Graph ops", "broadcast", CPP, "runtime", "Broadcast", True),
         ("Graph ops", "chain", CPP, "runtime", "Chain", True),
@@ -105,6 +115,12 @@ def _others(cases: Mapping[str, LoopCase], revision: str) -> Iterator[Race]:
                     yield Race(section, name, "ours on one core", ours, Entrant("python", name))
 
 
+def _first_uses(revision: str) -> Iterator[Race]:
+    for name in first_use.PROGRAMS:
+        entrant = Entrant("first use", name, all_cores=True)
+        yield Race("Release", name, revision, entrant, entrant)
+
+
 def _bulk() -> Iterator[Race]:
     from tfports.bfloat16 import ELEMENTS
     from tfports.split import CASES
@@ -115,7 +131,6 @@ def _bulk() -> Iterator[Race]:
     for name in ("BM_FloatToBFloat16", "BM_RoundFloatToBFloat16", "BM_BFloat16ToFloat"):
         # A conversion reads and writes 6 bytes an element, as does a copy of 3.
         yield race(name, "a copy", Entrant("copy", f"Copy/{3 * ELEMENTS}"))
-        yield race(name, CPP, Entrant("framework", name))
     for case in CASES:
         if not case.aliases and (size_bytes := 4 * math.prod(case.shape)) > _BULK_BYTES:
             yield race(case.name, "a copy", Entrant("copy", f"Copy/{size_bytes}"))

@@ -24,6 +24,7 @@ from scripts.versus.races import Entrant
 
 # C++ gets what our pool gives us: freed memory stays mapped, and large blocks get huge pages.
 _MALLOC = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x400000000:glibc.malloc.hugetlb=1"
+_TCMALLOC = {"TCMALLOC_RELEASE_RATE": "0", "TCMALLOC_LARGE_ALLOC_REPORT_THRESHOLD": str(1 << 40)}
 
 
 class Side:
@@ -130,6 +131,7 @@ class Sides(contextlib.AbstractContextManager["Sides"]):
         if program not in ("python", "revision"):
             return [str(builds.cpp_program(program))], {
                 "GLIBC_TUNABLES": _MALLOC,
+                **({"LD_PRELOAD": builds.tcmalloc(), **_TCMALLOC} if entrant.tcmalloc else {}),
                 "TF_CPP_MIN_LOG_LEVEL": "2",
                 "TF_ENABLE_ONEDNN_OPTS": str(int(entrant.onednn)),
             }

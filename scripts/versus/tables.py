@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from scripts.versus.causes import LEFT_OUT
 from scripts.versus.figures import Row, geometric_mean
 from scripts.versus.races import PORT_GROUPS
 
@@ -13,11 +14,23 @@ def ports_among(rows: Iterable[Row]) -> list[Row]:
     return [row for row in rows if row.section in PORT_GROUPS]
 
 
+def like_for_like(rows: Iterable[Row]) -> list[Row]:
+    """Return the ports that count in the headline."""
+    return [row for row in ports_among(rows) if row.name not in LEFT_OUT]
+
+
+def left_out(rows: Iterable[Row]) -> str:
+    ports = [row for row in ports_among(rows) if row.name in LEFT_OUT]
+    lines = [[f"`{r.name}`", *_times(r), ratio(r.speedup), LEFT_OUT[r.name]] for r in ports]
+    return _table(["Case", "Ours", "Peer", "Speed-up", "Why it is left out"], "lrrrl", lines)
+
+
 def headline(ports: Sequence[Row]) -> str:
     outcomes = Counter(row.outcome for row in ports)
     mean, median = geometric_mean(ports), statistics.median(row.speedup for row in ports)
     return (
-        f"Of the {len(ports)} ports, **{outcomes['win']} win, {outcomes['tie']} tie and "
+        f"Of the {len(ports)} like-for-like ports, "
+        f"**{outcomes['win']} win, {outcomes['tie']} tie and "
         f"{outcomes['loss']} lose.**\n"
         f"The speed-up is {ratio(mean)} in geometric mean, and {ratio(median)} at the median."
     )

@@ -132,8 +132,9 @@ FAMILY(BM_CreateAndDestroyHostScalarOptimized) {
 
 enum class Form { kField, kCompressed, kCompressedZero, kContent };
 
-TensorProto Encode(Form form, int64_t count) {
-  Tensor tensor(DT_FLOAT, {count});
+TensorProto Encode(Form form, const TensorShape& shape) {
+  const int64_t count = shape.num_elements();
+  Tensor tensor(DT_FLOAT, shape);
   float* values = tensor.flat<float>().data();
   std::fill_n(values, count, form == Form::kCompressedZero ? 0 : 42);
   if (form == Form::kCompressedZero) values[0] = 1;
@@ -180,7 +181,7 @@ void Decode(int64_t count, GetMessage get_message) {
 }
 
 void DecodeParsed(Form form, int64_t count) {
-  const TensorProto message = Encode(form, count);
+  const TensorProto message = Encode(form, {count});
   Decode(count, [&message]() -> const TensorProto& { return message; });
 }
 
@@ -188,12 +189,22 @@ FAMILY(BM_FromProto) { DecodeParsed(Form::kField, args[0]); }
 FAMILY(BM_FromProtoCompressed) { DecodeParsed(Form::kCompressed, args[0]); }
 FAMILY(BM_FromProtoCompressedZero) { DecodeParsed(Form::kCompressedZero, args[0]); }
 
+// The rows for calls from Python decode two shapes in turn, and so do their peers.
+
+FAMILY(DecodeInTurn) {
+  const TensorProto messages[] = {Encode(Form::kField, {args[0]}), Encode(Form::kField, {1, args[0]})};
+  int turn = 0;
+  Decode(args[0], [&]() -> const TensorProto& { return messages[turn ^= 1]; });
+}
+
 // The message is reused, so that parsing allocates nothing after the first time.
 void ParseAndDecode(Form form, int64_t count) {
-  const std::string wire = Encode(form, count).SerializeAsString();
+  const std::string wires[] = {Encode(form, {count}).SerializeAsString(),
+                               Encode(form, {1, count}).SerializeAsString()};
   TensorProto message;
+  int turn = 0;
   Decode(count, [&]() -> const TensorProto& {
-    Require(message.ParseFromString(wire), "parsing failed");
+    Require(message.ParseFromString(wires[turn ^= 1]), "parsing failed");
     return message;
   });
 }

@@ -40,10 +40,15 @@ struct Step {
     return Add(graph, builder);
   }
   void Fetch(Node* node) { fetches.push_back(node->name() + ":0"); }
+  // What has been fed and fetched so far becomes the other request, and a new one begins.
+  void NextRequest() {
+    feeds.swap(other_feeds);
+    fetches.swap(other_fetches);
+  }
 
   Graph graph{OpRegistry::Global()};
-  std::vector<std::pair<std::string, Tensor>> feeds;
-  std::vector<std::string> fetches;
+  std::vector<std::pair<std::string, Tensor>> feeds, other_feeds;
+  std::vector<std::string> fetches, other_fetches;
 };
 
 using Runner = std::function<void(std::vector<Tensor>*)>;
@@ -51,6 +56,15 @@ using Runner = std::function<void(std::vector<Tensor>*)>;
 Runner ByName(Session* session, const Step& step) {
   return [session, &step](auto* outputs) {
     Ok(session->Run(step.feeds, step.fetches, {}, outputs));
+  };
+}
+
+// Two requests in turn, as the ports of `Session.run` make them.
+Runner InTurn(Session* session, const Step& step) {
+  return [session, &step, other = true](auto* outputs) mutable {
+    other = !other;
+    Ok(session->Run(other ? step.other_feeds : step.feeds,
+                    other ? step.other_fetches : step.fetches, {}, outputs));
   };
 }
 
@@ -97,11 +111,16 @@ void RaceSessions(const Step& step, Runner (*bind)(Session*, const Step&)) {
 void FeedFetch(int64_t count, Runner (*bind)(Session*, const Step&)) {
   Step step;
   const Tensor value(37.0f);
-  while (count--) step.Fetch(step.Apply("Identity", {step.Feed(value)}));
+  for (int request = 0; request < (bind == InTurn ? 2 : 1); ++request) {
+    step.NextRequest();
+    for (int64_t pair = 0; pair < count; ++pair) {
+      step.Fetch(step.Apply("Identity", {step.Feed(value)}));
+    }
+  }
   RaceSessions(step, bind);
 }
 
-FAMILY(BM_FeedFetch) { FeedFetch(args[0], ByName); }
+FAMILY(BM_FeedFetch) { FeedFetch(args[0], InTurn); }
 // Upstream's three callable families differ only in their setting, and each meets the fastest.
 FAMILY(BM_FeedFetchCallable) { FeedFetch(args[0], ByHandle); }
 FAMILY(BM_FeedFetchCallableSingleThread) { FeedFetch(args[0], ByHandle); }
@@ -134,7 +153,9 @@ void Square(Step& step) {
 FAMILY(BM_RunGraph) {
   Step step;
   Square(step);
-  RaceSessions<double>(step, ByName);
+  step.NextRequest();
+  Square(step);
+  RaceSessions<double>(step, InTurn);
 }
 
 // As upstream, the session never sees the graph: ClientSession hands it over on the first run.

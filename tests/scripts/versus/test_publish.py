@@ -34,7 +34,7 @@ def test_a_row_shows_its_median_trial_and_the_range():
 
 def test_the_headline_agrees_with_the_summary():
     assert tables.headline(ROWS).splitlines() == [
-        "Of the 4 ports, **1 win, 1 tie and 2 lose.**",
+        "Of the 4 like-for-like ports, **1 win, 1 tie and 2 lose.**",
         "The speed-up is 1.00 in geometric mean, and 0.75 at the median.",
     ]
 
@@ -56,6 +56,15 @@ def test_publishing_keeps_the_prose_and_gives_the_causes_of_what_loses(tmp_path,
     ]
 
 
+def test_a_port_whose_work_differs_is_listed_with_its_reason_and_leaves_the_headline():
+    figures = Figures("a machine", "2.22", [*ROWS, row("BM_CreateGraph", 100)])
+
+    page = rewritten("<!-- headline -->\n<!-- end -->\n<!-- left out -->\n<!-- end -->", figures)
+
+    assert tables.headline(ROWS) in page
+    assert "| `BM_CreateGraph` | 1 µs | 100 µs | 100 | TensorFlow infers" in page
+
+
 def test_the_chart_names_every_port_with_its_ratio():
     texts = [element.text for element in ElementTree.fromstring(chart.draw(ROWS))]
 
@@ -68,5 +77,5 @@ def test_the_manual_shows_the_figures_that_it_holds():
     picture = PAGE.with_suffix(".svg").read_text("utf-8")
 
     assert page == rewritten(page, figures)
-    assert picture == chart.draw(tables.ports_among(figures.rows))
+    assert picture == chart.draw(tables.like_for_like(figures.rows))
     assert "Not yet known" not in page

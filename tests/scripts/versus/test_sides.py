@@ -47,6 +47,8 @@ def test_each_of_the_126_ports_meets_cpp_on_the_same_cores():
 
     assert len(ports) == sum(race.section in PORT_GROUPS for race in races) == 126
     assert all(race.ours.all_cores == race.peer.all_cores for race in ports.values())
+    assert all([p.tcmalloc for p in race.peers] == [False, True] for race in ports.values())
+    assert not ports["BM_FloatToBFloat16"].ours.all_cores  # TensorFlow's uses one
     assert ports["BM_Split_2d_0_1024_1_10"].peer == Entrant(
         "runtime", "BM_Split_2d/0/1024/1/10", True
     )
