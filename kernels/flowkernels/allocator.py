@@ -14,6 +14,7 @@ to its pool when the last array or view of it is gone, on whichever thread that 
 """
 
 import ctypes
+import itertools
 import math
 import operator
 import os
@@ -67,6 +68,8 @@ __all__ = [
     "default_pool",
     "empty",
 ]
+
+_MAX_RANK = 64
 
 
 @inlined
@@ -153,9 +156,11 @@ class Allocator:
         try:
             dtype = numpy_dtype(dtype)
             sizes = shape if isinstance(shape, Iterable) else (shape,)
-            dims = tuple(map(operator.index, sizes))
+            dims = tuple(map(operator.index, itertools.islice(sizes, _MAX_RANK + 1)))
         except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"cannot allocate {shape!r} of {dtype!r}: {error}") from None
+        if len(dims) > _MAX_RANK:
+            raise InvalidArgumentError(f"NumPy cannot hold a shape whose rank is above {_MAX_RANK}")
         if dtype.hasobject or not dtype.itemsize:
             raise InvalidArgumentError(f"cannot allocate {dtype}: it is not plain fixed-size data")
         if dims and min(dims) < 0:

@@ -6,6 +6,7 @@ A ring is remembered until the next wait, so a waiter checks its own condition i
 
 import ctypes
 import platform
+import time
 from typing import Any
 
 from llvmlite import ir
@@ -14,20 +15,36 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from flowkernels._compile import inlined_subroutine, subroutine
-from flowkernels._native.memory import WORD_BYTES, c_function, export, exported_address, load, store
+from flowkernels._native.memory import (
+    WORD_BYTES,
+    c_function,
+    export,
+    exported_address,
+    load,
+    stack_buffer,
+    store,
+    yield_core,
+)
 
 _STATE, _SEMAPHORE, BELL_WORDS = range(3)
 _SILENT, _RUNG, _ASLEEP = range(3)
 FOREVER = -1
 
-# About 50 µs, which is what it takes to wake a sleeping thread on a virtual machine.
-_SPINS = 2000
-# A spin fails when the other thread is slow or needs this core, and then the next would too.
-_WAITS_WITHOUT_SPINNING = 256
-_waits_to_skip = ctypes.c_int64()
-export("flowkernels_waits_to_skip", ctypes.addressof(_waits_to_skip))
+# What it takes to wake a sleeping thread on a virtual machine.
+_SPIN_NS = 50_000
+# A microsecond or two, in which a thread on another core answers.
+_PAUSES = 64
+# A spin fails when the other thread is slow, and then the next would too. So some waits go without:
+# twice as many after each failure, and the most at once if another process took the core meanwhile.
+_MAX_SKIPS, _TIME_SLICE_NS = 256, 500_000
+_SKIPS_LEFT, _SKIPS = range(2)
+_backoff = (ctypes.c_int64 * 2)()
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_backoff))  # daemon threads outlive this module
+export("flowkernels_backoff", ctypes.addressof(_backoff))
 
 _int64, _int32 = types.int64, types.int32
+_get_time = c_function("flowkernels_time", ctypes.CDLL(None).clock_gettime, _int32(_int32, _int64))
+_MONOTONIC, _TIMESPEC_BYTES = time.CLOCK_MONOTONIC, 16
 
 
 def _thread_function(name: str, signature: Any) -> Any:
@@ -85,18 +102,42 @@ def ring(bell: int) -> None:
 
 
 @subroutine
+def now_ns() -> int:
+    timespec = stack_buffer(_TIMESPEC_BYTES)
+    _get_time(_MONOTONIC, timespec)
+    nanoseconds: int = 1_000_000_000 * load(timespec, 0) + load(timespec, 1)
+    return nanoseconds
+
+
+@subroutine
+def watch(address: int, value: int, limit_ns: int) -> int:
+    """Spin until a word holds the value, for about `limit_ns` at most. Return the time it took."""
+    for _ in range(_PAUSES):
+        if _pause_and_load(address) == value:
+            return 0
+    start, elapsed_ns = now_ns(), 0
+    while elapsed_ns < limit_ns and _pause_and_load(address) != value:
+        yield_core()  # the other thread may be waiting for this core
+        elapsed_ns = now_ns() - start
+    return elapsed_ns
+
+
+@subroutine
 def spin(bell: int) -> bool:
     """Wait for some microseconds without sleeping, and say whether the bell rang."""
-    skips = exported_address("flowkernels_waits_to_skip")  # only a hint, so races do no harm
-    if load(skips, 0) > 0:
-        store(skips, 0, load(skips, 0) - 1)
-        return False
-    for _ in range(_SPINS):
-        if _pause_and_load(bell) == _RUNG:
-            _swap(bell, _SILENT)
-            return True
-    store(skips, 0, _WAITS_WITHOUT_SPINNING)
-    return False
+    backoff = exported_address("flowkernels_backoff")  # only a hint, so races do no harm
+    if load(backoff, _SKIPS_LEFT) > 0:
+        store(backoff, _SKIPS_LEFT, load(backoff, _SKIPS_LEFT) - 1)
+    else:
+        elapsed_ns = watch(bell, int(_RUNG), int(_SPIN_NS))
+        skips = 0 if elapsed_ns < _SPIN_NS else 2 * load(backoff, _SKIPS) + 1
+        if skips > _MAX_SKIPS or elapsed_ns > _TIME_SLICE_NS:
+            skips = _MAX_SKIPS
+        if skips != load(backoff, _SKIPS) or skips:  # a store would take the line from other cores
+            store(backoff, _SKIPS, skips)
+            store(backoff, _SKIPS_LEFT, skips)
+    rung: bool = _replace(bell, _RUNG, _SILENT)
+    return rung
 
 
 @subroutine

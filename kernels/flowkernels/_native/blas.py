@@ -1,7 +1,8 @@
 """Matrix products through the OpenBLAS that NumPy has already loaded, on the calling thread.
 
 OpenBLAS has one thread count for the whole process. The first of our calls to begin sets it to
-one, and the last to end puts it back.
+one, and the last to end puts it back. Setting it can start threads, as it does after a fork. Those
+inherit the caller's floating-point mode, and go on to serve NumPy.
 """
 
 import ctypes
@@ -57,11 +58,13 @@ _set_threads = _function("openblas_set_num_threads", types.void(types.int32))
 
 _LOCK, _CALLERS, _USERS_THREADS = range(3)
 _STATE = (ctypes.c_int64 * 3)()
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_STATE))  # daemon threads outlive this module
 export("flowkernels_blas_state", ctypes.addressof(_STATE))
 
 
 @inlined_subroutine
-def _enter() -> None:
+def enter() -> None:
+    """Make OpenBLAS single-threaded until `leave`."""
     state = exported_address("flowkernels_blas_state")
     lock(state, _LOCK)
     threads = _get_threads()
@@ -73,7 +76,7 @@ def _enter() -> None:
 
 
 @inlined_subroutine
-def _leave() -> None:
+def leave() -> None:
     state = exported_address("flowkernels_blas_state")
     lock(state, _LOCK)
     store(state, _CALLERS, load(state, _CALLERS) - 1)
@@ -132,13 +135,12 @@ def add_product(
     """Add the product of two row-major matrices, each transposed if its flag is 1, to a third.
 
     They hold float32 if `single`, and else float64. The sizes are the rows, the inner dimension
-    and the columns, each from 1 to `MAX_SIZE`.
+    and the columns, each from 1 to `MAX_SIZE`. Call it between `enter` and `leave`.
     """
     m, k, n = sizes
     a_height, a_width = (k, m) if turn_a else (m, k)
     b_height, b_width = (n, k) if turn_b else (k, n)
     a_mode, b_mode = _NO_TRANSPOSE + turn_a, _NO_TRANSPOSE + turn_b
-    _enter()
     if n == 1:  # gemm would copy the matrix first
         _add_vector_product(single, a, a_height, a_width, turn_a, b, c)
     elif m == 1:
@@ -147,4 +149,3 @@ def add_product(
         _sgemm(_ROW_MAJOR, a_mode, b_mode, m, n, k, 1.0, a, a_width, b, b_width, 1.0, c, n)
     else:
         _dgemm(_ROW_MAJOR, a_mode, b_mode, m, n, k, 1.0, a, a_width, b, b_width, 1.0, c, n)
-    _leave()

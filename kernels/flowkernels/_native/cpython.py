@@ -20,7 +20,8 @@ which owns the conversions and the error messages. Its rules are those of C:
 - It must not `raise`, nor call what may: numba would only print the exception.
 
 Only exported functions of Python's and NumPy's C APIs are called, by name, so the code can be
-cached. No field of their objects is read. The structs filled in here belong to the stable ABI.
+cached. Of their objects only the class is read. That, and the structs filled in here, belong to the
+stable ABI.
 """
 
 import ctypes
@@ -46,6 +47,7 @@ from flowkernels._native.memory import (
 )
 from flowkernels._native.pool import DATA, SIZE
 
+FIRST_FIELD = object.__basicsize__ // WORD_BYTES  # the word after an object's header
 _PREFIX = "flowkernels_object_"
 _word, _int, _void = types.int64, types.int32, types.void
 _pointer, _object = ctypes.c_void_p, ctypes.py_object
@@ -101,6 +103,8 @@ clear_error = c_api("PyErr_Clear", _void)
 error_matches = c_api("PyErr_ExceptionMatches", _int, _word)
 fetch_error = c_api("PyErr_Fetch", _void, _word, _word, _word)  # into three words, clearing it
 restore_error = c_api("PyErr_Restore", _void, _word, _word, _word)  # takes over what those hold
+report_error = c_api("PyErr_WriteUnraisable", _void, _word)  # prints and clears it; takes 0
+check_signals = c_api("PyErr_CheckSignals", _int)  # runs their handlers; -1 if one raised
 no_memory = c_api("PyErr_NoMemory", _word)  # sets MemoryError and returns 0
 release_gil = c_api("PyEval_SaveThread", _word)
 acquire_gil = c_api("PyEval_RestoreThread", _void, _word)  # takes what `release_gil` returned
@@ -113,11 +117,9 @@ get_attribute = c_api("PyObject_GetAttr", _word, _word, _word)  # the name is an
 new_instance = c_api("PyType_GenericAlloc", _word, _word, _word)  # (class, 0), with slots unset
 new_int = c_api("PyLong_FromLongLong", _word, _word)
 new_str = c_api("PyUnicode_FromStringAndSize", _word, _word, _word)  # from UTF-8
-as_tuple = c_api("PySequence_Tuple", _word, _word)
 new_tuple = c_api("PyTuple_New", _word, _word)
 new_list = c_api("PyList_New", _word, _word)
 as_tuple = c_api("PySequence_Tuple", _word, _word)
-_type_of = c_api("PyObject_Type", _word, _word)
 
 # These return borrowed references. A missing key gives 0 with no exception.
 tuple_item = c_api("PyTuple_GetItem", _word, _word, _word)
@@ -130,13 +132,16 @@ set_list_item = c_api("PyList_SetItem", _int, _word, _word, _word)
 set_attribute = c_api("PyObject_SetAttr", _int, _word, _word, _word)
 append_to_list = c_api("PyList_Append", _int, _word, _word)
 delete_list_items = c_api("PyList_SetSlice", _int, _word, _word, _word, _word)  # (list, i, j, 0)
+set_dict_item = c_api("PyDict_SetItem", _int, _word, _word, _word)
 delete_dict_item = c_api("PyDict_DelItem", _int, _word, _word)
 
 is_true = c_api("PyObject_IsTrue", _int, _word)  # 1, 0, or -1 with an exception
 compare_strs = c_api("PyUnicode_Compare", _int, _word, _word)  # 0 if they are equal
+hash_of = c_api("PyObject_Hash", _word, _word)
 float_value = c_api("PyFloat_AsDouble", types.float64, _word)
 utf8_address = c_api("PyUnicode_AsUTF8AndSize", _word, _word, _word)  # (str, where its size goes)
-int_value = c_api("PyLong_AsLongLong", _word, _word)  # -1 with an exception if it is too large
+# -1 with an exception if it is too large. PyLong_AsLongLong takes longer over an address.
+int_value = c_api("PyLong_AsLong", _word, _word)
 tuple_size = c_api("PyTuple_Size", _word, _word)
 dict_size = c_api("PyDict_Size", _word, _word)
 next_dict_item = c_api("PyDict_Next", _int, _word, _word, _word, _word)  # (dict, &i, &key, &value)
@@ -155,8 +160,7 @@ def new_reference(value: int) -> int:
 @inlined
 def type_of(value: int) -> int:
     """Return the object's class, borrowed."""
-    kind: int = _type_of(value)
-    decref(kind)
+    kind: int = load(value, FIRST_FIELD - 1)
     return kind
 
 
@@ -303,7 +307,6 @@ def export_names(*names: str) -> None:
 
 # A `Buffer` is an object of our own, whose one field is a reference to a MemInfo. numba's own
 # wrapper takes six times as long to make.
-FIRST_FIELD = object.__basicsize__ // WORD_BYTES
 _fill_view = c_api("PyBuffer_FillInfo", _int, _word, _word, _word, _word, _int, _int)
 _allocate_object = c_api("PyObject_Malloc", _word, _word)
 _init_object = c_api("PyObject_Init", _word, _word, _word)
@@ -347,7 +350,7 @@ def new_class(name: str, words: int, flags: int, slots: dict[int, int]) -> Any:
     return python_api("PyType_FromSpec", _object, _pointer)(ctypes.addressof(spec))
 
 
-_GET_BUFFER_SLOT, DEALLOCATE_SLOT = 1, 52
+_GET_BUFFER_SLOT, _SUBSCRIPT_SLOT, DEALLOCATE_SLOT = 1, 5, 52
 _NO_INSTANCES_FROM_PYTHON, _IMMUTABLE = 1 << 7, 1 << 8
 _BUFFER_SLOTS = {_GET_BUFFER_SLOT: _export_buffer.address, DEALLOCATE_SLOT: _destroy_buffer.address}
 keep_forever((_export_buffer, _destroy_buffer))
@@ -355,6 +358,18 @@ export_constant(
     "Buffer",
     new_class("flowkernels.Buffer", 1, _NO_INSTANCES_FROM_PYTHON | _IMMUTABLE, _BUFFER_SLOTS),
 )
+
+
+def subscripted(function: Callable[[int, int], int]) -> Any:
+    """Compile `function(unused, index)` at once, and return an object whose `[index]` calls it.
+
+    This is for a result that must not be lost. Python looks for signals after each call of a
+    builtin, and drops the result if a handler raises. It does not look after a subscript, nor when
+    one Python function returns to another.
+    """
+    entry = callback("int64(int64, int64)")(function)
+    keep_forever(entry)
+    return new_class("flowkernels.Subscripted", 0, _IMMUTABLE, {_SUBSCRIPT_SLOT: entry.address})()
 
 
 @inlined

@@ -1,7 +1,6 @@
 """Raw memory for compiled code. Addresses are int64, and nothing here checks them."""
 
 import ctypes
-import sys
 from typing import Any
 
 from llvmlite import binding, ir
@@ -138,11 +137,7 @@ def _try_lock(typing_context: Any, address: Any, index: Any) -> Any:
     return types.boolean(types.int64, types.int64), generate
 
 
-if sys.platform == "win32":
-    _system_yield = ctypes.windll.kernel32.SwitchToThread
-else:
-    _system_yield = ctypes.CDLL(None).sched_yield
-_yield_core = c_function("flowkernels_yield", _system_yield, types.int32())
+yield_core = c_function("flowkernels_yield", ctypes.CDLL(None).sched_yield, types.int32())
 
 
 @inlined
@@ -150,7 +145,7 @@ def lock(address: int, index: int) -> None:
     """Take a spin lock, which must never be held while anybody waits."""
     # The holder is a few instructions from done unless it lost its core, so offer it ours.
     while not _try_lock(address, index):
-        _yield_core()
+        yield_core()
 
 
 @intrinsic

@@ -14,6 +14,7 @@ import mmap
 from numba import types
 
 from flowkernels._compile import callback, inlined
+from flowkernels._native import layouts
 from flowkernels._native.memory import (
     WORD_BYTES,
     bit_length,
@@ -37,11 +38,12 @@ _SIZE_CLASSES = 200  # enough for MAX_BLOCK_BYTES
 
 # The words of a block's header. The first six are the MemInfo. Numba ignores the third while the
 # second is null, so an idle block keeps its successor there, and a live one its counted size.
-_REFERENCES, _DESTRUCTOR, _NEXT, DATA, SIZE, _POOL, _ORIGIN, _CAPACITY = range(8)
-_COUNTED = _NEXT
+_REFERENCES, _DESTRUCTOR, _POOL = layouts.REFERENCES, layouts.DESTRUCTOR, layouts.ALLOCATOR
+DATA, SIZE = layouts.DATA, layouts.SIZE
+_NEXT = _COUNTED = layouts.DESTRUCTOR_ARGUMENT
+_ORIGIN, _CAPACITY = range(layouts.MEM_INFO_WORDS, HEADER_BYTES // WORD_BYTES)
 
-# The words of a pool. The first four are the ExternalAllocator, of which numba needs only two.
-_FREE_FUNCTION, _FREE_CONTEXT = 2, 3
+# The words of a pool. The first four are the ExternalAllocator.
 LOCK, RETAINED, LIMIT, _CLOCK, COUNTING, NUM_ALLOCS, IN_USE, PEAK, LARGEST = range(4, 13)
 LISTS = 16  # two words a size class: its first block, and the clock when it last got one
 POOL_WORDS = LISTS + 2 * _SIZE_CLASSES
@@ -204,6 +206,6 @@ def new_pool() -> "ctypes.Array[ctypes.c_int64]":
     if not address:
         raise MemoryError("no memory is left for an allocator")
     words = (ctypes.c_int64 * POOL_WORDS).from_address(address)
-    words[_FREE_FUNCTION] = _release.address
-    words[_FREE_CONTEXT] = address
+    words[layouts.FREE_FUNCTION] = _release.address
+    words[layouts.FREE_CONTEXT] = address
     return words

@@ -1,5 +1,6 @@
 """The sizes of a tensor's dimensions. `flowkernels.compiled` brings them into numba code."""
 
+import itertools
 import operator
 import reprlib
 from collections.abc import Iterable, Iterator
@@ -80,7 +81,7 @@ class TensorShape:
 
     def __init__(self, dims: Iterable[SupportsIndex] = ()) -> None:
         try:
-            self._dims = tuple(map(operator.index, dims))
+            self._dims = tuple(map(operator.index, itertools.islice(dims, MAX_RANK + 1)))
         except TypeError:
             raise InvalidArgumentError(
                 f"a shape is a sequence of whole numbers, not {reprlib.repr(dims)}"
@@ -175,6 +176,8 @@ def init_plain_shape(shape: int, sizes: int) -> int:
     """Fill a TensorShape from a plain list or tuple. Return its count, or -1 and no error."""
     kind = py.type_of(sizes)
     if kind != py.constant("list") and kind != py.constant("tuple"):
+        return -1
+    if (py.list_size(sizes) if kind == py.constant("list") else py.tuple_size(sizes)) > MAX_RANK:
         return -1
     dims = py.as_tuple(sizes)
     count = count_plain_sizes(dims) if dims else -1

@@ -10,8 +10,9 @@ The modules, in the order in which a graph passes through them:
     analysis, plan, layout   the pruned graph as flat arrays, and the structs that describe them
     run_state, boundary      one thread's memory, and NumPy arrays on their way in and out
     machine, firing          the compiled executor
-    transfers, parallel      its Sends and Recvs, and its inter-op pool; each loads on first use
-    op_kernel, descriptions  one op on its own
+    channels, transfers      its Sends and Recvs, which load on first use
+    parallel                 its inter-op pool, likewise
+    op_kernel                one op on its own
     values, structs          the tensors and pointers that the executor and the ops work on
 """
 

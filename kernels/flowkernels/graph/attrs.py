@@ -71,7 +71,8 @@ def _read(kind: AttrKind, message: Any, function: Callable[[str], Function]) -> 
 
 
 def _read_shape(message: Any) -> tuple[int, ...] | None:
-    return None if message.unknown_rank else tuple(dim.size for dim in message.dim)
+    dims = message.dim[: limits.MAX_RANK + 1]  # enough to be refused
+    return None if message.unknown_rank else tuple(dim.size for dim in dims)
 
 
 def write_attrs(operation: Operation, node_def: Any, name_of: Callable[[Function], str]) -> None:

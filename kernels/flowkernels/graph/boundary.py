@@ -67,6 +67,13 @@ def flush_denormals() -> int:
 
 
 @inlined_subroutine
+def keep_denormals() -> int:
+    """Undo `flush_denormals`, and return the mode before."""
+    mode: int = swap_float_mode(~(_FLUSH_TO_ZERO | _DENORMALS_ARE_ZERO), 0)
+    return mode
+
+
+@inlined_subroutine
 def leave_python(keep_gil: bool) -> tuple[int, int]:
     return 0 if keep_gil else py.release_gil(), flush_denormals()
 
@@ -230,8 +237,8 @@ def shape_at(value_address: int) -> tuple[int, ...]:
 
 def data_address(array: Array) -> int:
     """For Python callers. This keeps nothing alive."""
-    location: int = array.__array_interface__["data"][0]
-    return location
+    # `__array_interface__` runs Python code for a struct, and swallows Ctrl-C within that.
+    return array.ctypes.data
 
 
 class Workspace:

@@ -5,26 +5,27 @@ import numbers
 import operator
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from flowkernels._native.helpers import MAX_THREADS
+from flowkernels._native.owners import HoldsAddresses
 from flowkernels.errors import DeadlineExceededError, InvalidArgumentError
 from flowkernels.graph import dtypes, shortcuts
 from flowkernels.graph.boundary import encode_specs, importable
 from flowkernels.graph.builder import Graph, Nodes, listed
+from flowkernels.graph.channels import Channels, Transfers, refuse_overrides
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Status
 from flowkernels.graph.machine import load_advance
 from flowkernels.graph.plan import Plan, Subgraph
-from flowkernels.graph.relay import is_overridden
 from flowkernels.graph.run_state import RunState
-from flowkernels.graph.transfers import Channels, Transfers
+from flowkernels.graph.values import NO_MEMORY
 from flowkernels.rendezvous import Rendezvous
 from flowkernels.rendezvous.table import ABORTED
 
 
-class Executor:
+class Executor(HoldsAddresses):
     """Call it with a value for each feed, and get a list with an array for each fetch.
 
     With `prune=False` every node runs, needed or not. With `fixed_order=True` the nodes run in one
@@ -65,22 +66,18 @@ class Executor:
         self._channels = Channels(self._plan.transfers) if self._plan.transfers else None
         if not isinstance(rendezvous, Rendezvous | None):
             raise InvalidArgumentError(f"rendezvous must be a Rendezvous, not {rendezvous!r}")
+        if self._channels and rendezvous is not None:
+            refuse_overrides(rendezvous)
         self._rendezvous = rendezvous
-        # Without a rendezvous, each run gets one of its own, and can only talk to itself.
-        self._private = self._channels is not None and rendezvous is None
-        self._relayed = (
-            rendezvous
-            if self._channels and rendezvous is not None and is_overridden(rendezvous)
-            else None
-        )
         self._idle: list[RunState] = []
-        # A shortcut may take these states as they are.
-        self._reusable = [] if self._private or self._relayed is not None else self._idle
+        # A shortcut may take these states as they are. A private rendezvous must be cleared first.
+        self._reusable = [] if self._channels and rendezvous is None else self._idle
 
     def __call__(self, *values: Any, timeout: float | None = None) -> list[Array]:
         """Run once. After `timeout` seconds, stop and raise `DeadlineExceededError`."""
+        if self._reusable and timeout is None:  # it has run before
+            shortcuts.serve_calls(Executor)
         results: list[Array] = self._run(values, 1, timeout, None)
-        shortcuts.install(Executor, "__call__")
         return results
 
     _in_python = __call__
@@ -111,8 +108,9 @@ class Executor:
         count: int,
         timeout: float | None,
         report: Callable[[RunState], Any] | None,
+        gaps: Sequence[int] = (),
     ) -> Any:
-        """Return the last run's results, or else what `report` reads from its state."""
+        """Return the last run's results, with None at `gaps`, or else what `report` reads."""
         if len(values) != len(self._feeds):
             raise InvalidArgumentError(
                 f"expected a value for each of {self._feed_names}, but got {len(values)} values"
@@ -123,33 +121,33 @@ class Executor:
         except IndexError:
             state = self._new_state()
         deadline = None if seconds is None else time.monotonic() + seconds
-        relay = None
+        transfers = state.transfers
         try:
-            if self._private and state.transfers:
-                state.transfers.connect(Rendezvous())
-            elif self._relayed is not None and state.transfers:
-                relay = state.transfers.relay_to(self._relayed)
+            if transfers and transfers.is_private:
+                transfers.rendezvous._clear()
             results = self._advance(state.address, values, count)
             if type(results) is int:
                 results = self._finish(state, results, values, count, deadline)
             if report is not None:
                 results = report(state)
+            for position in gaps:
+                results.insert(position, None)
+            if transfers:
+                # No call may follow, or Ctrl-C could lose the results with their messages.
+                transfers.settle[transfers.address]
         except BaseException:
             state.abandon()
             raise
-        finally:
-            if relay:
-                relay.close()
-        self._idle.append(state)
+        self._idle += (state,)
         return results
 
     def _new_state(self) -> RunState:
         self._advance = load_advance()
         state = RunState(self._plan, self._feed_specs, self._result_dtypes, self._threads)
         if self._channels:
-            state.transfers = Transfers(self._channels, state.machine, state.regions)
-            if self._rendezvous is not None:
-                state.transfers.connect(self._rendezvous)
+            state.transfers = Transfers(
+                self._channels, state.machine, state.regions, self._rendezvous
+            )
         return state
 
     def _convert(self, position: int, value: Any) -> Array:
@@ -189,10 +187,13 @@ class Executor:
                 if deadline is not None:  # compiling is not part of the run
                     deadline += time.monotonic() - started
             elif status == Status.WAITING and state.transfers:
-                state.transfers.wait(int(state.machine["region"]), deadline, self._private)
+                state.transfers.wait(int(state.machine["region"]), deadline)
             elif status == Status.ABORTED and state.transfers:
                 raise state.transfers.rendezvous._error_of(ABORTED)
             elif status != Status.PAUSED:
+                if state.transfers and state.machine["failure"] != NO_MEMORY:
+                    unit = self._plan.regions[state.current_region()]
+                    state.transfers.failed_node = unit, int(state.machine["failed_node"])
                 raise state.error(status)
             if deadline is not None and time.monotonic() > deadline:
                 raise DeadlineExceededError("the run did not finish before its timeout")

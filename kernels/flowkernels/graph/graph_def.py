@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from google.protobuf import text_format
@@ -17,6 +17,7 @@ from flowkernels.graph.analysis import check_acyclic
 from flowkernels.graph.attrs import read_attrs, write_attrs
 from flowkernels.graph.layout import Kind
 from flowkernels.graph.ops import find_op
+from flowkernels.graph.ops.definition import is_defined, unknown_ops_error
 from flowkernels.graph.table import Endpoint, Function, NodeTable, about, check_nesting
 from flowkernels.protos import DataType, FunctionDef, GraphDef
 
@@ -116,6 +117,7 @@ def _as_text(data: bytes) -> str | None:
 
 
 def read(message: Any) -> NodeTable:
+    _check_ops(message)
     _check_expanded_size(message)
     table = NodeTable()
     _read_nodes(message.node, table, _Library(message.library).function, table.endpoint)
@@ -124,6 +126,30 @@ def read(message: Any) -> NodeTable:
             if operation.op.name == "Placeholder" and operation.attrs["shape"] == ():
                 operation.attrs["shape"] = None
     return table
+
+
+def _check_ops(message: Any) -> None:
+    """Name every missing op at once, of the graph and of the functions that it calls."""
+    uncalled = {function.signature.name: function for function in message.library.function}
+    missing: dict[str, str] = {}
+    bodies = [("", message.node)]
+    for place, nodes in bodies:  # it grows
+        for node in nodes:
+            if not is_defined(node.op) and node.op not in missing:
+                missing[node.op] = f"{node.op!r} (node {node.name!r}{place})"
+            for name in _callees(node) if uncalled else ():
+                if function := uncalled.pop(name, None):
+                    bodies.append((f" in the function {name!r}", function.node_def))
+    if missing:
+        raise unknown_ops_error([missing[op] for op in sorted(missing)])
+
+
+def _callees(node: Any) -> Iterator[str]:
+    """Of a known op only the attributes that it defines count, since the others are dropped."""
+    for name in find_op(node.op).attrs if is_defined(node.op) else node.attr:
+        if name in node.attr:
+            attr = node.attr[name]
+            yield from (each.name for each in (attr.func, *attr.list.func) if each.name)
 
 
 def _check_expanded_size(message: Any) -> None:

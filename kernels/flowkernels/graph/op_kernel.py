@@ -8,9 +8,9 @@ import numpy as np
 
 from flowkernels._native import cpython as py
 from flowkernels._native.memory import load
-from flowkernels._native.records import serve_method
+from flowkernels._native.owners import HoldsAddresses
 from flowkernels.errors import InvalidArgumentError
-from flowkernels.graph import descriptions, dtypes, graph_def
+from flowkernels.graph import dtypes, graph_def
 from flowkernels.graph.attrs import read_attrs
 from flowkernels.graph.boundary import (
     SPEC,
@@ -23,7 +23,6 @@ from flowkernels.graph.boundary import (
     leave_python,
     return_to_python,
 )
-from flowkernels.graph.descriptions import TYPE_NAMES, Described
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Kind
 from flowkernels.graph.ops import Op, Operation, find_op
@@ -33,15 +32,18 @@ from flowkernels.graph.table import about
 from flowkernels.graph.values import CALL, NO_MEMORY, clear
 from flowkernels.protos import NodeDef
 
+_TYPE_NAMES = dict(
+    zip(dtypes.CODES, ("float", "double", "int32", "int64", "bool", "bfloat16"), strict=True)
+)
 
-class OpKernel(Described):
+
+class OpKernel(HoldsAddresses):
     """Call it with its inputs, and get a list of its outputs. Any thread may do so."""
 
     def __init__(self, node_def: Any) -> None:
         """`node_def` is a message, ours or TensorFlow's, or its binary or text form."""
         node = node_def if type(node_def) is NodeDef else graph_def.parse(node_def, NodeDef)
         self.name, self.op = node.name, node.op
-        self._colon_and_op = ":" + self.op
         try:
             op = find_op(self.op)
             if op.kernel is None and op.kind not in (Kind.FORWARD, Kind.NO_OP):
@@ -70,7 +72,7 @@ class OpKernel(Described):
         try:
             shapes = ";".join(
                 [
-                    f"{TYPE_NAMES[dtypes.code_of(x.dtype)]}[{','.join(map(str, x.shape))}]"
+                    f"{_TYPE_NAMES[dtypes.code_of(x.dtype)]}[{','.join(map(str, x.shape))}]"
                     for x in shown
                 ]
             )
@@ -105,10 +107,6 @@ class OpKernel(Described):
             return tuple(map(importable, map(dtypes.as_array, inputs, expected), expected))
         except InvalidArgumentError as error:
             raise about(self.name, self.op, error) from None
-
-
-serve_method(OpKernel, "input_range", descriptions.input_range)
-serve_method(OpKernel, "trace_string", descriptions.trace_string)
 
 
 @functools.cache

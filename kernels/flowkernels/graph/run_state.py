@@ -5,11 +5,11 @@ import numpy as np
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import parallel
 from flowkernels.graph.boundary import Workspace, data_address, filled, shape_at
+from flowkernels.graph.channels import Transfers
 from flowkernels.graph.dtypes import Array, DType
 from flowkernels.graph.layout import COUNT_MASK, MACHINE, REGION, TASK, UNKNOWN_COST, Status
 from flowkernels.graph.ops.chains import MAX_STEPS
 from flowkernels.graph.plan import Plan, Unit
-from flowkernels.graph.transfers import Transfers
 
 
 class RunState(Workspace):

@@ -1,7 +1,7 @@
 """`Session`: runs a graph by names, planning each distinct request once."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from flowkernels.errors import FailedPreconditionError, InvalidArgumentError
@@ -14,20 +14,9 @@ _MAX_CACHED_PLANS = 256
 _SEQUENCES = (list, tuple)
 
 
-class _Wrapped:
-    """Runs whatever a subclass's `make_callable` returned, as if it were an Executor."""
-
-    def __init__(self, call: Callable[..., Any]) -> None:
-        self._call = call
-        self._reusable: list[object] = []  # so that every shortcut declines
-
-    def _run(self, values: tuple[Any, ...], count: int, timeout: float | None, report: None) -> Any:
-        return self._call(*values, timeout=timeout)
-
-
 class Planned(NamedTuple):
     request: tuple[Any, ...]
-    executor: "Executor | _Wrapped"
+    executor: Executor
     gaps: list[int]  # the positions of fetches that have no output
 
 
@@ -39,7 +28,8 @@ class Session:
     """
 
     _threads: int | None = None
-    _recent: Planned | None = None  # which `shortcuts` tries first
+    _shortcut: Any = None  # loaded once a request repeats
+    _by_digest: dict[int, Planned]  # the plans that it has asked for
 
     def __init__(
         self,
@@ -74,6 +64,13 @@ class Session:
         Only the nodes that the fetches and `targets` need are run. Fetching a node that has no
         outputs runs it and gives None. After `timeout` seconds, `DeadlineExceededError` is raised.
         """
+        digest = 0
+        if timeout is None and self._shortcut is not None:
+            revision = self.graph.table.revision
+            found = self._shortcut[self._by_digest, revision, fetches, feed_dict, targets]
+            if found.__class__ is not int:  # no call, as `cpython.subscripted` explains
+                return found
+            digest = found
         single = not isinstance(fetches, _SEQUENCES)
         request = (
             (fetches,) if single else tuple(fetches),
@@ -82,16 +79,15 @@ class Session:
             self.graph.table.revision,
         )
         try:
-            _, executor, gaps = self._plans[request]
+            planned = self._plans[request]
         except (KeyError, TypeError):
-            _, executor, gaps = self._plan(request)
+            planned = self._plan(request)
+        else:
+            if timeout is None and not planned.gaps and (digest or self._shortcut is None):
+                self._offer_shortcut(planned, digest)
         values = tuple(feed_dict.values()) if feed_dict else ()
-        results: list[Any] = executor._run(values, 1, timeout, None)
-        for position in gaps:
-            results.insert(position, None)
+        results: list[Any] = planned.executor._run(values, 1, timeout, None, planned.gaps)
         return results[0] if single else results
-
-    _in_python = run
 
     def make_callable(
         self,
@@ -118,13 +114,22 @@ class Session:
             self._closed = True
             if self._plans:
                 self._plans.clear()
-                self._recent = None
+                self._by_digest = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _offer_shortcut(self, planned: Planned, digest: int) -> None:
+        shortcut = shortcuts.load_session_run()
+        with self._lock:
+            if self._shortcut is None:
+                self._by_digest = {}
+                self._shortcut = shortcut
+            if digest and self._plans.get(planned.request) is planned:
+                self._by_digest[digest] = planned
 
     def _plan(self, request: Any) -> Planned:
         fetches, feeds, targets, _ = request
@@ -136,12 +141,19 @@ class Session:
             else:
                 effects.append(fetch)
                 gaps.append(position)
-        call = self.make_callable(tensors, feeds, effects)
-        planned = Planned(request, call if type(call) is Executor else _Wrapped(call), gaps)
-        shortcuts.install(Session, "run")
+        executor = self.make_callable(tensors, feeds, effects)
+        if not isinstance(executor, Executor) or (
+            type(executor) is not Executor and type(executor).__call__ is not Executor.__call__
+        ):
+            raise TypeError(
+                f"{type(self).__name__}.make_callable returned a {type(executor).__name__}, which "
+                "`run` would never call; return the Executor itself, and override `run` too"
+            )
+        planned = Planned(request, executor, gaps)
         with self._lock:
             if len(self._plans) >= _MAX_CACHED_PLANS:
                 del self._plans[next(iter(self._plans))]
+                self._by_digest = {}
             if not self._closed:
                 self._plans[request] = planned
         return planned

@@ -1,35 +1,39 @@
 """The usual calls of a session and of an executor, without the interpreter.
 
-Python's share of a small run is several times the run itself. So once a run has loaded the machine,
-`Session.run` and `Executor.__call__` are replaced by builtin methods. Those serve a request that
-has been run before, and hand any other to the method that they replaced.
+Python's share of a small run is several times the run itself. So once a request repeats,
+`Session.run` tries the code here first, and `Executor.__call__` becomes a builtin method. Both
+serve a request that has been run before, and leave any other to Python.
 """
 
 import functools
 import sys
 from typing import Any
 
+from numba import types
+
 from flowkernels._compile import inlined_subroutine, subroutine
 from flowkernels._native import cpython as py
 from flowkernels._native.memory import WORD_BYTES, load, stack_buffer, store
-from flowkernels.graph.boundary import as_array
+from flowkernels._native.records import member
+from flowkernels.graph.builder import Node
 from flowkernels.graph.layout import MACHINE
 from flowkernels.graph.machine import load_advance
 from flowkernels.graph.structs import at
+from flowkernels.graph.transfers import PORT
 
 _THREE_WORDS = 3 * WORD_BYTES
 # The items of a session's `Planned`, and of the request in it.
-_REQUEST, _EXECUTOR, _GAPS = range(3)
+_REQUEST, _EXECUTOR = range(2)
 _FETCHES, _FEEDS, _TARGETS, _REVISION = range(4)
+_DIGEST_MASK, _DIGEST_FACTOR = (1 << 60) - 1, 0x9E37_79B9_7F4A_7C15 >> 1 | 1
 
-for _name in (
-    *("_in_python", "_plans", "_recent", "graph", "table", "revision", "feed_dict"),
-    *("_reusable", "_resume", "address", "abandon"),
-):
+for _name in ("_in_python", "_reusable", "_resume", "address", "abandon"):
     py.export_constant(f".{_name}", sys.intern(_name))
 py.export_constant("1", 1)
-py.export_constant("()", ())
-py.export_constant("TypeError", TypeError)
+py.export_constant("Node", Node)
+# Python lays a class's slots out in the order of their names.
+_GRAPH, _INDEX, _PORT = map(sorted(Node.__slots__).index, ["graph", "index", "port"])
+_get_item = py.c_api("PyObject_GetItem", types.int64, types.int64, types.int64)
 
 
 @inlined_subroutine
@@ -56,25 +60,6 @@ def _call_method(owner: int, name: int, first: int, second: int, third: int) -> 
     return result
 
 
-@inlined_subroutine
-def _read(owner: int, name: int) -> int:
-    """Return an attribute, and release its owner. 0 gives 0."""
-    value: int = py.get_attribute(owner, name) if owner else 0
-    py.decref(owner)
-    return value
-
-
-@inlined_subroutine
-def _unless_declined(results: int, owner: int, arguments: int, count: int, keywords: int) -> int:
-    if results != py.constant("None"):
-        return results
-    py.decref(results)
-    method = py.get_attribute(owner, py.constant("._in_python"))
-    results = py.call_with_keywords(method, arguments, count, keywords) if method else 0
-    py.decref(method)
-    return results
-
-
 @subroutine
 def _abandon(state: int) -> None:
     """Do it here, since Ctrl-C can strike a Python function before it enters a `try`."""
@@ -84,6 +69,15 @@ def _abandon(state: int) -> None:
     py.restore_error(load(error, 0), load(error, 1), load(error, 2))
 
 
+@inlined_subroutine
+def _settle(port: int) -> bool:
+    index = py.new_int(port)
+    result: int = _get_item(at(port, PORT).settle, index) if index else 0
+    py.decref(index)
+    py.decref(result)
+    return result != 0
+
+
 @subroutine
 def _run(executor: int, values: int) -> int:
     """Run once on a tuple of feeds, as `Executor._run` does. Return None if no state is idle."""
@@ -91,17 +85,21 @@ def _run(executor: int, values: int) -> int:
     count = py.list_size(idle) if idle else 0
     state = py.new_reference(py.list_item(idle, count - 1)) if count else 0
     machine = py.get_attribute(state, py.constant(".address")) if state else 0
-    feeds = at(py.int_value(machine), MACHINE).regions.entry_count if machine else -1
+    fields = at(py.int_value(machine) if machine else 0, MACHINE)
+    feeds = fields.regions.entry_count if machine else -1
     if feeds != py.tuple_size(values):
         results = 0 if py.error_occurred() else _decline()
     elif py.delete_list_items(idle, count - 1, count, 0):
         results = 0
     else:
         results = _call(py.constant("advance"), machine, values, py.constant("1"))
-        if results and as_array(results).type != py.constant("list"):
+        if results and not py.has_type(results, py.constant("list")):
             status = results
             results = _call_method(executor, py.constant("._resume"), state, status, values)
             py.decref(status)
+        if results and fields.port and not _settle(fields.port):
+            py.decref(results)
+            results = 0
         if not results:
             _abandon(state)
         elif py.append_to_list(idle, state):
@@ -120,142 +118,158 @@ def _call_executor(executor: int, arguments: int, count: int, keywords: int) -> 
         py.set_tuple_item(values, index, py.new_reference(load(arguments, index)))
     results = _decline() if keywords else _run(executor, values)
     py.decref(values)
-    return _unless_declined(results, executor, arguments, count, keywords)
-
-
-@subroutine
-def _column(feed_dict: int, column: int) -> int:
-    """Return a tuple of a dictionary's keys (1) or values (2). None counts as empty."""
-    size = 0 if feed_dict == py.constant("None") else py.dict_size(feed_dict)
-    items: int = py.new_tuple(size)
-    cursor = stack_buffer(_THREE_WORDS)
-    store(cursor, 0, 0)
-    for index in range(size if items else 0):
-        # Making the tuple can run a finaliser, and so shorten the dictionary.
-        found = py.next_dict_item(feed_dict, cursor, cursor + WORD_BYTES, cursor + 2 * WORD_BYTES)
-        item = load(cursor, column) if found else py.constant("None")
-        py.set_tuple_item(items, index, py.new_reference(item))
-    return items
-
-
-@subroutine
-def _listed(nodes: int) -> int:
-    """Return a list's or a tuple's items as a tuple, and any other object as a tuple of one."""
-    items: int = py.as_tuple(nodes) if _is_sequence(nodes) else py.new_tuple(1)
-    if items and not _is_sequence(nodes):
-        py.set_tuple_item(items, 0, py.new_reference(nodes))
-    return items
+    if results != py.constant("None"):
+        return results
+    py.decref(results)
+    method = py.get_attribute(executor, py.constant("._in_python"))
+    results = py.call_with_keywords(method, arguments, count, keywords) if method else 0
+    py.decref(method)
+    return results
 
 
 @inlined_subroutine
 def _is_sequence(nodes: int) -> bool:
-    kind: int = as_array(nodes).type
-    return kind in (py.constant("list"), py.constant("tuple"))
+    return py.has_type(nodes, py.constant("list")) or py.has_type(nodes, py.constant("tuple"))
+
+
+@subroutine
+def _count(nodes: int) -> int:
+    """Count the nodes in a list, a tuple or a dictionary. Anything else is one, but None none."""
+    kind = py.type_of(nodes)
+    count: int = int(nodes != py.constant("None"))
+    if kind == py.constant("list"):
+        count = py.list_size(nodes)
+    elif kind == py.constant("tuple"):
+        count = py.tuple_size(nodes)
+    elif kind == py.constant("dict"):
+        count = py.dict_size(nodes)
+    return count
+
+
+@subroutine
+def _item(nodes: int, index: int, cursor: int) -> int:
+    """Borrow one of those, in order. A dictionary needs three words for a `cursor`."""
+    kind, node = py.type_of(nodes), nodes
+    if kind == py.constant("list"):
+        node = py.list_item(nodes, index)
+    elif kind == py.constant("tuple"):
+        node = py.tuple_item(nodes, index)
+    elif kind == py.constant("dict"):
+        store(cursor, 0, load(cursor, 0) if index else 0)
+        py.next_dict_item(nodes, cursor, cursor + WORD_BYTES, cursor + 2 * WORD_BYTES)
+        node = load(cursor, 1)
+    return node
+
+
+# Neither of the next two runs Python code, which could change the request under it.
+
+
+@subroutine
+def _add_to_digest(digest: int, nodes: int) -> int:
+    """Return a digest that takes in these nodes, or 0 if one is not a plain name or `Node`."""
+    cursor, count = stack_buffer(_THREE_WORDS), _count(nodes)
+    for index in range(count if digest else 0):
+        node = _item(nodes, index, cursor)
+        if py.has_type(node, py.constant("str")):
+            part = py.hash_of(node)
+        elif py.has_type(node, py.constant("Node")) and _is_plain(node):
+            part = py.hash_of(member(node, _INDEX)) + (py.hash_of(member(node, _PORT)) << 32)
+        else:
+            return 0
+        digest = (digest ^ digest >> 32 ^ part) * _DIGEST_FACTOR
+    return (digest + count) * _DIGEST_FACTOR & _DIGEST_MASK | 1 if digest else 0
 
 
 @inlined_subroutine
-def _is_same(node: int, known: int) -> bool:
-    names = as_array(node).type == as_array(known).type == py.constant("str")
-    return node == known or (names and py.compare_strs(node, known) == 0)
+def _is_plain(node: int) -> bool:
+    index, port, whole = member(node, _INDEX), member(node, _PORT), py.constant("int")
+    return index != 0 and port != 0 and py.has_type(index, whole) and py.has_type(port, whole)
 
 
 @subroutine
 def _are_same(nodes: int, known: int) -> bool:
-    """Return whether `_listed(nodes)` would hold the very nodes or names that the tuple does."""
-    size: int = py.tuple_size(known)
-    if not _is_sequence(nodes):
-        return size == 1 and _is_same(nodes, py.tuple_item(known, 0))
-    is_list = as_array(nodes).type == py.constant("list")
-    same: bool = size == (py.list_size(nodes) if is_list else py.tuple_size(nodes))
-    for index in range(size if same else 0):
-        node = py.list_item(nodes, index) if is_list else py.tuple_item(nodes, index)
-        same = same and _is_same(node, py.tuple_item(known, index))
-    return same
+    """Return whether nodes that have a digest equal those in the tuple."""
+    cursor, count = stack_buffer(_THREE_WORDS), _count(nodes)
+    if count != py.tuple_size(known):
+        return False
+    for index in range(count):
+        node, other = _item(nodes, index, cursor), py.tuple_item(known, index)
+        if node == other:
+            continue
+        if py.type_of(node) != py.type_of(other):
+            return False
+        if py.has_type(node, py.constant("str")):
+            if py.compare_strs(node, other):
+                return False
+        elif not (
+            _is_plain(other)
+            and member(node, _GRAPH) == member(other, _GRAPH)
+            and py.int_value(member(node, _INDEX)) == py.int_value(member(other, _INDEX))
+            and py.int_value(member(node, _PORT)) == py.int_value(member(other, _PORT))
+        ):
+            return False
+    return True
 
 
 @inlined_subroutine
-def _is_repeated(request: int, fetches: int, feed_dict: int, targets: int, revision: int) -> bool:
-    """Compare item by item, since hashing a request takes longer than a small run."""
-    feeds, cursor = py.tuple_item(request, _FEEDS), stack_buffer(_THREE_WORDS)
-    size = 0 if feed_dict == py.constant("None") else py.dict_size(feed_dict)
-    same: bool = size == py.tuple_size(feeds) and revision == py.tuple_item(request, _REVISION)
-    store(cursor, 0, 0)
-    for index in range(size if same else 0):
-        py.next_dict_item(feed_dict, cursor, cursor + WORD_BYTES, cursor + 2 * WORD_BYTES)
-        same = same and _is_same(load(cursor, 1), py.tuple_item(feeds, index))
-    return (
-        same
-        and _are_same(fetches, py.tuple_item(request, _FETCHES))
-        and _are_same(targets, py.tuple_item(request, _TARGETS))
-    )
-
-
-@inlined_subroutine
-def _find_plan(session: int, fetches: int, feed_dict: int, targets: int, revision: int) -> int:
-    """Return the request's `Planned`. 0 means that there is none, or that an exception is set."""
-    planned: int = py.get_attribute(session, py.constant("._recent"))
-    if not planned or (
-        planned != py.constant("None")
-        and _is_repeated(py.tuple_item(planned, _REQUEST), fetches, feed_dict, targets, revision)
-    ):
-        return planned
-    py.decref(planned)
-    plans = py.get_attribute(session, py.constant("._plans"))
-    request = py.new_tuple(4) if plans else 0
-    if request:
-        py.set_tuple_item(request, _FETCHES, _listed(fetches))
-        py.set_tuple_item(request, _FEEDS, _column(feed_dict, 1))
-        py.set_tuple_item(request, _TARGETS, _listed(targets))
-        py.set_tuple_item(request, _REVISION, py.new_reference(revision))
-    planned = 0 if py.error_occurred() else py.new_reference(py.dict_item(plans, request))
-    if planned and py.set_attribute(session, py.constant("._recent"), planned):
-        py.clear_error()
-    py.decref(request)
-    py.decref(plans)
-    return planned
-
-
-@inlined_subroutine
-def _run_planned(session: int, fetches: int, feed_dict: int, targets: int, revision: int) -> int:
-    if feed_dict != py.constant("None") and as_array(feed_dict).type != py.constant("dict"):
-        return _decline()
-    planned, results = _find_plan(session, fetches, feed_dict, targets, revision), 0
-    if planned and not py.list_size(py.tuple_item(planned, _GAPS)):
-        values = _column(feed_dict, 2)
-        results = _run(py.tuple_item(planned, _EXECUTOR), values) if values else 0
+def _run_planned(planned: int, fetches: int, feed_dict: int) -> int:
+    """Return the results, or None if no state is idle."""
+    count = py.tuple_size(py.tuple_item(py.tuple_item(planned, _REQUEST), _FEEDS))
+    values, cursor = py.new_tuple(count), stack_buffer(_THREE_WORDS)
+    if not values:
+        return 0
+    if count != _count(feed_dict):  # making the tuple can run a finaliser
         py.decref(values)
-        if results and results != py.constant("None") and not _is_sequence(fetches):
-            arrays, results = results, py.new_reference(py.list_item(results, 0))
-            py.decref(arrays)
-    elif not py.error_occurred() or py.error_matches(py.constant("TypeError")):
-        py.clear_error()  # what cannot be hashed is not a node, and Python will say so
-        results = _decline()
-    py.decref(planned)
+        return _decline()
+    for index in range(count):
+        _item(feed_dict, index, cursor)
+        py.set_tuple_item(values, index, py.new_reference(load(cursor, 2)))
+    results = _run(py.tuple_item(planned, _EXECUTOR), values)
+    py.decref(values)
+    if results and results != py.constant("None") and not _is_sequence(fetches):
+        arrays, results = results, py.new_reference(py.list_item(results, 0))
+        py.decref(arrays)
     return results
 
 
-def _run_session(session: int, arguments: int, count: int, keywords: int) -> int:
-    given = count + (py.tuple_size(keywords) if keywords else 0)
-    named = count == 1 and given == 2 and py.tuple_item(keywords, 0) == py.constant(".feed_dict")
-    if not named and (keywords or not 1 <= count <= 3):
-        return _unless_declined(_decline(), session, arguments, count, keywords)
-    feed_dict = load(arguments, 1) if given > 1 else py.constant("None")
-    targets = load(arguments, 2) if given > 2 else py.constant("()")
-    table = _read(py.get_attribute(session, py.constant(".graph")), py.constant(".table"))
-    revision, results = _read(table, py.constant(".revision")), 0
-    if revision:
-        results = _run_planned(session, load(arguments, 0), feed_dict, targets, revision)
-    py.decref(revision)
-    return _unless_declined(results, session, arguments, count, keywords)
+def _run_session(unused: int, arguments: int) -> int:
+    """Take `(plans by digest, revision, fetches, feed_dict, targets)`, and return the results.
+
+    Or else return the request's digest, which is 0 if it is not of a kind that is served here.
+    """
+    fetches, feed_dict = py.tuple_item(arguments, 2), py.tuple_item(arguments, 3)
+    targets, none, mapping = py.tuple_item(arguments, 4), py.constant("None"), py.constant("dict")
+    usual = fetches != none and not py.has_type(fetches, mapping)
+    usual = usual and (feed_dict == none or py.has_type(feed_dict, mapping))
+    digest = _add_to_digest(_add_to_digest(_add_to_digest(int(usual), fetches), feed_dict), targets)
+    key: int = py.new_int(digest)
+    planned = py.dict_item(py.tuple_item(arguments, 0), key) if key else 0
+    if not planned:
+        return key
+    request = py.tuple_item(planned, _REQUEST)
+    if not (
+        py.tuple_item(arguments, 1) == py.tuple_item(request, _REVISION)
+        and _are_same(fetches, py.tuple_item(request, _FETCHES))
+        and _are_same(feed_dict, py.tuple_item(request, _FEEDS))
+        and _are_same(targets, py.tuple_item(request, _TARGETS))
+    ):
+        return key
+    py.incref(planned)  # another thread may drop it during the run
+    results = _run_planned(planned, fetches, feed_dict)
+    py.decref(planned)
+    py.decref(results if results == none else key)
+    return key if results == none else results
 
 
 @functools.cache
-def _method(owner: Any, entry: Any) -> Any:
+def load_session_run() -> Any:
+    """Return `_run_session` as an object to subscript."""
     py.export_constant("advance", load_advance())
-    return py.method(py.c_entry(entry), like=owner._in_python, of=owner)
+    return py.subscripted(_run_session)
 
 
-def install(owner: Any, name: str) -> None:
-    """Replace `Session.run` or `Executor.__call__`, unless somebody else has."""
-    if vars(owner)[name] is owner._in_python:
-        setattr(owner, name, _method(owner, _run_session if name == "run" else _call_executor))
+def serve_calls(owner: Any) -> None:
+    """Replace `Executor.__call__`, unless somebody else has."""
+    if vars(owner)["__call__"] is owner._in_python:
+        py.export_constant("advance", load_advance())
+        owner.__call__ = py.method(py.c_entry(_call_executor), like=owner._in_python, of=owner)

@@ -14,22 +14,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from flowkernels._compile import inlined_subroutine, kernel, subroutine
+from flowkernels._compile import inlined_subroutine, subroutine
 from flowkernels._native import bell
 from flowkernels._native import cpython as py
 from flowkernels._native.memory import WORD_BYTES, load, stack_buffer, store
-from flowkernels.rendezvous import cancellation as cancelling
-from flowkernels.rendezvous import table as queues
 from flowkernels.rendezvous.messages import drop, redeem, unpack
 from flowkernels.rendezvous.table import (
     ABORTED,
-    CANCELLED,
-    EMPTY,
+    CALLED_BACK,
     MATCHED,
-    MESSAGE,
     POLL,
     QUEUED,
     RAISED,
+    RETURNED,
     WAITER,
     Key,
     Payload,
@@ -40,9 +37,9 @@ CALLBACK = "void(int64, int64, int64, int64, int64)"
 """The signature of `f(context, outcome, *message)`. It owns the message, and must not block."""
 
 NOTHING = (0, 0, 0)
-# A mailbox is a `cancelling` listener, whose bell the sender rings too, and then these words.
-_OUTCOME, _LETTER = range(cancelling.LISTENER_WORDS, cancelling.LISTENER_WORDS + 2)
-_MAILBOX_BYTES = WORD_BYTES * (_LETTER + len(NOTHING))
+# A mailbox is a bell, and then these words.
+OUTCOME, LETTER = range(bell.BELL_WORDS, bell.BELL_WORDS + 2)
+MAILBOX_WORDS = LETTER + len(NOTHING)
 _ARGUMENTS_BYTES = 3 * WORD_BYTES
 
 
@@ -66,7 +63,7 @@ def call_back(held: int, ticket: int, value: int, is_dead: int) -> int:
     result = py.call_with_keywords(callback, arguments, 3, 0) if callback else 0
     py.decref(result)
     py.decref(callback)
-    return MATCHED if result else RAISED
+    return CALLED_BACK if result else RAISED
 
 
 @subroutine
@@ -82,7 +79,7 @@ def _call_python(waiter: Payload, message: Payload) -> int:
     return outcome
 
 
-@inlined_subroutine
+@subroutine
 def _deliver(waiter: Payload, outcome: int, message: Payload) -> int:
     """Only a message is delivered to a Python callback from here; `Rendezvous` does the errors."""
     context, held, callback = waiter
@@ -91,9 +88,9 @@ def _deliver(waiter: Payload, outcome: int, message: Payload) -> int:
     if callback:
         _call(callback, (context, outcome, message[0], message[1], message[2]))
     else:
-        store(context, _OUTCOME, outcome)
+        store(context, OUTCOME, outcome)
         for index in range(len(NOTHING)):
-            store(context, _LETTER + index, message[index])
+            store(context, LETTER + index, message[index])
         bell.ring(context)
     return outcome
 
@@ -102,14 +99,24 @@ def _deliver(waiter: Payload, outcome: int, message: Payload) -> int:
 
 
 @subroutine
-def send(table: int, key: Key, message: Payload) -> int:
+def send(table: int, key: Key, kind: int, message: Payload) -> int:
     """Give the message to the oldest waiter, whose callback runs now, or to a later receiver."""
-    outcome, waiter = exchange(table, key, int(MESSAGE), message)
+    outcome, waiter = exchange(table, key, kind, message)
     if outcome == MATCHED:
         return _deliver(waiter, outcome, message)
     if outcome != QUEUED:
         drop(message)
     return outcome
+
+
+@subroutine
+def put_back(table: int, key: Key, message: Payload) -> None:
+    """Return a message whose receiver gave up, with the GIL. That one's exception stays set."""
+    error = stack_buffer(_ARGUMENTS_BYTES)
+    py.fetch_error(error, error + WORD_BYTES, error + 2 * WORD_BYTES)
+    if send(table, key, int(RETURNED), message) == RAISED:
+        py.report_error(0)  # a callback's, which has no sender to go to
+    py.restore_error(load(error, 0), load(error, 1), load(error, 2))
 
 
 @inlined_subroutine
@@ -130,41 +137,6 @@ def recv_async(table: int, key: Key, waiter: Payload) -> int:
 
 
 @inlined_subroutine
-def recv(table: int, key: Key, cancellation: int) -> tuple[int, Payload]:
-    """Wait for a message. `cancellation` is 0, or the `_address()` of a `Cancellation`."""
-    outcome, message = poll(table, key)
-    return _wait(table, key, cancellation) if outcome == EMPTY else (outcome, message)
-
-
-@subroutine
-def _wait(table: int, key: Key, cancellation: int) -> tuple[int, Payload]:
-    mailbox = stack_buffer(_MAILBOX_BYTES)
-    for index in range(_OUTCOME):
-        store(mailbox, index, 0)
-    store(mailbox, _OUTCOME, CANCELLED)
-    if recv_async(table, key, (mailbox, 0, 0)) == QUEUED:
-        if cancellation:
-            cancelling.listen(cancellation, mailbox, table, key)
-        bell.wait(mailbox)
-        if cancellation:
-            cancelling.stop_listening(cancellation, mailbox)
-        bell.silence(mailbox)
-    outcome = load(mailbox, _OUTCOME)
-    if outcome != MATCHED:
-        return outcome, NOTHING
-    return outcome, (load(mailbox, _LETTER), load(mailbox, _LETTER + 1), load(mailbox, _LETTER + 2))
-
-
-@kernel
-def drain(table: int) -> int:
-    """Close the table and abort what it holds, until a Python callback: return its ticket, or 0."""
-    kind, payload = queues.close_and_pop(table)
-    while kind != POLL:
-        if kind == MESSAGE:
-            drop(payload)
-        elif payload[1]:
-            return payload[0]
-        else:
-            _deliver(payload, int(ABORTED), NOTHING)
-        kind, payload = queues.close_and_pop(table)
-    return 0
+def abort_waiter(waiter: Payload) -> None:
+    """Tell a thread or a compiled callback that its table has closed."""
+    _deliver(waiter, int(ABORTED), NOTHING)

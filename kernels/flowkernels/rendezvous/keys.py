@@ -23,6 +23,9 @@ class ParsedKey(NamedTuple):
     """The 128 bits of a hash of the text, which stand for it in compiled code."""
 
 
+py.export_constant("ParsedKey", ParsedKey)
+
+
 def create_key(
     source: str, incarnation: int, destination: str, name: str, frame: int = 0, iteration: int = 0
 ) -> str:

@@ -1,69 +1,60 @@
 """`Rendezvous`: the queues as Python sees them, between threads of one process."""
 
 import functools
-import itertools
 import numbers
-import threading
+import os
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from types import TracebackType
+from typing import Any, NoReturn, Self
 
-from numba import types
-
-from flowkernels._compile import inlined_subroutine
 from flowkernels._native import cpython as py
-from flowkernels._native.memory import load
+from flowkernels._native.records import serve_method
 from flowkernels.errors import CancelledError, DeadlineExceededError, InvalidArgumentError
-from flowkernels.rendezvous import compiled, table
+from flowkernels.rendezvous import entries, messages, table
 from flowkernels.rendezvous.cancellation import Cancellation, call_all
 from flowkernels.rendezvous.keys import ParsedKey
-from flowkernels.rendezvous.messages import unpack
-from flowkernels.rendezvous.table import (
-    ABORTED,
-    EMPTY,
-    MATCHED,
-    MESSAGE,
-    POLL,
-    QUEUED,
-    RAISED,
-    WAITER,
-    Key,
-)
+from flowkernels.rendezvous.messages import Message
+from flowkernels.rendezvous.table import ABORTED, CANCELLED, EMPTY
 
 Callback = Callable[[BaseException | None, Any, bool], object]
 
-_tickets = itertools.count(1)
-py.export_constant("tickets", _tickets)
-_next_item = py.c_api("PyIter_Next", types.int64, types.int64)
-_set_dict_item = py.c_api("PyDict_SetItem", types.int32, *[types.int64] * 3)
-_FOREVER = threading.TIMEOUT_MAX
-_new_tuple = tuple.__new__  # a named tuple's own constructor takes twice as long
-
-
-class Message(NamedTuple):
-    value: Any
-    is_dead: bool
+_REAL = (int, float, numbers.Real)  # the abstract class alone takes ten times as long to check
+_LONGEST_TIMEOUT = 1e9  # seconds; as nanoseconds it fits in a word
+# The memory of each rendezvous that has not been deleted, by its address.
+_OPEN_TABLES: dict[int, table.Words] = {}
 
 
 class Rendezvous:
     """One first-in, first-out queue per key. Any thread may call any method."""
 
-    _table = 0
+    __slots__ = ("__dict__", "__weakref__", "_table")  # `entries` reads the last in place
+    _table: int
+    _words: table.Words
+    _held: list[Any]
+    _aborts: list[tuple[BaseException, TracebackType | None]]
+    _builtins: entries.Builtins
+    _receive: Any
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        # Not in `__init__`, which a subclass may skip or repeat.
+        self = super().__new__(cls)
+        self._builtins = _load()
+        self._receive = self._builtins.receive
+        self._aborts = []  # of racing ones, the first counts
+        self._held = []
+        # `__del__` only closes the table. Other finalisers may still use it, so its memory stays.
+        self._words, self._table = table.create(messages.HELD_WORDS)
+        messages.start_holding(self._words, self._held)
+        _OPEN_TABLES[self._table] = self._words
+        return self
 
     def __init__(self) -> None:
-        # The table holds tickets. Each stands for a `(value, is_dead)` or a callback in here.
-        self._held: dict[int, Any] = {}
-        self._errors: list[BaseException] = []  # of racing aborts, the first counts
-        self._arrive, self._drain, self._destroy = _load()
-        self._table = table.create()
+        """Start with no queues."""
 
     def send(self, key: ParsedKey, value: Any, is_dead: bool = False) -> None:
         """Pass `value` itself, never a copy. Never blocks; a waiting callback runs in this call."""
-        if not isinstance(key, ParsedKey):
-            raise _not_a_key(key)
-        outcome = self._arrive(self._table, key.fingerprint, MESSAGE, self._held, value, is_dead)
-        if outcome > QUEUED:
-            raise self._error_of(outcome)
+        Rendezvous.send(self, key, value, is_dead)  # the compiled method, which takes no keywords
 
     def recv_async(
         self, key: ParsedKey, callback: Callback, cancellation: Cancellation | None = None
@@ -74,188 +65,122 @@ class Rendezvous:
         """
         if not callable(callback):
             raise InvalidArgumentError(f"callback must be callable, not {callback!r}")
-        if not isinstance(key, ParsedKey):
-            raise _not_a_key(key)
         if cancellation is None:
-            self._enqueue(key, next(_tickets), callback)
+            self._builtins.enqueue(self, key, callback)
+        elif isinstance(cancellation, Cancellation):
+            self._enqueue_cancellable(key, callback, cancellation)
         else:
-            _check_cancellation(cancellation)
-            self._enqueue_cancellable(key, next(_tickets), callback, cancellation)
+            _refuse(key, cancellation)
 
     def recv(
         self, key: ParsedKey, timeout: float | None = None, cancellation: Cancellation | None = None
     ) -> Message:
         """Wait for the key's oldest message, for at most `timeout` seconds.
 
-        A receive that times out, is cancelled or is interrupted leaves the queue.
+        A receive that times out, is cancelled or is interrupted takes no message.
         """
-        if timeout is not None and not (isinstance(timeout, _REAL) and timeout >= 0):
-            raise InvalidArgumentError(f"timeout must be None or at least 0, not {timeout!r}")
-        if not isinstance(key, ParsedKey):
-            raise _not_a_key(key)
-        if cancellation is not None:
-            _check_cancellation(cancellation)
-        found = self._arrive(self._table, key.fingerprint, POLL)
-        if type(found) is tuple:
-            return _new_tuple(Message, found)
-        if found != EMPTY:
-            raise self._error_of(found)
-        return self._wait(key, timeout, cancellation)
+        if timeout is not None:
+            if not (isinstance(timeout, _REAL) and timeout >= 0):
+                raise InvalidArgumentError(f"timeout must be None or at least 0, not {timeout!r}")
+            timeout = float(timeout) if timeout < _LONGEST_TIMEOUT else _LONGEST_TIMEOUT
+        # No call may follow, or Ctrl-C could strike while this holds the message.
+        return self._receive[self._table, key, timeout, cancellation, self]  # type: ignore[no-any-return]
 
     def abort(self, error: BaseException) -> None:
         """Drop the messages, and fail the waiting receivers and all later calls with `error`."""
         if not isinstance(error, BaseException):
             raise InvalidArgumentError(f"abort needs an exception, not {error!r}")
-        self._errors.append(error)
-        _fail(self._close(), self._errors[0])
+        self._aborts.append((error, error.__traceback__))
+        self._close()
 
-    def __del__(self) -> None:
-        if self._table:
-            callbacks = self._close()
-            self._destroy(self._table)
-            if callbacks:
-                _fail(callbacks, CancelledError("the rendezvous was deleted"))
+    def __del__(self, open_tables: dict[int, table.Words] = _OPEN_TABLES) -> None:
+        # The module's globals may be gone at exit.
+        if open_tables.pop(getattr(self, "_table", 0), None) is not None:
+            self._close()
 
     def __reduce__(self) -> Any:
         raise TypeError("a Rendezvous cannot be copied or pickled: share the one object")
 
-    def _close(self) -> list[Callback]:
-        callbacks = []
-        while ticket := self._drain(self._table):
-            callbacks.append(self._held.pop(ticket))
-        return callbacks
+    def _close(self) -> None:
+        callbacks: list[Callback] = []
+        self._builtins.drain(self._table, callbacks)
+        if callbacks:
+            call_all(
+                functools.partial(_fail_callback, self, ABORTED, None, each) for each in callbacks
+            )
 
-    def _enqueue(self, key: ParsedKey, ticket: int, callback: Callback) -> bool:
-        """Return whether the callback has to wait."""
-        held = self._held
-        outcome: int = self._arrive(self._table, key.fingerprint, WAITER, held, ticket, callback)
-        if outcome > QUEUED:
-            held.pop(ticket)(self._error_of(outcome), None, False)
-        return outcome == QUEUED
+    def _clear(self) -> None:
+        """Drop the messages, while nobody else uses this rendezvous."""
+        self._close()
+        table.reopen(self._words)
 
     def _enqueue_cancellable(
-        self, key: ParsedKey, ticket: int, callback: Callback, cancellation: Cancellation
+        self, key: ParsedKey, callback: Callback, cancellation: Cancellation
     ) -> None:
+        token, finished = object(), False
+
         def finish(*outcome: Any) -> None:
-            cancellation._forget(ticket)
+            nonlocal finished
+            finished = True
+            cancellation._forget(token)
             callback(*outcome)
 
         def withdraw() -> None:
-            if (rendezvous := owner()) is not None:
-                error = CancelledError(f"the receive of {key.name!r} was cancelled")
-                rendezvous._withdraw(key, ticket, error)
+            rendezvous = owner()
+            if rendezvous is not None and builtins.withdraw(rendezvous, key, finish, ticket):
+                _fail_callback(rendezvous, CANCELLED, key, finish)
 
-        if self._enqueue(key, ticket, finish):
-            owner = weakref.ref(self)  # a cancellation must not keep the rendezvous alive
-            cancellation._register(ticket, withdraw)
-            if ticket not in self._held:  # a sender came before the registration
-                cancellation._forget(ticket)
+        # A cancellation must not keep the rendezvous alive.
+        owner, builtins = weakref.ref(self), self._builtins
+        if ticket := builtins.enqueue(self, key, finish):
+            cancellation._register(token, withdraw)
+            if finished:  # a sender came before the registration
+                cancellation._forget(token)
 
-    def _wait(
-        self, key: ParsedKey, timeout: float | None, cancellation: Cancellation | None
-    ) -> Message:
-        bell, ticket = threading.Lock(), next(_tickets)
-        bell.acquire()
-        letter: list[Any] = []
-
-        def ring(*outcome: Any) -> None:
-            letter.extend(outcome)
-            bell.release()
-
-        if cancellation is None:
-            self._enqueue(key, ticket, ring)
-        else:
-            self._enqueue_cancellable(key, ticket, ring, cancellation)
-        if not letter:
-            try:
-                in_time = bell.acquire(
-                    timeout=-1 if timeout is None else float(min(timeout, _FOREVER))
-                )
-            except BaseException as interruption:
-                self._withdraw(key, ticket, interruption)
-                raise
-            if not in_time:
-                late = DeadlineExceededError(f"nothing was sent as {key.name!r} in {timeout} s")
-                self._withdraw(key, ticket, late)
-                bell.acquire()  # rung by the withdrawal, or by a sender that just beat it
-        error, value, is_dead = letter
-        if error is not None:
-            raise error
-        return Message(value, is_dead)
-
-    def _withdraw(self, key: ParsedKey, ticket: int, error: BaseException) -> None:
-        if table.withdraw(self._table, key.fingerprint, ticket):
-            self._held.pop(ticket)(error, None, False)
-
-    def _error_of(self, outcome: int) -> BaseException:
+    def _error_of(self, outcome: int, key: Any = None, timeout: Any = None) -> BaseException:
+        if outcome == ABORTED and self._aborts:
+            # Each raise adds its frames to the traceback, and with them the refused values.
+            error, traceback = self._aborts[0]
+            return error.with_traceback(traceback)
         if outcome == ABORTED:
-            return self._errors[0]
+            return CancelledError("the rendezvous was deleted")
+        if outcome == CANCELLED:
+            return CancelledError(f"the receive of {key.name!r} was cancelled")
+        if outcome == EMPTY:
+            return DeadlineExceededError(f"nothing was sent as {key.name!r} in {timeout:g} s")
         return MemoryError("no memory to queue one more item")
 
 
-_REAL = (int, float, numbers.Real)  # the abstract class alone takes ten times as long to check
-
-
-def _not_a_key(key: object) -> InvalidArgumentError:
-    return InvalidArgumentError(f"the key must come from parse_key, not be {key!r}")
-
-
-def _check_cancellation(cancellation: object) -> None:
-    if not isinstance(cancellation, Cancellation):
+def _refuse(key: object, cancellation: object, *unused: object) -> NoReturn:
+    if not isinstance(cancellation, Cancellation | None):
         raise InvalidArgumentError(f"cancellation must be a Cancellation, not {cancellation!r}")
+    raise InvalidArgumentError(f"the key must come from parse_key, not be {key!r}")
 
 
-def _fail(callbacks: list[Callback], error: BaseException) -> None:
-    call_all([functools.partial(callback, error, None, False) for callback in callbacks])
+def _raise_outcome(rendezvous: Rendezvous, outcome: int, key: Any, timeout: Any) -> NoReturn:
+    raise rendezvous._error_of(outcome, key, timeout)
 
 
-@inlined_subroutine
-def _send(queues: int, key: Key, held: int, value: int, is_dead: int) -> int:
-    waiter = table.pop_waiter(queues, key, held)
-    if waiter:  # a Python callback, for which the message needs no ticket
-        return compiled.call_back(held, waiter, value, is_dead)
-    pair = py.new_tuple(2)
-    if not pair:
-        return RAISED
-    py.set_tuple_item(pair, 0, py.new_reference(value))
-    py.set_tuple_item(pair, 1, py.new_reference(is_dead))
-    ticket = _next_item(py.constant("tickets"))
-    number = py.int_value(ticket) if ticket and not _set_dict_item(held, ticket, pair) else 0
-    py.decref(ticket)
-    py.decref(pair)
-    return compiled.send(queues, key, (number, held, 0)) if number else RAISED
+def _fail_callback(rendezvous: Rendezvous, outcome: int, key: Any, callback: Callback) -> None:
+    callback(rendezvous._error_of(outcome, key), None, False)
 
 
-def _arrive(bound: int, arguments: int, count: int, keywords: int) -> int:
-    """Take `(table, fingerprint, kind)`. Return the outcome, or a poll's message.
+for _function in (_refuse, _raise_outcome, _fail_callback):
+    py.export_constant(_function.__name__.removeprefix("_"), _function)
+py.export_constant("Cancellation", Cancellation)
+serve_method(Rendezvous, "send", entries.send)
+serve_method(Rendezvous, "recv_async", entries.recv_async)
 
-    A message goes on with `held, value, is_dead`, and a waiter with `held, ticket, callback`.
-    """
-    queues, words = py.int_value(load(arguments, 0)), load(arguments, 1)
-    key = py.int_value(py.tuple_item(words, 0)), py.int_value(py.tuple_item(words, 1))
-    if py.error_occurred():  # the key was put together by hand
-        return 0
-    kind = py.int_value(load(arguments, 2))
-    if kind == POLL:
-        outcome, message = compiled.poll(queues, key)
-        if outcome == MATCHED:
-            return unpack(message)
-    elif kind == MESSAGE:
-        outcome = _send(queues, key, load(arguments, 3), load(arguments, 4), load(arguments, 5))
-    else:
-        held, ticket = load(arguments, 3), load(arguments, 4)
-        if _set_dict_item(held, ticket, load(arguments, 5)):
-            return 0
-        outcome = compiled.recv_async(queues, key, (py.int_value(ticket), held, 0))
-    result: int = 0 if outcome == RAISED else py.new_int(outcome)
-    return result
+
+def _forget_other_threads() -> None:
+    for address in list(_OPEN_TABLES):
+        table.forget_other_threads(address)
 
 
 @functools.cache
-def _load() -> tuple[Callable[..., Any], Callable[[int], int], Callable[[int], None]]:
-    """Compile all that deleting needs, since the garbage collector may come in mid-compilation."""
-    queues = table.create()
-    compiled.drain(queues)
-    table.destroy(queues)
-    arrive = py.builtin(py.c_entry(_arrive), like=_arrive, bound=None)
-    return arrive, compiled.drain, table.destroy
+def _load() -> entries.Builtins:
+    """Compile all now. A finaliser may use a rendezvous, and may come in mid-compilation."""
+    _ = Rendezvous.send, Rendezvous.recv_async
+    table.guard_forks()
+    os.register_at_fork(after_in_child=_forget_other_threads)
+    return entries.load_builtins()

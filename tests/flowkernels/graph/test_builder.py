@@ -131,7 +131,7 @@ def test_a_graph_survives_every_form_of_graph_def(saved):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ('node { name: "a" op: "Tanh" }', "'a'.*unknown op"),
+        ('node { name: "a" op: "Tanh" }', r"unknown op 'Tanh' \(node 'a'\)"),
         ('node { name: "a" op: "Relu" attr { key: "T" value { type: DT_HALF } } }', "'a'.*DT_HALF"),
         ('node { name: "a" op: "Relu" attr { key: "T" value { i: 3 } } }', "'a'.*field 'type'"),
         (f'node {{ name: "a" op: "Relu" input: "b" {INT} }}', "'a'.*no node called 'b'"),

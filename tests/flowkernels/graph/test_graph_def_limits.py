@@ -93,3 +93,24 @@ def test_text_may_nest_to_the_limit_and_hold_any_brackets_in_strings_and_comment
     brackets = "{" * 200
 
     assert len(Graph.from_graph_def(f"{nested(100)} unknown: '{brackets}' # {brackets}")) == 1
+
+
+def test_every_missing_op_is_named_at_once_but_not_those_of_uncalled_functions():
+    text = """
+        node { name: "a" op: "Tanh" }
+        node { name: "b" op: "GatherV2" }
+        node { name: "c" op: "Tanh" }
+        node { name: "d" op: "If" attr { key: "then_branch" value { func { name: "f" } } } }
+        library {
+          function { signature { name: "f" } node_def { name: "e" op: "Exp" } }
+          function { signature { name: "unused" } node_def { name: "g" op: "Log" } }
+        }
+    """
+
+    with pytest.raises(InvalidArgumentError) as caught:
+        Graph.from_graph_def(text)
+
+    assert str(caught.value).partition(";")[0] == (
+        "unknown ops 'Exp' (node 'e' in the function 'f'), 'GatherV2' (node 'b'), "
+        "'If' (node 'd'), 'Tanh' (node 'a')"
+    )

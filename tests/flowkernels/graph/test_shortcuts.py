@@ -1,6 +1,5 @@
-"""A request that has run before goes through builtin methods, which must change nothing."""
+"""A request that has run before goes through compiled code, which must change nothing."""
 
-import inspect
 import sys
 import types
 from collections import namedtuple
@@ -48,18 +47,43 @@ def test_requests_get_their_own_answers_in_any_order(session):
 
     for before, _ in requests:
         for run, expected in requests:
-            before(), before()
+            before(), before(), before()
             found = run()
             assert (found if type(found) is list else found.tolist()) == expected
-    assert inspect.ismethoddescriptor(vars(Session)["run"])
+
+
+def test_run_taken_before_its_first_call_serves_requests_in_turn_without_python(
+    session, monkeypatch
+):
+    method, run, graph = vars(Session)["run"], session.run, session.graph
+
+    def in_turn():  # the nodes, and one name, are new objects each time
+        by_nodes = run([graph["product"]], {graph["x"]: 2, graph["y"]: 4})
+        return run("SUM".lower(), FEEDS), by_nodes, run("product", FEEDS, "done")
+
+    for _ in range(3):
+        in_turn()
+    monkeypatch.setattr(Executor, "_run", None)
+
+    assert in_turn() == (23, [8], 6)
+    assert vars(Session)["run"] is method
+
+
+def test_a_repeated_request_is_not_taken_for_one_on_another_graphs_nodes(session):
+    twin = Graph.from_graph_def(session.graph.to_graph_def())
+    for _ in range(4):
+        session.run(session.graph["sum"], FEEDS)
+
+    with pytest.raises(InvalidArgumentError, match="another graph"):
+        session.run(twin["sum"], FEEDS)
 
 
 def test_a_repeated_request_sees_changed_arguments_a_changed_graph_and_a_close(session):
     fetches, feeds = ["sum"], dict(FEEDS)
-    assert [session.run(fetches, feeds) for _ in range(3)] == [[23]] * 3
+    assert [session.run(fetches, feeds) for _ in range(5)] == [[23]] * 5
 
     fetches[0], feeds["x"] = "product", 5
-    assert [session.run(fetches, feeds) for _ in range(3)] == [[15]] * 3
+    assert [session.run(fetches, feeds) for _ in range(5)] == [[15]] * 5
     with pytest.raises(InvalidArgumentError, match="no node called 'nothing'"):
         session.run(fetches, feeds, ["nothing"])
     with pytest.raises(InvalidArgumentError, match="expected a node"):
@@ -81,8 +105,8 @@ def test_runs_and_failures_leave_reference_counts_as_they_were(session):
             with pytest.raises(InvalidArgumentError):
                 wrong()
 
-    run_all(), run_all()
-    watched = (value, value.dtype, fetches, feeds, call, session, session._plans, session._recent)
+    run_all(), run_all(), run_all()
+    watched = (value, value.dtype, fetches, feeds, call, session, *session._plans.values())
     before = list(map(sys.getrefcount, watched))
     for _ in range(200):
         run_all()
@@ -94,7 +118,8 @@ def test_a_repeated_call_that_fails_withdraws_its_recv(monkeypatch):
     graph, rendezvous = Graph(), Rendezvous()
     call = Executor(graph, [receive(graph, "a")], rendezvous=rendezvous)
     rendezvous.send(key("a"), 1)
-    assert call() == [1]
+    rendezvous.send(key("a"), 1)
+    assert [call(), call()] == [[1], [1]]
 
     def interrupt(*kept_by_the_traceback):
         raise AbortedError

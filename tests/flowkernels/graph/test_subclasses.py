@@ -1,13 +1,13 @@
-"""The compiled paths keep to what subclasses and copies of the public classes say."""
+"""Subclasses and copies of the public classes work, or are refused."""
 
 import copy
 import gc
+import pickle
 
 import numpy as np
 import pytest
 
 from flowkernels import Graph, InvalidArgumentError, Session
-from flowkernels.errors import DeadlineExceededError
 from flowkernels.rendezvous import Rendezvous, create_key, parse_key
 
 DEVICE = "/job:a/replica:0/task:0/device:CPU:0"
@@ -22,43 +22,42 @@ def echo():
     return graph
 
 
-class Doubling(Rendezvous):
-    receives = 0
+@pytest.mark.parametrize("method", ["send", "recv_async"])
+def test_a_rendezvous_whose_method_a_graph_would_pass_by_is_refused(method):
+    subclass = type("Logging", (Rendezvous,), {method: print})
+    patched = Rendezvous()
+    setattr(patched, method, print)
 
-    def send(self, key, value, is_dead=False):
-        super().send(key, 2 * value, is_dead)
-
-    def recv_async(self, *arguments):
-        self.receives += 1
-        super().recv_async(*arguments)
-
-
-def test_a_graph_goes_through_the_methods_of_a_rendezvous_subclass():
-    rendezvous = Doubling()
-    session = Session(echo(), rendezvous=rendezvous)
-
-    results = [session.run("recv", {"x": float(x)}, "send").item() for x in range(3)]
-
-    assert (results, rendezvous.receives) == ([0, 2, 4], 3)
+    for rendezvous in (type("Heir", (subclass,), {})(), patched):
+        with pytest.raises(InvalidArgumentError, match=f"overrides {method}.*plain Rendezvous"):
+            Session(echo(), rendezvous=rendezvous).run("recv")
 
 
-def test_a_relayed_receive_that_timed_out_takes_no_later_message():
-    rendezvous = Doubling()
-    with pytest.raises(DeadlineExceededError):
-        Session(echo(), rendezvous=rendezvous).run("recv", timeout=0.01)
+def test_a_rendezvous_subclass_works_without_calling_init():
+    class Named(Rendezvous):
+        def __init__(self, name):
+            self.name = name
 
-    rendezvous.send(KEY, 4)
+    rendezvous = Named("n")
+    Session(echo(), rendezvous=rendezvous).run("send", {"x": 2.0})
+    Rendezvous.__init__(rendezvous)
 
-    assert rendezvous.recv(KEY, timeout=0).value == 8
+    assert (rendezvous.name, rendezvous.recv(KEY, timeout=0).value) == ("n", 2)
 
 
-@pytest.mark.parametrize("node", ["send", "recv"])
-def test_the_abort_of_a_subclass_ends_the_run(node):
-    rendezvous = Doubling()
-    rendezvous.abort(KeyError("stopped"))
+def test_a_copy_of_a_callable_outlives_the_original_and_none_is_pickled():
+    graph = Graph()
+    x = graph.placeholder(np.int32)
+    call = Session(graph).make_callable([x + np.int32([1, 2])], [x])
+    call(1)
+    twin = copy.deepcopy({"call": call})["call"]
+    del call, graph, x
+    gc.collect()
+    _litter = [np.full(size, -1) for size in range(1, 200) for _ in range(20)]
 
-    with pytest.raises(KeyError, match="stopped"):
-        Session(echo(), rendezvous=rendezvous).run(node, {"x": 1.0})
+    assert twin(2)[0].tolist() == [3, 4]
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(twin)
 
 
 def test_a_message_outlives_the_copied_graph_that_sent_it():
@@ -73,7 +72,7 @@ def test_a_message_outlives_the_copied_graph_that_sent_it():
     assert value.tolist() == [1, 2]
 
 
-def test_run_calls_what_an_overridden_make_callable_returns():
+def test_run_refuses_a_make_callable_that_returns_something_else():
     class Negating(Session):
         def make_callable(self, *request):
             call = super().make_callable(*request)
@@ -83,7 +82,8 @@ def test_run_calls_what_an_overridden_make_callable_returns():
     graph.add("Identity", graph.placeholder(np.float32, name="x"), name="y")
     session = Negating(graph)
 
-    assert [session.run("y", {"x": 3.0}).item() for _ in range(3)] == [-3] * 3
+    with pytest.raises(TypeError, match=r"Negating\.make_callable returned a function"):
+        session.run("y", {"x": 3.0})
 
 
 @pytest.mark.parametrize(

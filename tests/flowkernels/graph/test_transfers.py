@@ -131,6 +131,24 @@ def test_a_recv_converts_another_graphs_dtype_and_copies_and_releases_an_array()
     assert watch() is None
 
 
+def test_a_tensor_is_released_whether_it_is_received_aborted_or_deleted(statistics):
+    graph, rendezvous, ones = Graph(), Rendezvous(), np.ones(1 << 14, np.int32)
+    send = graph.add("Send", ones, tensor_name="a")
+    call, in_use = Executor(graph, targets=send, rendezvous=rendezvous), statistics().bytes_in_use
+    Executor(graph, targets=send, rendezvous=Rendezvous())()
+    call(), call()
+    array = rendezvous.recv(key("a")).value
+
+    rendezvous.abort(AbortedError())
+    with pytest.raises(AbortedError):
+        call()
+
+    assert np.array_equal(array, ones)
+    assert (statistics().bytes_in_use - in_use) // ones.nbytes == 1
+    del array
+    assert statistics().bytes_in_use - in_use < ones.nbytes
+
+
 def test_a_dead_message_from_python_makes_the_recv_dead():
     graph, rendezvous = Graph(), Rendezvous()
     merge = graph.add("Merge", receive(graph, "a"), graph.constant(9, after=graph.add("NoOp")))

@@ -73,3 +73,16 @@ def test_a_child_forked_during_a_product_gets_the_users_count_back():
     multiply(ones)
 
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_the_threads_that_a_product_restarts_after_a_fork_keep_numpys_denormals():
+    multiply, eye = square(256), np.eye(256, dtype=np.float32)
+    multiply(eye)
+    if not (child := os.fork()):
+        os._exit(0)
+    os.waitpid(child, 0)
+
+    multiply(eye)
+
+    assert np.all(np.full((256, 256), 1e-40, np.float32) @ eye)

@@ -1,7 +1,7 @@
 import copy
 import gc
 import threading
-import types
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +14,7 @@ from flowkernels.errors import (
     DeadlineExceededError,
     InvalidArgumentError,
 )
-from flowkernels.rendezvous import Cancellation, Rendezvous, create_key, local, parse_key
+from flowkernels.rendezvous import Cancellation, Rendezvous, create_key, parse_key
 
 
 def key(name, iteration=0):
@@ -100,24 +100,6 @@ def test_a_receive_that_timed_out_takes_no_later_message(rendezvous):
     assert rendezvous.recv(FOO, timeout=0).value == 1
 
 
-def test_an_interrupted_receive_takes_no_later_message(rendezvous, monkeypatch):
-    class InterruptedLock:
-        def acquire(self, timeout=None):
-            if timeout is not None:
-                raise KeyboardInterrupt
-
-        def release(self):
-            pass
-
-    with monkeypatch.context() as patch:
-        patch.setattr(local, "threading", types.SimpleNamespace(Lock=InterruptedLock))
-        with pytest.raises(KeyboardInterrupt):
-            rendezvous.recv(FOO)
-    rendezvous.send(FOO, 1)
-
-    assert rendezvous.recv(FOO, timeout=0).value == 1
-
-
 def test_cancelling_fails_only_its_own_receivers(rendezvous):
     cancellation, before, cancelled, after = Cancellation(), Calls(), Calls(), Calls()
     rendezvous.recv_async(FOO, before)
@@ -179,6 +161,89 @@ def test_aborting_wakes_a_blocked_thread(rendezvous):
     aborter.join()
 
 
+def test_an_aborted_rendezvous_keeps_no_refused_value_but_the_last(rendezvous):
+    rendezvous.abort(AbortedError())
+    watched = []
+
+    def offer(value):
+        watched.append(weakref.ref(value))
+        with pytest.raises(AbortedError):
+            rendezvous.send(FOO, value)
+
+    for _ in range(5):
+        offer(np.zeros(1))
+    gc.collect()
+
+    assert [watch() for watch in watched[:-1]] == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("release", "outcome"),
+    [
+        (lambda rendezvous, cancellation: rendezvous.send(FOO, 1), type(None)),
+        (lambda rendezvous, cancellation: rendezvous.abort(AbortedError()), AbortedError),
+        (lambda rendezvous, cancellation: cancellation.cancel(), CancelledError),
+    ],
+)
+def test_a_receiver_on_another_thread_is_released_whichever_comes_first(release, outcome):
+    with ThreadPoolExecutor(1) as pool:
+        for attempt in range(100):
+            rendezvous, cancellation = Rendezvous(), Cancellation()
+            receiver = pool.submit(rendezvous.recv, FOO, None, cancellation)
+            while attempt % 10 == 9 and not cancellation._waiting:
+                time.sleep(0)
+            release(rendezvous, cancellation)
+
+            assert type(receiver.exception()) is outcome
+            assert not cancellation._waiting
+
+
+def test_a_late_cancel_leaves_the_callback_that_got_the_same_ticket(rendezvous):
+    cancellation, calls = Cancellation(), Calls()
+    rendezvous.recv_async(FOO, calls, cancellation)
+    (withdraw,) = cancellation._actions.values()  # as `cancel` does on another thread
+    rendezvous.send(FOO, 1)
+    rendezvous.recv_async(FOO, calls)
+
+    withdraw()
+    rendezvous.send(FOO, 2)
+
+    assert calls == [(None, 1, False), (None, 2, False)]
+
+
+def test_a_long_queue_keeps_its_order_and_gives_its_memory_back(rendezvous):
+    for value in range(3000):
+        rendezvous.send(key=FOO, value=value, is_dead=value == 7)
+
+    messages = [rendezvous.recv(FOO) for _ in range(3000)]
+
+    assert messages == [(value, value == 7) for value in range(3000)]
+    assert hash(messages[7]) == hash((7, True))
+    assert rendezvous._held == []
+
+
+def test_a_finaliser_that_uses_a_deleted_rendezvous_is_refused():
+    errors = []
+
+    def serve():
+        rendezvous = Rendezvous()
+        for iteration in range(100):  # the table grows
+            rendezvous.send(key("bar", iteration), 1)
+
+        def reply(*outcome):
+            for call in (lambda: rendezvous.send(FOO, 1), lambda: rendezvous.recv(BAR)):
+                with pytest.raises(CancelledError) as caught:
+                    call()
+                errors.append(str(caught.value))
+
+        rendezvous.recv_async(FOO, reply)
+
+    serve()
+    gc.collect()
+
+    assert errors == ["the rendezvous was deleted"] * 2
+
+
 def test_a_callback_that_raises_strands_no_other_waiter(rendezvous):
     calls = Calls()
     rendezvous.recv_async(FOO, lambda *outcome: 1 / 0)
@@ -218,7 +283,7 @@ def test_a_callbacks_exception_reaches_the_call_that_ran_it(rendezvous):
         rendezvous.send(FOO, 1)
     with pytest.raises(ZeroDivisionError):
         rendezvous.recv_async(BAR, lambda *outcome: 1 / 0)
-    assert rendezvous._held == {}
+    assert all(type(item) is int for item in rendezvous._held)
 
 
 def test_a_rendezvous_cannot_be_copied(rendezvous):
@@ -231,6 +296,10 @@ def test_a_rendezvous_cannot_be_copied(rendezvous):
     [
         ("send", (FOO.text, 1), "parse_key"),
         ("recv", (FOO.text,), "parse_key"),
+        ("recv", (FOO._replace(fingerprint=("a", 1)),), "parse_key"),
+        ("send", (FOO._replace(fingerprint=None), 1), "parse_key"),
+        ("recv_async", (tuple(FOO), print), "parse_key"),
+        ("recv_async", (FOO, print, True), "Cancellation"),
         ("recv", (FOO, -1), "timeout"),
         ("recv", (FOO, "1"), "timeout"),
         ("recv", (FOO, float("nan")), "timeout"),

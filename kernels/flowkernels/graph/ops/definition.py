@@ -1,6 +1,7 @@
 """What defines an op, and the `Operation` that an op becomes once its attributes are known."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from flowkernels.errors import InvalidArgumentError
 from flowkernels.graph import dtypes
 from flowkernels.graph.dtypes import Array, DType
 from flowkernels.graph.layout import Kind
-from flowkernels.graph.limits import MAX_PORTS
+from flowkernels.graph.limits import MAX_PORTS, MAX_RANK
 from flowkernels.graph.structs import INT64
 from flowkernels.graph.values import CALL, NO_MEMORY
 
@@ -86,8 +87,18 @@ def find_op(name: str) -> Op:
     try:
         return _OPS[name]
     except KeyError:
-        known = ", ".join(sorted(_OPS))
-        raise InvalidArgumentError(f"unknown op {name!r}; the ops are {known}") from None
+        raise unknown_ops_error([repr(name)]) from None
+
+
+def is_defined(name: str) -> bool:
+    return name in _OPS
+
+
+def unknown_ops_error(descriptions: Sequence[str]) -> InvalidArgumentError:
+    noun = "op" if len(descriptions) == 1 else "ops"
+    return InvalidArgumentError(
+        f"unknown {noun} {', '.join(descriptions)}; the ops are {', '.join(sorted(_OPS))}"
+    )
 
 
 @functools.cache
@@ -229,7 +240,10 @@ def _shape(dims: Any) -> tuple[int | None, ...] | None:
     """None stands for an unknown rank or size."""
     if dims is None:
         return None
-    shape = tuple(None if size is None or size == -1 else operator.index(size) for size in dims)
+    sizes = itertools.islice(dims, MAX_RANK + 1)
+    shape = tuple(None if size is None or size == -1 else operator.index(size) for size in sizes)
+    if len(shape) > MAX_RANK:
+        raise InvalidArgumentError(f"its rank is past the limit of {MAX_RANK}")
     if any(size is not None and not 0 <= size < _INT64_RANGE.stop for size in shape):
         raise InvalidArgumentError(f"the shape {list(shape)} has a negative size, or one too large")
     return shape

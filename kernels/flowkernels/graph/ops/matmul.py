@@ -7,9 +7,10 @@ import numpy as np
 
 from flowkernels._compile import inlined_subroutine
 from flowkernels._native import blas
+from flowkernels.graph.boundary import keep_denormals
 from flowkernels.graph.dtypes import NUMBERS, Array
 from flowkernels.graph.ops.definition import Arg, Attr, Attrs, Kernel, Op, bits, compiled, define
-from flowkernels.graph.structs import at, offset
+from flowkernels.graph.structs import at, offset, swap_float_mode
 from flowkernels.graph.values import NO_MEMORY, OK, allocate, product, release
 
 # A call to BLAS costs as much as this many multiplications in the loops below.
@@ -72,7 +73,13 @@ def _matmul(number: type, with_blas: bool) -> Any:
 
         if with_blas and terms >= _BLAS_MIN_TERMS and max(rows, depth, columns) <= blas.MAX_SIZE:
             sizes = rows, depth, columns
+            mode = keep_denormals()  # for any threads that OpenBLAS starts
+            blas.enter()
+            swap_float_mode(0, mode)
             blas.add_product(single, a.data, b.data, c.data, sizes, transpose_a, transpose_b)
+            keep_denormals()
+            blas.leave()
+            swap_float_mode(0, mode)
             return OK
         if columns == 1 and not transpose_a:
             _dot_rows(left, right, out, rows, depth)

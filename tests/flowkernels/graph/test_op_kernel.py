@@ -1,5 +1,6 @@
 import copy
-import sys
+import gc
+import pickle
 
 import ml_dtypes
 import numpy as np
@@ -54,13 +55,13 @@ def test_wrong_questions_get_pythons_errors():
         kernel.input_range([])
 
 
-def test_asking_leaves_no_reference_behind():
+def test_a_copy_of_a_kernel_outlives_the_original_and_none_is_pickled():
     kernel = OpKernel(ADD)
-    watched = (kernel, PAIR, PAIR[0], kernel.input_range(name="y"))
-    before = list(map(sys.getrefcount, watched))
+    kernel(*PAIR)
+    twin = copy.deepcopy(kernel)
+    del kernel
+    gc.collect()
 
-    for _ in range(10):
-        assert kernel.input_range("y") == (1, 2)
-        kernel.trace_string(PAIR, True)
-
-    assert list(map(sys.getrefcount, watched)) == before
+    assert twin(*PAIR)[0].tolist() == [4, 5]
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(twin)
