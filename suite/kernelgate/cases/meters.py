@@ -1,5 +1,6 @@
 """What measures one slice of a benchmark loop."""
 
+import sys
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -14,8 +15,19 @@ class Meter(Protocol):
     def stop(self) -> None: ...
 
 
+if sys.platform == "win32":
+
+    def _page_faults() -> int:
+        return 0
+else:
+    import resource
+
+    def _page_faults() -> int:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
 class Stopwatch:
-    """Adds up wall and CPU time."""
+    """Adds up wall time, CPU time and page faults."""
 
     def __init__(
         self, wall_clock: Clock = time.perf_counter_ns, cpu_clock: Clock = time.process_time_ns
@@ -24,15 +36,18 @@ class Stopwatch:
         self._cpu_clock = cpu_clock
         self.wall_ns = 0
         self.cpu_ns = 0
+        self.page_faults = 0
 
     def start(self) -> None:
-        # The CPU clock is a system call, so it is read outside the wall clock's span.
+        # These two are system calls, so they are made outside the wall clock's span.
+        self.page_faults -= _page_faults()
         self.cpu_ns -= self._cpu_clock()
         self.wall_ns -= self._wall_clock()
 
     def stop(self) -> None:
         self.wall_ns += self._wall_clock()
         self.cpu_ns += self._cpu_clock()
+        self.page_faults += _page_faults()
 
 
 class Meters:

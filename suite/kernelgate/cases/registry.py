@@ -25,7 +25,8 @@ class Case:
     threads: Threads = 1
     code: str = ""  # digests its own code, in a framework whose cases need raise no version
     timeout_seconds: float | None = None  # replaces the project's
-    # Set-up that several cases share. It runs before the worker forks for this case.
+    # Set-up that several cases share, which runs before the worker forks for this case. It may
+    # return a function, which then runs in a fork of its own, so that only its files remain.
     prepare: Callable[[], object] | None = None
 
 
@@ -59,6 +60,7 @@ class SelfTimedCase(Case):
     """
 
     body: Callable[[], Sequence[Report]]
+    fresh: bool = False  # no process may call it twice
 
 
 class RegistrationError(ValueError):

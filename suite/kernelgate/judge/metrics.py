@@ -32,7 +32,7 @@ def judge_metrics(
         if (before := old.metrics.get(name)) is None:
             continue
         if name == PEAK_MEMORY and after.better:
-            compared.append(_judge_memory(old, new, tolerance.threshold))
+            compared.append(_judge_memory(old, new, tolerance))
         else:
             judged = _verdict(before, after, tolerance)
             compared.append(comparison_of(name, before, after, *judged))
@@ -45,10 +45,14 @@ def comparison_of(
     return MetricComparison(name, old.value, new.value, new.unit, new.better, verdict, worst_ratio)
 
 
-def _judge_memory(old: CaseResult, new: CaseResult, threshold: float) -> MetricComparison:
+def _judge_memory(old: CaseResult, new: CaseResult, tolerance: Tolerance) -> MetricComparison:
     """Runs without `costs` are from before resident memory counted, so their peak is the traced."""
     before, after = (it.costs.get(TRACED_MEMORY, it.metrics[PEAK_MEMORY]) for it in (old, new))
-    verdict = _by_separation(before, after, threshold, SLACK[TRACED_MEMORY])
+    threshold, time = tolerance.threshold, tolerance.time
+    is_faster = time is not None and time.high < 1 / (1 + threshold)
+    verdict = _by_separation(
+        before, after, threshold, SLACK[MEMORY if is_faster else TRACED_MEMORY]
+    )
     if verdict is not Verdict.REGRESSED and bool(old.costs) == bool(new.costs):
         peaks = old.metrics[PEAK_MEMORY], new.metrics[PEAK_MEMORY]
         overall = _by_separation(*peaks, threshold, SLACK[MEMORY])

@@ -3,6 +3,7 @@
 `compare`, `bisect`, `calibrate` and the simulation all call it.
 """
 
+import dataclasses
 import enum
 import math
 import statistics
@@ -23,7 +24,14 @@ LOOKS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 # Up to here an undecided case goes on whatever the budget, and whichever way it leans.
 SURE_PAIRS = 6
 # These warn once they have surely doubled, unless the settings gate them.
-WARNING_QUANTITIES = (quantities.IMPORT, quantities.SETUP, quantities.FIRST_CALL, LEAK)
+IMPORT_QUANTITIES = (quantities.IMPORT, quantities.IMPORT_MEMORY)
+WARNING_QUANTITIES = (
+    *IMPORT_QUANTITIES,
+    quantities.COMPILE,
+    quantities.SETUP,
+    quantities.FIRST_CALL,
+    LEAK,
+)
 MEMORY_QUANTITIES = (MEMORY, TRACED_MEMORY)
 
 _RED_RUN_RATE = 0.01
@@ -91,7 +99,7 @@ class Decision:
     def regressed(self) -> list[str]:
         """Return the quantities that got worse, whether they fail the case or warn."""
         worse = (name for name, it in self.findings.items() if it.verdict is Verdict.REGRESSED)
-        return [name for name in worse if name != CPU_TIME or self.findings[name].counts]
+        return [name for name in worse if name in WARNING_QUANTITIES or self.findings[name].counts]
 
     @property
     def culprit(self) -> str:
@@ -126,6 +134,8 @@ def decide(pairs: Sequence[Pair], criteria: Criteria) -> Decision:
         else:
             share = 2 * rivals if criteria.is_gated(name) else len(WARNING_QUANTITIES)
             findings[name] = _judge(name, evidence_on(name, pairs), criteria, case_rate / share)
+    if TIME in findings and TRACED_MEMORY in findings:
+        findings[TRACED_MEMORY] = _beside_time(findings[TRACED_MEMORY], findings[TIME], criteria)
     if Decision(findings).culprit:
         # The gate is red already. Other quantities go on only to be named beside the first.
         wants_more = len(pairs) < _PATIENCE_PAIRS and any(
@@ -157,6 +167,22 @@ def evidence_on(quantity: str, pairs: Sequence[Pair]) -> list[float]:
     elif quantity in WARNING_QUANTITIES:  # the first processes fill the caches on disk
         pairs = pairs[1:] or pairs
     return [pair.log_ratios[quantity] for pair in pairs if quantity in pair.log_ratios]
+
+
+def _beside_time(traced: Finding, time: Finding, criteria: Criteria) -> Finding:
+    """A faster case may take a little more memory. Past 3 MiB, its peak memory fails it."""
+    if traced.verdict not in (Verdict.REGRESSED, Verdict.INCONCLUSIVE):
+        return traced
+    if time.verdict is Verdict.IMPROVED:
+        return dataclasses.replace(traced, counts=False, wants_more=False)
+    looks_faster = time.interval.ratio < 1 / (1 + criteria.threshold)
+    if (
+        time.verdict is Verdict.INCONCLUSIVE
+        and looks_faster
+        and traced.verdict is Verdict.REGRESSED
+    ):
+        return dataclasses.replace(traced, verdict=Verdict.INCONCLUSIVE, wants_more=True)
+    return traced
 
 
 def _judge_time(pairs: Sequence[Pair], criteria: Criteria, rate: float) -> tuple[Finding, View]:

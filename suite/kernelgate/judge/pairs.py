@@ -15,6 +15,8 @@ SLACK = {
     quantities.MEMORY: 3 << 20,
     quantities.LEAK: 8,
     quantities.IMPORT: 0.01,
+    quantities.IMPORT_MEMORY: 3 << 20,
+    quantities.COMPILE: 0.01,
     quantities.SETUP: 0.001,
     quantities.FIRST_CALL: 0.001,
 }
@@ -46,6 +48,8 @@ def pair_of(old: Observation, new: Observation, *, long: bool) -> Pair:
     before = quantities.quantities_of(old.result)
     log_ratios = {}
     for name, metric in quantities.quantities_of(new.result).items():
+        if name == quantities.PAGE_FAULTS:  # They explain a time, and are no fault in themselves.
+            continue
         if metric.better and name in before and before[name].unit == metric.unit:
             values = before[name].value, metric.value
             if all(map(math.isfinite, values)):

@@ -4,9 +4,7 @@ import contextlib
 import dataclasses
 import os
 import subprocess
-import tempfile
 import threading
-import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -14,6 +12,8 @@ import msgspec
 
 from kernelgate.measure import processes
 from kernelgate.measure.asv_variables import asv_variables
+from kernelgate.measure.children_memory import ChildrensPeak
+from kernelgate.measure.printed import Printed
 from kernelgate.measure.side import Side
 from kernelgate.settings.project import Project
 from kernelgate.worker import protocol
@@ -26,14 +26,13 @@ _LEAST_IMPORT_SECONDS = 15.0
 _TRACING_PATIENCE = 20
 _WATCH_SECONDS = 0.25
 _EXIT_GRACE_SECONDS = 2.0
-_LOG_TAIL_BYTES = 600
 
 # Hears what was used by the import of a suite file or, if one is named, by a case.
 UsageListener = Callable[[Usage, str, str | None], None]
 
 
 class Worker:
-    """One process. A death or a hang arrives as `Ended`, after which `alive` is false."""
+    """One process and its forks. The death of either, or a hang, arrives as `Ended`."""
 
     def __init__(
         self,
@@ -47,7 +46,12 @@ class Worker:
         threads: int,
     ) -> None:
         self.files: dict[str, Imported] = {}
+        self.import_costs: dict[str, protocol.ImportCost] = {}  # by file
+        self.endings: list[Ended] = []  # of every step of the current case
+        self.is_spent = False  # a case has run in the process itself
         self.timed_out = False
+        self._case_pid = 0
+        self._has_fork = False
         self.last_file = ""  # that it began to import
         self._load_error: str | None = None
         self._on_usage = on_usage
@@ -55,7 +59,7 @@ class Worker:
         self._case_timeout_seconds: float | None = None
         self._timeout_seconds = self._limit_seconds = project.timeout_seconds
         self._folders = (folder, side.root, project.root)
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._printed = Printed()
         self.tree = processes.ProcessTree(
             processes.launch_command(side, "serving"),
             folder=folder,
@@ -67,12 +71,13 @@ class Worker:
             },
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._log,
+            stderr=self._printed.descriptor,
         )
         assert self.tree.process.stdin is not None
         assert self.tree.process.stdout is not None
         self._requests, self._replies = self.tree.process.stdin, self.tree.process.stdout
-        self._deadline: float | None = None
+        self._ticks = 0
+        self._last_tick: float | None = None  # by which the awaited reply is due
         self._ended = threading.Event()
         self._watchdog = threading.Thread(target=self._watch, daemon=True)
         self._watchdog.start()
@@ -85,7 +90,7 @@ class Worker:
     def await_imports(self) -> str:
         """Wait until `files` is complete. Return how the process ended, if it did."""
         if self._load_error is None:
-            self._deadline = time.monotonic() + self._limit_seconds
+            self._last_tick = self._ticks + self._limit_seconds / _WATCH_SECONDS + 1
             any(line.endswith(protocol.GREETING) for line in self._replies)
             while not isinstance(reply := self.receive(), Ended | protocol.Ready):
                 if isinstance(reply, protocol.Importing):
@@ -93,13 +98,10 @@ class Worker:
                 elif isinstance(reply, Imported):
                     self.files[reply.file] = reply
                     self._on_usage(reply.usage, reply.file, None)
+            if isinstance(reply, protocol.Ready):
+                self.import_costs = reply.costs
             self._load_error = (reply.error or "") if isinstance(reply, Ended) else ""
         return self._load_error
-
-    def import_seconds(self, file: str) -> float:
-        """Files without cases are helpers, whose import every case pays for."""
-        paid = [it for it in self.files.values() if it.file == file or not it.cases]
-        return max(0, sum(it.import_ns for it in paid)) / 1e9
 
     def pin(self, cores: Collection[int]) -> None:
         self.tree.pin(cores)
@@ -108,11 +110,41 @@ class Worker:
         """Stop its threads and children until the next request."""
         self.tree.suspend()
 
-    def send(self, request: Request, file: str = "") -> None:
-        """`file` holds the case that a `Start` names."""
-        if isinstance(request, protocol.Start):
-            self._case, self.last_file = request.name, file
-            self._case_timeout_seconds = request.timeout_seconds
+    def prepare(self, request: protocol.Prepare, file: str) -> None:
+        """Begin a case, which lies in `file`."""
+        self._case, self.last_file, self.endings = request.name, file, []
+        self._case_timeout_seconds = request.timeout_seconds
+        self.send(request)
+
+    def enter(self, *, fork: bool) -> Ended | None:
+        """Give the prepared case its process. Return what went wrong, if anything did."""
+        self._has_fork, self.is_spent = fork, not fork
+        self.send(protocol.Enter(fork))
+        reply = self.receive()
+        if isinstance(reply, Ended):
+            return reply
+        assert isinstance(reply, protocol.Entered)
+        self._case_pid = reply.pid
+        return None
+
+    def ask_to_leave(self) -> None:
+        if self._has_fork and self.alive:
+            self.send(protocol.Leave())
+
+    def await_leaving(self) -> None:
+        while self._has_fork and self.alive:
+            self._read()
+
+    def renew(self) -> bool:
+        """Replace the case's process with another fork, and tell whether that could be done."""
+        self.ask_to_leave()
+        self.await_leaving()
+        return self.alive and not self.is_spent and self.enter(fork=True) is None
+
+    def childrens_peak(self) -> ChildrensPeak:
+        return ChildrensPeak(self._case_pid)
+
+    def send(self, request: Request) -> None:
         self._limit_seconds = self._case_timeout_seconds or self._timeout_seconds
         if isinstance(request, protocol.Trace):
             self._limit_seconds *= _TRACING_PATIENCE
@@ -123,19 +155,17 @@ class Worker:
         self.tree.resume()
 
     def receive(self) -> Reply:
-        self._deadline = time.monotonic() + self._limit_seconds
-        try:
-            kind, fields = protocol.read(self._replies)
-        except (EOFError, ValueError):
-            reply: Reply = Ended(error=self._describe_exit())
-            self.close()
-        else:
-            reply = msgspec.convert(fields, protocol.REPLIES[kind])
-        self._deadline = None
+        reply = self._read()
+        if isinstance(reply, protocol.Exited):
+            reply = Ended(error=self._describe_exit(reply.status))
+        if isinstance(reply, protocol.Prepared):
+            return dataclasses.replace(reply, ended=self._hear_of(reply.ended, None))
         if isinstance(reply, Ended):
             succeeded = reply.error is None and reply.skip_reason is None
-            self._on_usage(reply.usage, self.last_file, self._case if succeeded else None)
-        return self._without_folders(reply)
+            return self._hear_of(reply, self._case if succeeded else None)
+        if isinstance(reply, Imported):
+            return dataclasses.replace(reply, error=self._without_folders(reply.error))
+        return reply
 
     def let_exit(self) -> None:
         """Begin an orderly end, in which a suite's exit handlers get to run."""
@@ -154,46 +184,59 @@ class Worker:
                 self.tree.await_exit(_EXIT_GRACE_SECONDS)
         finally:
             self.tree.end()
-            for stream in (self._requests, self._replies, self._log):
+            for stream in (self._requests, self._replies, self._printed):
                 with contextlib.suppress(OSError):
                     stream.close()
 
-    def _describe_exit(self) -> str:
-        status = self.tree.await_exit(_EXIT_GRACE_SECONDS)
+    def _read(self) -> Reply:
+        self._last_tick = self._ticks + self._limit_seconds / _WATCH_SECONDS + 1
+        try:
+            kind, fields = protocol.read(self._replies)
+        except (EOFError, ValueError):
+            status = self.tree.await_exit(_EXIT_GRACE_SECONDS)
+            reply: Reply = Ended(error=self._describe_exit(status))
+            self.close()
+        else:
+            reply = msgspec.convert(fields, protocol.REPLIES[kind])
+        self._last_tick = None
+        self._has_fork &= not isinstance(reply, protocol.Exited)
+        return reply
+
+    def _hear_of(self, ended: Ended, case: str | None) -> Ended:
+        self._on_usage(ended.usage, self.last_file, case)
+        cleaned, done = self._without_folders, ended.finished
+        ended = dataclasses.replace(
+            ended,
+            finished=done and dataclasses.replace(done, label=cleaned(done.label)),
+            error=ended.error and cleaned(ended.error),
+            skip_reason=ended.skip_reason and cleaned(ended.skip_reason),
+            collision=cleaned(ended.collision),
+        )
+        self.endings.append(ended)
+        return ended
+
+    def _describe_exit(self, status: int | None) -> str:
         if self.timed_out:
             setting = "its `timeout`" if self._case_timeout_seconds else "--timeout SECONDS"
             return f"timed out after {self._limit_seconds:g} s; {setting} sets the limit"
         fate = "closed its pipe" if status is None else processes.describe_exit(status)
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
-        last_lines = self._log.read().decode(errors="replace").strip().splitlines()[-3:]
+        last_lines = self._printed.take_tail().strip().splitlines()[-3:] if self.alive else []
         log_tail = f", after printing: {' | '.join(last_lines)}" if last_lines else ""
         return f"the worker {fate}{log_tail}"
 
-    def _without_folders(self, reply: Reply) -> Reply:
+    def _without_folders(self, text: str) -> str:
         """Messages are stored in results, which hold no path of this machine."""
-
-        def cleaned(text: str) -> str:
-            for folder in self._folders:
-                text = text.replace(os.path.join(folder, ""), "")
-            text = text.replace(os.path.join(Path.home(), ""), "~" + os.sep)
-            return text.encode(errors="backslashreplace").decode()
-
-        if isinstance(reply, Imported):
-            return dataclasses.replace(reply, error=cleaned(reply.error))
-        if not isinstance(reply, Ended):
-            return reply
-        done = reply.finished
-        return dataclasses.replace(
-            reply,
-            finished=done and dataclasses.replace(done, label=cleaned(done.label)),
-            error=reply.error and cleaned(reply.error),
-            skip_reason=reply.skip_reason and cleaned(reply.skip_reason),
-        )
+        for folder in self._folders:
+            text = text.replace(os.path.join(folder, ""), "")
+        text = text.replace(os.path.join(Path.home(), ""), "~" + os.sep)
+        return text.encode(errors="backslashreplace").decode()
 
     def _watch(self) -> None:
+        """Count ticks and not the clock's time, which goes on while Ctrl-Z holds the driver."""
         while not self._ended.wait(_WATCH_SECONDS):
-            deadline = self._deadline
-            self.timed_out = deadline is not None and time.monotonic() > deadline
+            self._ticks += 1
+            last_tick = self._last_tick
+            self.timed_out = last_tick is not None and self._ticks > last_tick
             # A dead worker's children could keep its pipe open.
             if self.timed_out or self.tree.process.poll() is not None:
                 self.tree.kill()

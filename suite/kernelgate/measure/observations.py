@@ -22,7 +22,7 @@ def impossible_time(seconds: float) -> str:
     return f"its time was {seconds:g} s; a time must be positive and finite"
 
 
-def reported(report: Reported, paces: tuple[float, ...], costs: Mapping[str, Metric]) -> CaseResult:
+def reported(report: Reported, paces: tuple[float, ...]) -> CaseResult:
     seconds = report.wall_seconds
     if seconds is not None and not (math.isfinite(seconds) and seconds > 0):
         return CaseResult(report.name, Status.ERROR, impossible_time(seconds))
@@ -36,7 +36,6 @@ def reported(report: Reported, paces: tuple[float, ...], costs: Mapping[str, Met
         iterations=report.iterations,
         label=report.label,
         metrics=metrics_of(report.counters, report.unit),
-        costs=costs,
     )
 
 

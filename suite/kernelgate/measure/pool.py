@@ -1,13 +1,14 @@
 """Keeps one worker a side ready for what is measured next, and ends those that are done."""
 
+import contextlib
+import dataclasses
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from kernelgate.measure.client import Worker
 from kernelgate.measure.cores import usable_cores
 from kernelgate.measure.runner import Listing, SideRunner
-from kernelgate.worker.protocol import Ended
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,6 @@ class Needs:
     threads: int = 1
     files: frozenset[str] | None = None  # None stands for all
     audit: bool = False
-    for_probes: bool = False  # they must have run no case
 
     def are_met_by(self, other: "Needs") -> bool:
         has_files = other.files is None or (self.files is not None and self.files <= other.files)
@@ -28,7 +28,6 @@ class Needs:
 class _Team:
     needs: Needs
     workers: list[Worker]
-    used: bool = False
 
 
 class WorkerPool:
@@ -38,30 +37,74 @@ class WorkerPool:
         self._current: _Team | None = None
         self._ahead: _Team | None = None
         self._exiting: list[Worker] = []
-        self._loads_all = False
+        self.loads_all = False  # a file relies on what the import of another does
 
     @property
-    def is_alive(self) -> bool:
-        return self._current is not None and all(it.alive for it in self._current.workers)
+    def is_partial(self) -> bool:
+        """Tell whether the current workers have left out some of the suite's files."""
+        return self._current is not None and self._current.needs.files is not None
 
     @property
-    def is_pristine(self) -> bool:
-        """Tell whether the current workers have every file, and have run no case."""
-        return bool(self._current and self._current.needs.files is None and not self._current.used)
+    def threads(self) -> int:
+        """Return the size of the current workers' pools, or 0 if there are none."""
+        return self._current.needs.threads if self._current else 0
 
-    def discover(self) -> list[dict[str, Listing]]:
+    def discover(self, threads: int = 1) -> list[dict[str, Listing]]:
         while True:
-            team = self._current = self._start(Needs(audit=True))
+            team = self._current = self._start(Needs(threads, audit=True))
             sides = list(zip(self._runners, team.workers, strict=True))
-            if not [runner for runner, worker in sides if runner.set_aside_broken(worker)]:
+            faults = [runner.import_faults(worker) for runner, worker in sides]
+            if not any(faults):
                 return [runner.listings(worker) for runner, worker in sides]
+            if faults[0].keys() != faults[-1].keys():
+                break
+            for runner, worker in sides:
+                runner.set_aside_broken(worker)
             self.retire()
+        # A file may have failed only since the other side's import holds a port or a lock.
+        listings = [self._discover_alone(runner, threads) for runner in self._runners]
+        contested = {
+            file
+            for runner, files in zip(self._runners, faults, strict=True)
+            for file in files
+            if not runner.suite_files.get(file)
+        }
+        is_shared = contested - {it.file for side in listings for it in side.values()}
+        return [
+            {
+                name: dataclasses.replace(it, collides=bool(is_shared) or it.file in contested)
+                for name, it in side.items()
+            }
+            for side in listings
+        ]
+
+    def _discover_alone(self, runner: SideRunner, threads: int) -> dict[str, Listing]:
+        while True:
+            with self.alone(runner, Needs(threads, audit=True), self.new_seed()) as worker:
+                if not runner.set_aside_broken(worker):
+                    return runner.listings(worker)
+
+    @contextlib.contextmanager
+    def alone(self, runner: SideRunner, needs: Needs, seed: int) -> Iterator[Worker]:
+        """Start a worker for one side, once every other worker has ended."""
+        self.close(graceful=True)
+        files = None if self.loads_all else needs.files
+        worker = runner.start(seed, needs.threads, files, audit=needs.audit)
+        self._exiting.append(worker)
+        yield worker
+        worker.let_exit()
+        self._finish_exits()
+
+    def new_seed(self) -> int:
+        return self._random.randrange(1, 1 << 32)
 
     def workers(self, needs: Needs) -> list[Worker]:
         """Return the current workers if they will do, or else new ones. None other is running."""
         team = self._current
-        is_fit = team and needs.are_met_by(team.needs) and not (needs.for_probes and team.used)
-        if team and is_fit and self.is_alive:
+        if self.loads_all:
+            needs = dataclasses.replace(needs, files=None)
+        is_fit = team and all(it.alive and not it.is_spent for it in team.workers)
+        if team and is_fit and needs.are_met_by(team.needs):
             return team.workers
         self.retire()
         if self._ahead and needs.are_met_by(self._ahead.needs):
@@ -74,7 +117,7 @@ class WorkerPool:
         self._current = team
         self._finish_exits()
         if not self._await_imports(team) and team.needs.files is not None:
-            self._loads_all = True  # a file relies on what the import of another does
+            self.loads_all = True
             self.retire()
             return self.workers(needs)
         for runner, worker in zip(self._runners, team.workers, strict=True):
@@ -92,13 +135,6 @@ class WorkerPool:
             for worker in self._ahead.workers:
                 worker.pin(cores)
 
-    def note_use(self, endings: Sequence[Ended], *, background: bool) -> None:
-        """Work that a case leaves running would count against the next."""
-        if self._current and not all(ended.was_forked for ended in endings):
-            self._current.used = True
-        if any(ended.left_tasks and (background or ended.was_forked) for ended in endings):
-            self.retire()
-
     def retire(self) -> None:
         """Let the current workers exit, which they do while the next ones start."""
         if self._current:
@@ -111,6 +147,7 @@ class WorkerPool:
                 self._let_exit(team)
             else:
                 self._exiting[:0] = team.workers
+        self._current = self._ahead = None
         self._finish_exits()
 
     def _let_exit(self, team: _Team) -> None:
@@ -119,8 +156,7 @@ class WorkerPool:
             self._exiting.append(worker)
 
     def _start(self, needs: Needs) -> _Team:
-        files = None if self._loads_all else needs.files
-        seed = self._random.randrange(1, 1 << 32)
+        files, seed = None if self.loads_all else needs.files, self.new_seed()
         # Which process starts first decides the core and the pages that its imports get.
         order = self._random.sample(self._runners, len(self._runners))
         started = {it: it.start(seed, needs.threads, files, audit=needs.audit) for it in order}

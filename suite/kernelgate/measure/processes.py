@@ -23,9 +23,6 @@ _PASSIVE_WAITING = {
     "KMP_BLOCKTIME": "0",
     "OPENBLAS_THREAD_TIMEOUT": "4",
 }
-# Left alone, glibc moves both thresholds after one large `free`. An unrelated line then decides
-# whether a case's temporaries are mapped afresh in every iteration, which made one 4 times slower.
-_STEADY_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 # Libraries size their pools by these as they are imported, which is before a case is pinned.
 _POOL_SIZES = (
     "BLIS_NUM_THREADS",
@@ -52,7 +49,7 @@ _RLIMIT_LOCKS = 10  # Linux has not enforced it since 2.4, so Python gives it no
 
 def environment_for(side: Side, threads: int | None = None) -> dict[str, str]:
     """Return the environment of a process that measures `side`, on `threads` cores if given."""
-    environment = {**_PASSIVE_WAITING, **_STEADY_MALLOC, **os.environ}
+    environment = {**_PASSIVE_WAITING, **os.environ}
     if threads is not None:
         sizes = [environment.get(name, "") for name in _POOL_SIZES]
         limit = min([threads, *(int(size) for size in sizes if size.isdecimal() and int(size))])
@@ -77,6 +74,9 @@ def loading_request(
 ) -> Load:
     folders = list(map(str, dict.fromkeys([*_import_path_for(side), *further_folders])))
     suites, bytecode = list(side.identity.suites), side.cache_folder / "bytecode"
+    sources = (
+        [side.installed] if side.installed else [side.root / it for it in side.identity.sources]
+    )
     return Load(
         str(side.root),
         folders,
@@ -89,6 +89,7 @@ def loading_request(
         commands={name: list(words) for name, words in side.commands.items()},
         borrowed_commands=list(side.borrowed_commands),
         scripts_folder=str(side.scripts_folder or ""),
+        sources=list(map(str, sources)),
     )
 
 

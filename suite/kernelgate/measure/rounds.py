@@ -1,19 +1,22 @@
-"""Runs rounds: in each, fresh workers for every side go through the cases in a shuffled order."""
+"""Runs rounds: in each, fresh workers for every side go through the cases, and fork for each."""
 
 import contextlib
 import dataclasses
 import random
 import statistics
+import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from kernelgate.judge.pairs import Observation
 from kernelgate.measure.alternation import Conditions, Turn
-from kernelgate.measure.alternation.choice import labelled, take_turns
+from kernelgate.measure.alternation.choice import labelled
+from kernelgate.measure.client import Worker
 from kernelgate.measure.cores import usable_cores
+from kernelgate.measure.entering import Visit, visit
 from kernelgate.measure.overlay import working_folder
 from kernelgate.measure.pool import Needs, WorkerPool
 from kernelgate.measure.runner import Listing, SideRunner
@@ -21,9 +24,12 @@ from kernelgate.measure.side import Side
 from kernelgate.settings.project import Project
 from kernelgate.worker import scheduling
 from kernelgate.worker.controls import MEMORY_CONTROL
+from kernelgate.worker.frameworks import ASV, PYTEST
+from kernelgate.worker.usage import Usage
 
 _CONTROLLED_ROUNDS = 6
 _CASES_BETWEEN_CONTROLS = 40
+_UNKNOWN_THING = "something that only one can have"
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Habits:
 
     background: bool = False  # its threads or children work between its slices too
     parallel: bool | None = None  # a side uses threads or children; None until it has run
-    collides: bool = False  # its sides need one port or path, so they take turns at the whole case
+    collision: str = ""  # a port or path that both sides need, so they take turns at the whole case
 
     def threads_for(self, listing: Listing) -> int | Literal["all"]:
         if listing.threads == "auto":
@@ -52,6 +58,7 @@ class Plan:
     habits: Habits = Habits()
     slowdown: float = 0.0  # extra work for the last side, in calibration
     long: bool = False  # `seconds` is meant to meet rare costs, and later pairs may be shorter
+    once: bool = False  # only set-up, the first call and the checks
 
 
 @dataclass(frozen=True)
@@ -89,6 +96,10 @@ class Rounds:
         self._random = random.Random()
         self._cores = usable_cores()
         self._pool = WorkerPool(self.runners, self._random)
+        self._claims = self._folders.enter_context(
+            tempfile.TemporaryDirectory(prefix="kernelgate-")
+        )
+        self._own_failures: set[str | None] = set()  # which importing every file does not cure
 
     def __enter__(self) -> Self:
         return self
@@ -99,7 +110,8 @@ class Rounds:
 
     def discover(self) -> list[dict[str, Listing]]:
         """List each side's cases. The workers that list them go on to run the first round."""
-        return self._pool.discover()
+        frameworks = self.runners[-1].side.identity.frameworks.values()
+        return self._pool.discover(len(self._cores) if {ASV, PYTEST} & {*frameworks} else 1)
 
     def require_all_code_replayable(self) -> None:
         for runner in reversed(self.runners):
@@ -109,14 +121,42 @@ class Rounds:
         """Run one round. Cases with equal numbers of threads share workers, whose pools fit."""
         batches: dict[int, list[Plan]] = defaultdict(list)
         for plan in plans:
-            batches[self._threads(plan)].append(plan)
-        for index, (threads, batch) in enumerate(sorted(batches.items())):
-            yield from self._run_batch(batch, threads, with_controls=index == 0)
+            if not _takes_turns(plan):
+                batches[self._threads(plan)].append(plan)
+        # The workers that listed the cases are used first.
+        order = sorted(batches, key=lambda threads: (threads != self._pool.threads, threads))
+        for index, threads in enumerate(order):
+            yield from self._run_batch(batches[threads], threads, with_controls=index == 0)
+        for plan in filter(_takes_turns, plans):
+            self.on_case(plan.name)
+            yield self._measure(plan, self._in_turns)[0]
         self.completed += 1
         # One core may have a worse neighbour, or hand out worse pages. The sides swap places in
         # each round, and if the cores did too, a side would always set up on the same one.
         if self.completed % 2 == 0:
             self._cores = [*self._cores[1:], self._cores[0]]
+
+    def trace(
+        self, side: int, listings: Sequence[Listing]
+    ) -> Iterator[tuple[Listing, list[Usage]]]:
+        """Run each case once on one side, and tell all that its process used, imports included.
+
+        The list is empty for a case that did not succeed. Every file of the suite is imported.
+        """
+        runner, waiting = self.runners[side], list(reversed(listings))
+        conditions = Conditions(self._cores, len(self._cores), verifying=True, once=True)
+        needs = Needs(conditions.threads, audit=True)
+        while waiting:
+            with self._pool.alone(runner, needs, self._pool.new_seed()) as worker:
+                runner.require_same_files(worker)
+                shared = [file.usage for file in worker.files.values()]
+                while waiting and worker.alive and not worker.is_spent:
+                    self.on_case((listing := waiting.pop()).name)
+                    turns = {side: Turn(runner, worker, listing)}
+                    done = visit(turns, {side: worker}, conditions, claims="")[side]
+                    used = [ended.usage for ended in done.endings]
+                    yield listing, [*shared, *used] if used and done.failure is None else []
+                    shared += used[:-1]  # later cases may rely on what this one's `prepare` made
 
     def end_workers(self) -> None:
         self._pool.retire()
@@ -124,37 +164,109 @@ class Rounds:
     def _run_batch(
         self, plans: Sequence[Plan], threads: int, *, with_controls: bool
     ) -> Iterator[Measurement]:
-        listings = [listing for plan in plans for listing in plan.listings if listing]
-        needs = Needs(threads, frozenset(it.file for it in listings), audit=not self.completed)
+        needs = self._needs(plans, threads)
         control = Listing(MEMORY_CONTROL.name, control=True)
         control_plan = Plan("", (*[None] * (len(self.runners) - 1), control))
-        order = list(plans)
+        # A file's cases stay together and in their order, for the fixtures that they share.
+        by_file: dict[frozenset[str], list[Plan]] = defaultdict(list)
+        for plan in plans:
+            by_file[_files_of([plan])].append(plan)
+        groups = list(by_file.values())
+        self._random.shuffle(groups)
+        order = [plan for group in groups for plan in group]
         if with_controls and self.completed < _CONTROLLED_ROUNDS:
-            order += [control_plan] * (1 + len(plans) // _CASES_BETWEEN_CONTROLS)
-        self._random.shuffle(order)
-        self._pool.workers(needs)
+            for _ in range(1 + len(plans) // _CASES_BETWEEN_CONTROLS):
+                order.insert(self._random.randint(0, len(order)), control_plan)
+        workers = self._pool.workers(needs)
         # Workers for threaded cases cannot start on spare cores, or their pools would be too small.
         if len(self.runners) > 1 and threads == 1 and len(self._cores) > 1:
             self._pool.start_ahead(dataclasses.replace(needs, audit=False), self._cores[1:])
         control_seconds: list[float] = []
+        forks = True
         for plan in order:
+            self.on_case(plan.name)
+            # Where every case needs a fresh process, that imports only the case's own file.
+            forks &= not any(worker.is_spent for worker in workers)
+            wanted = needs if forks else self._needs([plan], threads)
+            workers = self._pool.workers(wanted)
             if plan is not control_plan:
-                yield self._measure(plan, needs)
+                yield self._measure_or_remedy(plan, wanted)
             else:
-                [seen] = self._measure(plan, needs).sides[-1]
+                [seen] = self._together(plan, wanted)[0].sides[-1]
                 control_seconds += seen.result.samples[0] if seen.result.samples else ()
         self.control_seconds += [statistics.median(control_seconds)] if control_seconds else []
         self._pool.retire()
 
-    def _threads(self, plan: Plan) -> int:
-        """Both sides get the larger claim, so that lowering it cannot hide lost parallelism."""
-        cores = len(self._cores)
-        claims = [plan.habits.threads_for(listing) for listing in plan.listings if listing]
-        return max(cores if claim == "all" else min(claim, cores) for claim in claims)
+    def _measure_or_remedy(self, plan: Plan, needs: Needs) -> Measurement:
+        """A case may fail only for a port that the other side holds, or for a file left out."""
+        workers, is_partial = self._pool.workers(needs), self._pool.is_partial
+        measurement, visits = self._together(plan, needs)
+        if thing := next(
+            (it.collision for v in visits.values() for it in v.endings if it.collision), ""
+        ):
+            return self._measure(_colliding(plan, thing), self._in_turns)[0]
+        failed = [side for side, it in visits.items() if it.failure is not None and it.endings]
+        if not failed or plan.once or any(worker.timed_out for worker in workers):
+            return measurement
+        if len(failed) < len(visits) and self._runs_by_itself(plan, needs, failed[0], visits):
+            if self._fails_again(plan, needs):
+                return self._measure(_colliding(plan, _UNKNOWN_THING), self._in_turns)[0]
+        elif is_partial and measurement.failure not in self._own_failures:
+            whole = self._together(plan, dataclasses.replace(needs, files=None))[0]
+            if whole.failure is not None:
+                self._own_failures |= {measurement.failure, whole.failure}
+                return measurement
+            self._pool.close(graceful=True)
+            if self._fails_again(plan, needs):
+                self._pool.loads_all = True
+                return whole
+        return measurement
 
-    def _measure(self, plan: Plan, needs: Needs) -> Measurement:
-        self.on_case(plan.name)
-        turns, threads = self._turns(plan, needs), self._threads(plan)
+    def _runs_by_itself(
+        self, plan: Plan, needs: Needs, side: int, visits: Mapping[int, Visit]
+    ) -> bool:
+        """Try a side once while the other is not in the case."""
+        listings = tuple(it if index == side else None for index, it in enumerate(plan.listings))
+        lone = dataclasses.replace(plan, listings=listings, once=True)
+        if visits[side].entered:
+            return self._together(lone, needs)[0].failure is None
+        # What the other side set up before its fork lasts as long as its worker.
+        return self._measure(lone, self._in_turns)[0].failure is None
+
+    def _fails_again(self, plan: Plan, needs: Needs) -> bool:
+        """A failure that comes at random must stand, whatever a second try shows."""
+        return self._together(plan, needs)[0].failure is not None
+
+    def _together(self, plan: Plan, needs: Needs) -> tuple[Measurement, dict[int, Visit]]:
+        workers = dict(enumerate(self._pool.workers(needs)))
+        # Claims cost an audit hook, so only a case's first pair makes them.
+        is_first_pair = plan.habits.parallel is None and len(self._sides(plan)) > 1
+        claims = self._claims if is_first_pair else ""
+
+        def run(plan: Plan, conditions: Conditions) -> dict[int, Visit]:
+            turns = {side: self._turn(plan, side, workers[side]) for side in self._sides(plan)}
+            return visit(turns, workers, conditions, claims)
+
+        return self._measure(plan, run)
+
+    def _in_turns(self, plan: Plan, conditions: Conditions) -> dict[int, Visit]:
+        """Take each side through the whole case, while no process of the other exists."""
+        needs, seed = self._needs([plan], conditions.threads), self._pool.new_seed()
+        visits: dict[int, Visit] = {}
+        # Neither side could know whether the other needs the cores.
+        conditions = dataclasses.replace(conditions, narrows=False)
+        for side in self._sides(plan):
+            with self._pool.alone(self.runners[side], needs, seed) as worker:
+                self.runners[side].require_same_files(worker)
+                turns = {side: self._turn(plan, side, worker)}
+                visits |= visit(turns, {side: worker}, conditions, claims="")
+        return visits
+
+    def _measure(
+        self, plan: Plan, run: Callable[[Plan, Conditions], dict[int, Visit]]
+    ) -> tuple[Measurement, dict[int, Visit]]:
+        threads, known = self._threads(plan), plan.habits
+        is_auto = all(it.threads == "auto" for it in plan.listings if it)
         crowded = scheduling.are_crowded(self._cores[:threads])
         conditions = Conditions(
             self._cores,
@@ -162,38 +274,63 @@ class Rounds:
             plan.seconds,
             plan.verifying,
             plan.tracing,
-            plan.habits.background,
-            needs.for_probes,
+            known.background,
             crowded,
+            narrows=is_auto and known.parallel is None,
+            once=plan.once,
         )
         began = self.clock()
-        seen = take_turns(turns, conditions)
-        endings = [turn.ended for turn in turns.values() if turn.ended]
-        compile_seconds = max((ended.compile_ns for ended in endings), default=0) / 1e9
-        seconds = max(0, self.clock() - began - compile_seconds)
-        self._pool.note_use(
-            endings, background=any(it.background for s in seen.values() for it in s)
+        visits = run(plan, conditions)
+        loading_ns = max(sum(it.loading_ns for it in v.endings) for v in visits.values())
+        seconds = max(0, self.clock() - began - loading_ns / 1e9)
+        habits = Habits(
+            known.background
+            or any(it.background for v in visits.values() for it in v.observations),
+            known.parallel or any(it.is_parallel for v in visits.values() for it in v.endings),
+            known.collision,
         )
+        used = self._threads(dataclasses.replace(plan, habits=habits))
         sides: list[Sequence[Observation]] = [()] * len(self.runners)
-        for index, turn in turns.items():
-            sides[index] = labelled(seen[index], turn.listing, threads, seconds / len(turns))
-        habits = Habits(plan.habits.background or any(it.background for s in sides for it in s))
-        lacked_cores = self._lacked_cores(plan, crowded_before=crowded)
-        return Measurement(plan, sides, seconds, lacked_cores, habits)
+        for side, listing in enumerate(plan.listings):
+            if listing:
+                seen = visits[side].observations
+                sides[side] = labelled(seen, listing, used, seconds / len(visits))
+        is_threaded = any(
+            it and habits.threads_for(it) != 1 and (is_auto or not it.self_timed)
+            for it in plan.listings
+        )
+        lacked_cores = is_threaded and (
+            crowded or threads == 1 or scheduling.are_crowded(self._cores[:threads])
+        )
+        return Measurement(plan, sides, seconds, lacked_cores, habits), visits
 
-    def _turns(self, plan: Plan, needs: Needs) -> dict[int, Turn]:
-        """Return the turns by side. The side that goes first changes with every round or probe."""
-        workers, last = self._pool.workers(needs), len(self.runners) - 1
-        count = self.completed
-        sides = sorted(range(last + 1), reverse=bool(count % 2))
-        return {
-            side: Turn(self.runners[side], workers[side], listing, plan.slowdown * (side == last))
-            for side in sides
-            if (listing := plan.listings[side])
-        }
+    def _needs(self, plans: Sequence[Plan], threads: int) -> Needs:
+        return Needs(threads, _files_of(plans), audit=not self.completed)
 
-    def _lacked_cores(self, plan: Plan, *, crowded_before: bool) -> bool:
-        if not any(it and it.threads != 1 and not it.self_timed for it in plan.listings):
-            return False
-        threads = self._threads(plan)
-        return crowded_before or threads == 1 or scheduling.are_crowded(self._cores[:threads])
+    def _threads(self, plan: Plan) -> int:
+        """Both sides get the larger claim, so that lowering it cannot hide lost parallelism."""
+        cores = len(self._cores)
+        claims = [plan.habits.threads_for(listing) for listing in plan.listings if listing]
+        return max(cores if claim == "all" else min(claim, cores) for claim in claims)
+
+    def _sides(self, plan: Plan) -> list[int]:
+        """List the sides that run a case. The one that goes first changes with every round."""
+        sides = [side for side, listing in enumerate(plan.listings) if listing]
+        return sorted(sides, reverse=bool(self.completed % 2))
+
+    def _turn(self, plan: Plan, side: int, worker: Worker) -> Turn:
+        listing, is_last = plan.listings[side], side == len(self.runners) - 1
+        assert listing is not None
+        return Turn(self.runners[side], worker, listing, plan.slowdown * is_last)
+
+
+def _files_of(plans: Sequence[Plan]) -> frozenset[str]:
+    return frozenset(it.file for plan in plans for it in plan.listings if it)
+
+
+def _takes_turns(plan: Plan) -> bool:
+    return bool(plan.habits.collision) or any(it and it.collides for it in plan.listings)
+
+
+def _colliding(plan: Plan, thing: str) -> Plan:
+    return dataclasses.replace(plan, habits=dataclasses.replace(plan.habits, collision=thing))

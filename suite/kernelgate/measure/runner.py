@@ -25,6 +25,7 @@ class Listing(Listed):
     program: LoggedBenchmark | None = None
     error: str = ""
     control: bool = False
+    collides: bool = False  # two sides cannot have its file imported at once
 
 
 class SideRunner:
@@ -79,17 +80,20 @@ class SideRunner:
         if error := next(filter(None, errors), ""):
             raise self._cannot_import(error)
 
-    def set_aside_broken(self, worker: Worker) -> bool:
-        """Wait for a worker's imports, and tell whether a file raised or ended the process.
-
-        Such a worker is of no use: a file that fails takes along the cases of those it imported.
-        """
+    def import_faults(self, worker: Worker) -> dict[str, str]:
+        """Wait for a worker's imports, and return how each file raised or ended the process."""
         error = worker.await_imports()
         broken = {file: it.error for file, it in worker.files.items() if it.error}
         if error and (worker.timed_out or not worker.last_file):
             raise self._cannot_import(error)
-        if error:
-            broken[worker.last_file] = error
+        return broken | {worker.last_file: error} if error else broken
+
+    def set_aside_broken(self, worker: Worker) -> bool:
+        """Tell whether any file failed to import.
+
+        Such a worker is of no use: a file that fails takes along the cases of those it imported.
+        """
+        broken = self.import_faults(worker)
         self._broken |= broken
         return bool(broken)
 

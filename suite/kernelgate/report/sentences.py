@@ -26,9 +26,15 @@ def _growth(quantity: str, subject: str, old: float, new: float, cause: Reason |
     if quantity == quantities.LEAK:
         before = f", up from {format_bytes(round(old))}" if old else ""
         text = f"leak: memory grows by {format_bytes(round(new))} with every iteration{before}"
+    elif quantity == quantities.IMPORT_MEMORY:
+        sizes = f"{format_bytes(round(old))} → {format_bytes(round(new))}"
+        text = f"importing the source holds more memory: {sizes}"
+    elif quantity == quantities.COMPILE:
+        before = f", up from {format_seconds(old)}" if old else ""
+        text = f"every process compiles code for {format_seconds(new)}{before}"
     else:
         what = {
-            quantities.IMPORT: f"importing {printable(subject)}",
+            quantities.IMPORT: "importing the source",
             quantities.SETUP: "set-up",
             quantities.FIRST_CALL: "the first call",
         }[quantity]

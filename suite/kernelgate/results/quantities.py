@@ -9,10 +9,16 @@ MEMORY = "peak_memory"
 TRACED_MEMORY = "traced_memory"
 LEAK = "leak"
 IMPORT = "import"
+IMPORT_MEMORY = "import_memory"
+COMPILE = "compile"
+PAGE_FAULTS = "page_faults"
 SETUP = "setup"
 FIRST_CALL = "first_call"
 
-_OURS = (TIME, CPU_TIME, MEMORY, TRACED_MEMORY, LEAK, IMPORT, SETUP, FIRST_CALL)
+_OURS = (
+    *(TIME, CPU_TIME, MEMORY, TRACED_MEMORY, LEAK),
+    *(IMPORT, IMPORT_MEMORY, COMPILE, SETUP, FIRST_CALL, PAGE_FAULTS),
+)
 
 
 def quantity_of(metric_name: str) -> str:

@@ -6,6 +6,7 @@ import re
 import sys
 
 from kernelgate.worker import scheduling
+from kernelgate.worker.idle_threads import idle_lines
 from kernelgate.worker.protocol import Expose, Exposed, Symbol
 
 # numba spells a character that C++ names cannot hold as its UTF-8 bytes, such as `_3c` for `<`.
@@ -15,7 +16,7 @@ _ESCAPED = re.compile(r"_3c(?=\w+_3e$)|_3e$|_[c-f][0-9a-f](?:_[89ab][0-9a-f])+")
 def expose(request: Expose) -> Exposed:
     scheduling.allow_tracing_by(request.tracer_pid)
     if "numba.core.registry" not in sys.modules:
-        return Exposed(os.getpid())
+        return Exposed(os.getpid(), idle_lines=idle_lines())
     codegen = sys.modules["numba.core.registry"].cpu_target.target_context.codegen()
     # The engine knows every function, also those that no dispatcher holds, such as overloads.
     engine = codegen._engine
@@ -24,7 +25,7 @@ def expose(request: Expose) -> Exposed:
         for mangled in sorted(engine._defined_symbols)
     ]
     assembly = _assembly(codegen, request.assembly) if request.assembly else {}
-    return Exposed(os.getpid(), [it for it in symbols if it.address], assembly)
+    return Exposed(os.getpid(), [it for it in symbols if it.address], assembly, idle_lines())
 
 
 def demangle(symbol: str) -> tuple[str, str]:
@@ -56,7 +57,7 @@ def _unescape(match: re.Match[str]) -> str:
 def _assembly(codegen: object, symbols: list[str]) -> dict[str, str]:
     """Translate the optimised modules again, since cached code keeps those but has no listing."""
     library_class = sys.modules["numba.core.codegen"].JITCodeLibrary
-    gc.unfreeze()  # frozen objects are not listed
+    gc.unfreeze()  # a suite may have frozen them, and they would not be listed
     libraries = [it for it in gc.get_objects() if type(it) is library_class and it._finalized]
     modules = [library._get_module_for_linking() for library in libraries]
     defined = [{it.name for it in module.functions if not it.is_declaration} for module in modules]

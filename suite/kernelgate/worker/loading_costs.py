@@ -1,7 +1,7 @@
 """Tells the loading of code from a case's own work.
 
-Whether a process compiles, reads a cache or imports late depends on what ran before it, so that
-work must not be judged as the case's time or memory.
+Whether a process compiles or reads a cache depends on what ran before it, so that work must not
+be judged as the case's time or memory.
 """
 
 import contextlib
@@ -39,6 +39,8 @@ class LoadingCosts:
 
     def __init__(self, clock: Callable[[], int] = time.perf_counter_ns) -> None:
         self.compile_ns = 0
+        self.compiled_ns = 0  # the part of that which was no reading of a cache
+        self._pipeline_depth = 0
         self._queued_compiling_ns = 0
         self._clock = clock
         self._meter: Pausable | None = None
@@ -81,11 +83,19 @@ class LoadingCosts:
         bootstrap._find_and_load = load
 
     def _follow_numba(self, events: Any) -> None:
-        def on_lock(depth_change: int) -> Callable[[object, object], None]:
-            return lambda listener, event: self._on_compiler_lock(depth_change)
+        def register(kind: str, hear: Callable[[int], None]) -> None:
+            methods = {"on_start": lambda *_: hear(1), "on_end": lambda *_: hear(-1)}
+            events.register(kind, type("Listener", (events.Listener,), methods)())
 
-        methods = {"on_start": on_lock(1), "on_end": on_lock(-1)}
-        events.register("numba:compiler_lock", type("Listener", (events.Listener,), methods)())
+        register("numba:compiler_lock", self._on_compiler_lock)
+        register("numba:run_pass", self._on_pass)
+
+    def _on_pass(self, depth_change: int) -> None:
+        """Every kind of function goes through the compiler's passes, and no cached one does."""
+        was_compiling = self._pipeline_depth > 0
+        self._pipeline_depth += depth_change
+        if was_compiling != (self._pipeline_depth > 0):
+            self.compiled_ns -= depth_change * self._clock()
 
     def _on_compiler_lock(self, depth_change: int) -> None:
         if not _is_main_thread():

@@ -53,13 +53,13 @@ class ResidentPeak:
     def __init__(self) -> None:
         self.peak_bytes = 0
         self._held_bytes = 0  # from before a pause
-        self._start: _Pages | None = None
+        self._start: Pages | None = None
 
     def start(self) -> None:
-        self._start = _pages() if _reset_high_water_mark() else None
+        self._start = pages_of() if reset_high_water_mark() else None
 
     def stop(self) -> None:
-        if self._start and (now := _pages()):
+        if self._start and (now := pages_of()):
             rise_bytes = now.peak - self._start.resident - max(0, now.files - self._start.files)
             self.peak_bytes = max(self.peak_bytes, self._held_bytes + rise_bytes)
             self._held_bytes = max(0, self._held_bytes + now.own - self._start.own)
@@ -83,7 +83,7 @@ def allocated_bytes() -> int:
 
 
 def resident_bytes() -> int:
-    pages = _pages()
+    pages = pages_of()
     return pages.own if pages else 0
 
 
@@ -97,7 +97,7 @@ class _MallocInfo(ctypes.Structure):
     )
 
 
-class _Pages(NamedTuple):
+class Pages(NamedTuple):
     """In bytes, and in the order in which Linux lists them."""
 
     peak: int
@@ -109,13 +109,13 @@ class _Pages(NamedTuple):
         return self.resident - self.files
 
 
-def _pages() -> _Pages | None:
-    with contextlib.suppress(OSError, TypeError), open("/proc/self/status", "rb", 0) as file:
-        return _Pages(*(int(size) << 10 for size in _STATUS_FIELDS.findall(file.read())))
+def pages_of(pid: int | str = "self") -> Pages | None:
+    with contextlib.suppress(OSError, TypeError), open(f"/proc/{pid}/status", "rb", 0) as file:
+        return Pages(*(int(size) << 10 for size in _STATUS_FIELDS.findall(file.read())))
     return None
 
 
-def _reset_high_water_mark() -> bool:
-    with contextlib.suppress(OSError), open("/proc/self/clear_refs", "wb", 0) as file:
+def reset_high_water_mark(pid: int | str = "self") -> bool:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/clear_refs", "wb", 0) as file:
         return bool(file.write(b"5"))
     return False

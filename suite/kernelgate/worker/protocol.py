@@ -10,6 +10,7 @@ from kernelgate.worker.usage import Usage
 
 # This precedes the first reply, since a start-up hook may print before the worker can stop it.
 GREETING = b"kernelgate worker\n"
+_MOST_CHARACTERS = 2000
 
 Counters = dict[
     str, tuple[float, Literal["lower", "higher"] | None]
@@ -33,18 +34,46 @@ class Load:
     scripts_folder: str = ""
     pytest_args: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=list)  # patterns of the files not to import
+    sources: list[str] = field(default_factory=list)  # where the measured code lies
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Choose the next case, and run the set-up that it shares. The reply is `Prepared`."""
+
+    name: str
+    control: bool = False
+    timeout_seconds: float | None = None  # the case's own limit, which the driver enforces
+    claims: str = ""  # a folder in which to claim the ports and paths that it uses
+    side: int = 0  # in whose name
+
+
+@dataclass(frozen=True)
+class Enter:
+    """Give the case its process, which serves all requests up to `Leave`. The reply is `Entered`.
+
+    Without `fork` that is the worker itself, which is then of no use for another case.
+    """
+
+    fork: bool
+
+
+@dataclass(frozen=True)
+class Precompute:
+    """Run the function that the case's `prepare` returned. The reply is `Ended`."""
+
+
+@dataclass(frozen=True)
+class Leave:
+    """End a forked process. The reply is `Exited`."""
 
 
 @dataclass(frozen=True)
 class Start:
-    """Set a case up and call it once. The reply is `Started`, or `Ended` if it times itself."""
+    """Set the case up and call it once. The reply is `Started`, or `Ended` if it times itself."""
 
-    name: str
     threads: int = 1
-    control: bool = False
     verifying: bool = False
-    forked: bool = False  # run it in a copy of the process, so that it leaves nothing behind
-    timeout_seconds: float | None = None  # the case's own limit, which the driver enforces
 
 
 @dataclass(frozen=True)
@@ -83,7 +112,9 @@ class Expose:
     assembly: list[str] = field(default_factory=list)  # symbols to list the machine code of
 
 
-Request = Load | Start | Time | Trace | Inspect | Finish | Expose
+Request = (
+    Load | Prepare | Enter | Precompute | Start | Time | Trace | Inspect | Finish | Expose | Leave
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +129,7 @@ class Listed:
     manual_time: bool = False
     code: str = ""
     timeout_seconds: float | None = None
+    fresh: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,14 +143,43 @@ class Importing:
 class Imported:
     file: str
     cases: list[Listed]
-    import_ns: int
     usage: Usage
     error: str = ""
 
 
 @dataclass(frozen=True)
+class ImportCost:
+    """What a suite file's imports of the measured source take, and what numba compiles in all."""
+
+    elapsed_ns: int = 0
+    resident_bytes: int = 0
+    compiled_ns: int = 0
+
+
+@dataclass(frozen=True)
 class Ready:
     """Every file has been imported."""
+
+    costs: dict[str, ImportCost]  # by each file that has cases
+
+
+@dataclass(frozen=True)
+class Prepared:
+    can_fork: bool
+    has_precomputation: bool
+    ended: "Ended"  # how the shared set-up went
+
+
+@dataclass(frozen=True)
+class Entered:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Exited:
+    """A forked process has ended. Unless it was asked to, this stands for any reply."""
+
+    status: int
 
 
 @dataclass(frozen=True)
@@ -129,6 +190,8 @@ class Started:
     first_call_ns: int
     elapsed_ns: int  # of the first call
     resident_bytes: int
+    has_children: bool = False  # or has had
+    is_parallel: bool = False  # other threads or children worked during the first call
 
 
 @dataclass(frozen=True)
@@ -137,6 +200,7 @@ class Timed:
     cpu_ns: int
     elapsed_ns: int  # pauses included
     queued_ns: int
+    page_faults: int = 0
 
 
 @dataclass(frozen=True)
@@ -201,9 +265,11 @@ class Ended:
     error: str | None = None
     skip_reason: str | None = None
     usage: Usage = field(default_factory=Usage)
-    compile_ns: int = 0  # wall time
-    left_tasks: bool = False  # threads or children that it started live on
-    was_forked: bool = False
+    own_ns: int = 0  # that it took, without compilation and waiting for a core
+    loading_ns: int = 0  # that numba took to compile or to read its cache
+    compiled_ns: int = 0  # the first of those two
+    is_parallel: bool = False  # other threads or children did some of its work
+    collision: str = ""  # the port or path that the other side had claimed
 
 
 @dataclass(frozen=True)
@@ -221,14 +287,35 @@ class Exposed:
     pid: int
     symbols: list[Symbol] = field(default_factory=list)
     assembly: dict[str, str] = field(default_factory=dict)
+    idle_lines: list[tuple[str, int]] = field(default_factory=list)  # where other threads wait
 
 
 Reply = (
-    Importing | Imported | Ready | Started | Timed | Traced | Footprint | Interim | Ended | Exposed
+    Importing
+    | Imported
+    | Ready
+    | Prepared
+    | Entered
+    | Exited
+    | Started
+    | Timed
+    | Traced
+    | Footprint
+    | Interim
+    | Ended
+    | Exposed
 )
 
 _REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
 REPLIES: dict[str, type[Reply]] = {kind.__name__: kind for kind in get_args(Reply)}
+
+
+def shortened(text: str) -> str:
+    """Keep both ends of a case's own words, which go into reports and result files."""
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    half = _MOST_CHARACTERS // 2
+    return f"{text[:half]} [{len(text) - 2 * half:,} characters left out] {text[-half:]}"
 
 
 def write(stream: IO[bytes], message: Request | Reply) -> None:

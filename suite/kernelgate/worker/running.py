@@ -35,7 +35,7 @@ def call_body(case: LoopCase, state: State) -> None:
 
 
 def _run_in_new_loop(coroutine: Coroutine[Any, Any, Any]) -> None:
-    """Unlike `asyncio.run`, leave the thread's own loop as it was, for the cases that follow."""
+    """Unlike `asyncio.run`, leave the thread's own loop as it was, for the suite's exit."""
     import asyncio  # it takes longer to import than most cases take to run
 
     with contextlib.closing(asyncio.new_event_loop()) as loop:
@@ -66,6 +66,8 @@ class CaseRunner:
         self._stopwatch = stopwatch
         self._began_ns = loading.own_ns()
         self._helpers_in_slices_ns = 0
+        self._is_parallel = False
+        self._helpers = scheduling.HelperWork()
         self._never_awaited = ""
         self._own_tracing = memory.OwnTracing()
 
@@ -73,9 +75,10 @@ class CaseRunner:
         if isinstance(case, ReportingCase):
             relay = Relay(self._driver.send, self._driver.receive, self.run)
             case.run(lambda report, work: relay.deliver(_reported(report), work))
-            return Ended()
+            return Ended(is_parallel=self._helpers.is_seen())
         if isinstance(case, SelfTimedCase):
-            return Ended(reports=list(map(_reported, case.body())))
+            reports = list(map(_reported, case.body()))
+            return Ended(reports=reports, is_parallel=self._helpers.is_seen())
         assert isinstance(case, LoopCase)
         summary, verifying = Summary(), self._request.verifying
         with contextlib.closing(self._slices(case)) as slices, self._noticing_coroutines():
@@ -91,13 +94,14 @@ class CaseRunner:
         return Ended(
             protocol.Finished(
                 state.iterations,
-                summary.label,
+                protocol.shortened(summary.label),
                 summary.items,
                 summary.size_bytes,
                 summary.output_digest,
                 _plain_counters(summary.counters),
                 tuple(summary.answers),
-            )
+            ),
+            is_parallel=self._is_parallel,
         )
 
     def _slices(self, case: LoopCase) -> Generator[Slice, None, None]:
@@ -115,12 +119,14 @@ class CaseRunner:
                 case protocol.Expose() as request:
                     reply = expose(request)
                 case Finish():
+                    self._is_parallel |= self._helpers.is_seen()
                     return
 
     def _first_call(self) -> Generator[Slice, None, Reply]:
         """Its memory counts, since a pool that it fills leaves later calls nothing to ask for."""
         setup_ns = self._loading.own_ns() - self._began_ns
         memory.release_free_pages()
+        self._helpers = scheduling.HelperWork()
         resident, whole = memory.ResidentPeak(), self._stopwatch()
         with self._loading.kept_from(Meters(self._own_tracing, resident)) as meter:
             began_ns = self._loading.own_ns()
@@ -129,7 +135,16 @@ class CaseRunner:
             whole.stop()
             first_call_ns = self._loading.own_ns() - began_ns
         _fit_numba_threads(self._request.threads)
-        return protocol.Started(setup_ns, first_call_ns, whole.wall_ns, resident.peak_bytes)
+        self._is_parallel = self._helpers.is_seen()
+        has_children = any(scheduling.ended_children()) or bool(scheduling.descendants(os.getpid()))
+        return protocol.Started(
+            setup_ns,
+            first_call_ns,
+            whole.wall_ns,
+            resident.peak_bytes,
+            has_children,
+            self._is_parallel,
+        )
 
     def _time(self, request: Time, *, manual: bool) -> Generator[Slice, None, Reply]:
         timer, whole = self._stopwatch(), self._stopwatch()
@@ -150,7 +165,7 @@ class CaseRunner:
             queued_ns = 0  # waiting behind its own child is part of a case's time
         is_given = manual or piece.manual_seconds
         wall_ns = piece.manual_seconds * 1e9 + request.busy_ns if is_given else timer.wall_ns
-        return protocol.Timed(wall_ns, timer.cpu_ns, whole.wall_ns, queued_ns)
+        return protocol.Timed(wall_ns, timer.cpu_ns, whole.wall_ns, queued_ns, timer.page_faults)
 
     def _trace(self, iterations: int) -> Generator[Slice, None, Reply]:
         memory.release_free_pages()
@@ -222,6 +237,7 @@ def _keep_busy(cpu_ns: int) -> None:
 
 def _reported(report: Report) -> protocol.Reported:
     fields: dict[str, Any] = {**vars(report), "counters": _plain_counters(report.counters)}
+    fields["label"] = protocol.shortened(report.label)
     return protocol.Reported(**fields)
 
 

@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 _PROBE_NS = 1_000_000
 _SETTLING_CHECKS = 8
+# A thread that only wakes now and then, as for a heartbeat, stays below these.
+_LEAST_HELP_NS = 200_000
+_LEAST_HELP_SHARE = 0.02
 # These are from linux/prctl.h.
 _PR_SET_PTRACER = 0x59616D61
 _PR_SET_CHILD_SUBREAPER = 36
@@ -73,12 +76,12 @@ def are_crowded(cores: Collection[int]) -> bool:
 def descendants(pid: int) -> list[int]:
     """List them all, also those that left the process group; none, if the system cannot tell."""
     children: list[int] = []
-    for listing in _of_each_thread(pid, "children"):
+    for listing in of_each_thread(pid, "children"):
         children += map(int, listing.split())
     return children + [member for child in children for member in descendants(child)]
 
 
-def _of_each_thread(pid: int, name: str) -> Iterator[bytes]:
+def of_each_thread(pid: int, name: str) -> Iterator[bytes]:
     """Read a file of every thread that is still there. pathlib would take several times as long."""
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
@@ -111,23 +114,40 @@ def describe_exit(status: int) -> str:
         return f"was killed by signal {-status}"
 
 
-def task_count() -> int:
-    """Count this process's threads and descendants; 0 where the system cannot tell."""
-    try:
-        return len(os.listdir("/proc/self/task")) + len(descendants(os.getpid()))
-    except OSError:
-        return 0
+class HelperWork:
+    """Tells whether other threads or children have done a part of the work since it was made."""
+
+    def __init__(self) -> None:
+        self._began = self._read()
+
+    def is_seen(self) -> bool:
+        own_ns, others_ns = (
+            now - then for now, then in zip(self._read(), self._began, strict=True)
+        )
+        return others_ns > max(_LEAST_HELP_NS, _LEAST_HELP_SHARE * own_ns)
+
+    def _read(self) -> tuple[int, int]:
+        children_ns = round(ended_children().cpu_seconds * 1e9) + cpu_ns(descendants(os.getpid()))
+        # In this order, an interruption between the two clocks counts for no other thread.
+        all_ns, own_ns = time.process_time_ns(), time.thread_time_ns()
+        return own_ns, max(0, all_ns - own_ns) + children_ns
 
 
 def cpu_ns(pids: Collection[int]) -> int:
     """Add up the CPU time of the threads that these processes now have."""
-    return sum(int(it.split()[0]) for pid in pids for it in _of_each_thread(pid, "schedstat"))
+    return sum(int(it.split()[0]) for pid in pids for it in of_each_thread(pid, "schedstat"))
+
+
+def thread_cpu_ns(native_id: int) -> int:
+    with contextlib.suppress(OSError), open(f"/proc/self/task/{native_id}/schedstat", "rb") as file:
+        return int(file.read().split()[0])
+    return 0
 
 
 def others_keep_running(pids: Collection[int]) -> bool:
     """Tell whether threads of these processes, this one aside, run on while this one sleeps."""
     for _ in range(_SETTLING_CHECKS):
-        lines = [line for pid in pids for line in _of_each_thread(pid, "stat")]
+        lines = [line for pid in pids for line in of_each_thread(pid, "stat")]
         states = [line.rpartition(b") ")[2][:1] for line in lines]
         if states.count(b"R") < 2:
             return False

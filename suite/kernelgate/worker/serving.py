@@ -1,28 +1,30 @@
-"""The measured process: it loads a side's suites, then runs the cases that the driver names."""
+"""The measured process: it loads a side's suites, then forks for each case."""
 
 import dataclasses
 import functools
-import gc
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
 from kernelgate.cases.registry import Case, LoopCase, RegistrationError, SelfTimedCase
 from kernelgate.cases.state import CheckFailed, Skipped
 from kernelgate.worker import protocol, scheduling
+from kernelgate.worker.claims import Claims
 from kernelgate.worker.commands import COMMANDS_FILE, command_cases
 from kernelgate.worker.compiled_code import expose
 from kernelgate.worker.controls import MEMORY_CONTROL
+from kernelgate.worker.forking import Forker
 from kernelgate.worker.frameworks import SuiteFile, files_of
+from kernelgate.worker.import_costs import ImportCosts, modules_in
 from kernelgate.worker.imports import prepare_imports
 from kernelgate.worker.loading_costs import LoadingCosts
-from kernelgate.worker.protocol import Channel, Ended, Load, Start
+from kernelgate.worker.memory import resident_bytes
+from kernelgate.worker.protocol import Channel, Ended, Load, Start, shortened
 from kernelgate.worker.running import CaseRunner
-from kernelgate.worker.tidying import restoring_the_process
-from kernelgate.worker.usage import UsageLog
+from kernelgate.worker.usage import UsageLog, library_folders
 
 _HARNESS = os.path.join(Path(__file__).parent.parent, "")
 
@@ -49,80 +51,123 @@ def suite_files(request: Load) -> Iterator[SuiteFile]:
 
 
 class Server:
+    """It is also the running case's channel to the driver."""
+
     def __init__(self) -> None:
-        self._forking = False
         self._channel = self._take_over_standard_streams()
+        self._forker = Forker()
         self._loading = LoadingCosts()
         self._cases: dict[str, Case] = {}
+        self._case: Case | None = None
+        self._precompute: Callable[[], object] | None = None
+        load = self._channel.receive()
+        assert isinstance(load, Load)
+        self._request = load
+        self._claims = Claims([*library_folders(), os.path.dirname(load.bytecode)])
+        self._loading.install()
+        self._usage = UsageLog(load.audit)
 
     def serve(self) -> NoReturn:
-        request = self._channel.receive()
-        assert isinstance(request, Load)
-        self._loading.install()
-        usage = UsageLog(request.audit)
-        self._load(request, usage)
+        self._load()
         while True:
-            request = self._channel.receive()
-            if isinstance(request, protocol.Expose):
-                self._channel.send(expose(request))
-                continue
-            assert isinstance(request, Start)
-            # A copy of the process would lack its other threads, and could not wait for children.
-            if request.forked and scheduling.task_count() == 1:
-                self._run_in_fork(request, usage)
-            else:
-                self._channel.send(self._run(request, usage))
+            # Any other request was meant for a case's process that has died.
+            match self._channel.receive():
+                case protocol.Prepare() as request:
+                    self.send(self._prepare(request))
+                case protocol.Enter(fork=True):
+                    status = self._forker.run(self._serve_case)
+                    self._forget_the_fork()
+                    self.send(protocol.Exited(status))
+                case protocol.Enter():
+                    self._serve_case()
 
-    def _load(self, request: Load, usage: UsageLog) -> None:
+    def send(self, reply: protocol.Reply) -> None:
+        self._channel.send(reply)
+
+    def receive(self) -> protocol.Request:
+        self._claims.watch("")  # The first call is over, and later ones are timed.
+        return self._channel.receive()
+
+    def _load(self) -> None:
+        request, loading = self._request, self._loading
+        costs = ImportCosts(lambda: (loading.own_ns(), resident_bytes(), loading.compiled_ns))
+        has_cases: dict[str, bool] = {}
         for file in suite_files(request):
-            self._channel.send(protocol.Importing(file.name))
-            began_ns, cases, message = self._loading.own_ns(), [], ""
+            self.send(protocol.Importing(file.name))
+            cases, message = [], ""
             try:
-                cases = file.collect()
+                with costs.following(), costs.loading(f"<{file.name}>"):
+                    cases = file.collect()
             except BaseException as error:  # sys.exit() in a file is its failure too
                 message = describe_error(error)
-            import_ns = self._loading.own_ns() - began_ns
             self._cases.update((case.name, case) for case in cases)
+            has_cases[file.name] = bool(cases)
             listed = list(map(_listed, cases))
-            self._channel.send(
-                protocol.Imported(file.name, listed, import_ns, usage.take(), message)
-            )
-        gc.freeze()  # as after each case, so that the first to run meets the same collector
-        self._channel.send(protocol.Ready())
-
-    def _run(self, request: Start, usage: UsageLog) -> Ended:
-        tasks, compile_ns = scheduling.task_count(), self._loading.compile_ns
-        case = MEMORY_CONTROL if request.control else self._cases.get(request.name)
-        with restoring_the_process():
-            try:
-                if case is None:
-                    raise CheckFailed("it is not registered in every process")
-                ended = CaseRunner(request, self._channel, self._loading).run(case)
-            except Skipped as skip:
-                ended = Ended(skip_reason=str(skip))
-            except BaseException as error:  # sys.exit() in a benchmark is its failure too
-                ended = Ended(error=describe_error(error))
-        return dataclasses.replace(
-            ended,
-            usage=usage.take(),
-            compile_ns=self._loading.compile_ns - compile_ns,
-            left_tasks=scheduling.task_count() > tasks,
+            self.send(protocol.Imported(file.name, listed, self._usage.take(), message))
+        suites = [os.path.join(request.root, suite) for suite in request.suites]
+        sources = modules_in(request.sources, [*suites, *library_folders()])
+        # Files without cases are helpers, whose import every case pays for.
+        helpers = [f"<{name}>" for name in has_cases if not has_cases[name]]
+        files = filter(has_cases.get, has_cases)
+        self.send(
+            protocol.Ready({it: costs.cost_of([f"<{it}>", *helpers], sources) for it in files})
         )
 
-    def _run_in_fork(self, request: Start, usage: UsageLog) -> None:
-        self._forking = True
-        pid = os.fork()
-        self._forking = False
-        if pid:
-            if os.waitpid(pid, 0)[1]:
-                os._exit(1)  # the driver is waiting for a reply, and must see a death
-            return
-        status = 1
+    def _prepare(self, request: protocol.Prepare) -> protocol.Prepared:
+        self._case = case = MEMORY_CONTROL if request.control else self._cases.get(request.name)
+        self._precompute, self._claims.collision = None, ""
+        self._claims.watch(request.claims, request.side)
+
+        def prepare() -> None:
+            if case is None:
+                raise CheckFailed("it is not registered in every process")
+            if case.prepare and callable(rest := case.prepare()):
+                self._precompute = rest
+
+        ended = self._attempt(prepare)
+        can_fork = self._forker.is_safe()
+        self._forget_the_fork()
+        return protocol.Prepared(can_fork, self._precompute is not None, ended)
+
+    def _serve_case(self) -> None:
+        case = self._case
+        assert case is not None
+        self._forget_the_fork()
+        self.send(protocol.Entered(os.getpid()))
+        while True:
+            match self._channel.receive():
+                case Start() as request:
+                    runner = CaseRunner(request, self, self._loading)
+                    self.send(self._attempt(functools.partial(runner.run, case)))
+                case protocol.Precompute() if self._precompute:
+                    self.send(self._attempt(self._precompute))
+                case protocol.Expose() as request:
+                    self.send(expose(request))
+                case protocol.Leave():
+                    return
+
+    def _attempt(self, step: Callable[[], object]) -> Ended:
+        loading = self._loading
+        began = loading.own_ns(), loading.compile_ns, loading.compiled_ns
         try:
-            self._channel.send(dataclasses.replace(self._run(request, usage), was_forked=True))
-            status = 0
-        finally:
-            os._exit(status)
+            ended = step()
+        except Skipped as skip:
+            ended = Ended(skip_reason=shortened(str(skip)))
+        except BaseException as error:  # sys.exit() in a benchmark is its failure too
+            ended = Ended(error=describe_error(error))
+        return dataclasses.replace(
+            ended if isinstance(ended, Ended) else Ended(),
+            own_ns=loading.own_ns() - began[0],
+            loading_ns=loading.compile_ns - began[1],
+            compiled_ns=loading.compiled_ns - began[2],
+            usage=self._usage.take(),
+            collision=self._claims.collision,
+        )
+
+    def _forget_the_fork(self) -> None:
+        """An audit would take our fork for a child that the case has started."""
+        if self._request.audit:
+            self._usage.take()
 
     def _take_over_standard_streams(self) -> Channel:
         """Keep the driver's pipes private, so that a benchmark may print and read what it likes."""
@@ -132,7 +177,7 @@ class Server:
         os.dup2(2, 1)
 
         def disconnect() -> None:
-            if not self._forking:
+            if not self._forker.is_forking:
                 os.dup2(nothing, incoming)
                 os.dup2(nothing, outgoing)
 
@@ -153,14 +198,15 @@ def _listed(case: Case) -> protocol.Listed:
         manual_time,
         case.code,
         case.timeout_seconds,
+        isinstance(case, SelfTimedCase) and case.fresh,
     )
 
 
 def describe_error(error: BaseException) -> str:
     """Return the error and the line of the user's that raised it, without a traceback."""
     if isinstance(error, RegistrationError):
-        return str(error)
-    text = str(error)
+        return shortened(str(error))
+    text = shortened(str(error))
     if not isinstance(error, CheckFailed):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     installed = (sys.prefix, sys.base_prefix, _HARNESS, "<")

@@ -10,6 +10,7 @@ from kernelgate.cases.registry import LoopCase
 from kernelgate.cases.state import Skipped
 from kernelgate.measure import pace
 from kernelgate.measure.alternation import Conditions, Turn, by_slice
+from kernelgate.measure.children_memory import ChildrensPeak
 from kernelgate.measure.runner import Listing
 from kernelgate.worker import running, scheduling, serving
 from kernelgate.worker.loading_costs import LoadingCosts
@@ -79,7 +80,7 @@ class ThreadWorker(threading.Thread):
     def suspend(self):
         self.suspended = True
 
-    def send(self, request, file=""):
+    def send(self, request):
         self.suspended = False
         self.driver.send(request)
         self.reply = self.driver.receive()
@@ -87,8 +88,8 @@ class ThreadWorker(threading.Thread):
     def receive(self):
         return self.reply
 
-    def import_seconds(self, file):
-        return 0.0
+    def childrens_peak(self):
+        return ChildrensPeak(0)
 
 
 @pytest.fixture

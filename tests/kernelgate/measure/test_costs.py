@@ -18,7 +18,7 @@ MILLISECOND = 1_000_000
 MIB = 1 << 20
 
 needs_high_water_mark = pytest.mark.skipif(
-    not memory._reset_high_water_mark(), reason="needs Linux's /proc/self/clear_refs"
+    not memory.reset_high_water_mark(), reason="needs Linux's /proc/self/clear_refs"
 )
 
 

@@ -65,7 +65,7 @@ def run(tmp_path, monkeypatch):
         [file] = asv_suite.files(load, f"{name}.py")
         [case] = file.collect()
         driver, ticking = Driver(slices), itertools.count().__next__
-        start = protocol.Start(case.name, 1)
+        start = protocol.Start()
         CaseRunner(start, driver, LoadingCosts(), lambda: Stopwatch(ticking, ticking)).run(case)
         return __import__(name), [reply.wall_ns / 1e9 * 1024 for reply in driver.replies[1:]]
 

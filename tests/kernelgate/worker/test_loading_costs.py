@@ -42,7 +42,7 @@ def body(state):
         work(7), b"x" * (4 << 20)
 
 driver = types.SimpleNamespace(send=replies.append, receive=[Finish(), Trace(1)].pop)
-runner = CaseRunner(Start("c"), driver, loading, lambda: Stopwatch(lambda: now_ns))
+runner = CaseRunner(Start(), driver, loading, lambda: Stopwatch(lambda: now_ns))
 runner.run(LoopCase(name="c", place="", body=body))
 print(json.dumps([*map(vars, replies), loading.compile_ns]))
 """

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from kernelgate.measure.children_memory import ChildrensPeak
 from kernelgate.measure.runner import Listing, SideRunner
 from kernelgate.worker.protocol import Ended, Reply, Request, Start
 
@@ -16,9 +17,10 @@ class Peer(Protocol):
 
     def pin(self, cores: Collection[int]) -> None: ...
     def suspend(self) -> None: ...
-    def send(self, request: Request, file: str = "") -> None: ...
+    def send(self, request: Request) -> None: ...
     def receive(self) -> Reply: ...
-    def import_seconds(self, file: str) -> float: ...
+    def renew(self) -> bool: ...
+    def childrens_peak(self) -> ChildrensPeak: ...
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,9 @@ class Conditions:
     verifying: bool = False
     tracing: bool = False  # memory
     background: bool = False  # its threads or children are known to work between slices
-    probe: bool = False  # only a few slices, in a copy of the process
     crowded: bool = False  # other programs were using its cores before it began
+    narrows: bool = False  # to one core, unless a side's first call uses threads or children
+    once: bool = False  # only the first call is made
 
 
 @dataclass
@@ -46,12 +49,4 @@ class Turn:
     ended: Ended | None = None  # the worker's last reply, once the case is over
 
     def start(self, conditions: Conditions) -> None:
-        start = Start(
-            self.listing.name,
-            conditions.threads,
-            self.listing.control,
-            conditions.verifying,
-            conditions.probe,
-            self.listing.timeout_seconds,
-        )
-        self.worker.send(start, self.listing.file)
+        self.worker.send(Start(conditions.threads, conditions.verifying))

@@ -13,8 +13,7 @@ from kernelgate.judge.pairs import Observation
 from kernelgate.measure import observations
 from kernelgate.measure.alternation import Conditions, Turn, by_slice
 from kernelgate.measure.pace import Pace
-from kernelgate.results import quantities
-from kernelgate.results.model import CaseResult, Metric, Status
+from kernelgate.results.model import CaseResult, Status
 from kernelgate.worker.protocol import Ended, Finish, Interim, Reported
 
 _CALLS = 4
@@ -29,10 +28,15 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
     for count in itertools.count(1):
         has_waited = _call(order, conditions)
         seconds = (time.monotonic() - began) / len(turns)
-        if conditions.probe or not all(it.can_repeat for it in sides):
+        if conditions.once or not all(it.can_repeat for it in sides):
             break
+        if conditions.narrows and not any(it.ended and it.ended.is_parallel for it in turns):
+            for side in sides:
+                side.cores = conditions.cores[:1]
         is_enough = seconds >= conditions.seconds and (count >= _CALLS or seconds > _CASE_SECONDS)
         if all(it.is_all_sliced for it in sides) or (is_enough and not has_waited):
+            break
+        if not all(turn.worker.renew() for turn in turns if turn.listing.fresh):
             break
         order.reverse()
     return [side.observations(seconds) for side in sides]
@@ -41,7 +45,7 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
 def _call(sides: Sequence["_Caller"], conditions: Conditions) -> bool:
     """Take the sides through one call each, in turns. Tell whether any waited for slices."""
     # Peak memory is gated, and would count as lost when a result no longer comes with a loop.
-    untraced = dataclasses.replace(conditions, tracing=False)
+    untraced = dataclasses.replace(conditions, tracing=False, narrows=False)
     has_waited = False
     for side in sides:
         side.start()
@@ -64,7 +68,7 @@ class _Caller:
         self.waits_at = ""  # the name of the result whose loop is on offer
         self.can_repeat = True
         self._conditions = conditions
-        self._cores = conditions.cores[: conditions.threads]
+        self.cores = conditions.cores[: conditions.threads]
         self._paired = paired
         self._calls: list[dict[str, CaseResult]] = []
         self._sliced: dict[str, Observation] = {}
@@ -77,7 +81,7 @@ class _Caller:
     def start(self) -> None:
         self._calls.append({})
         self._name_counts.clear()
-        self.turn.worker.pin(self._cores)
+        self.turn.worker.pin(self.cores)
         self.turn.start(self._conditions)
         self._listen()
 
@@ -101,7 +105,7 @@ class _Caller:
 
     def resume(self) -> None:
         if self.waits_at:
-            self.turn.worker.pin(self._cores)
+            self.turn.worker.pin(self.cores)
             self.turn.worker.send(Finish())
             self._listen()
 
@@ -142,11 +146,9 @@ class _Caller:
             self.turn.worker.suspend()
         if not reports:
             return
-        paces = Pace(self._cores).conclude(contended=self._conditions.crowded, paired=self._paired)
-        import_seconds = self.turn.worker.import_seconds(self.turn.listing.file)
-        costs = {quantities.IMPORT: Metric(import_seconds, "", "lower")}
+        paces = Pace(self.cores).conclude(contended=self._conditions.crowded, paired=self._paired)
         for report in reports:
-            self._add(observations.reported(report, paces, costs))
+            self._add(observations.reported(report, paces))
 
     def _add(self, result: CaseResult) -> None:
         """A name that comes again in one call is numbered, a failure's as well."""

@@ -1,11 +1,13 @@
 """Times a case that loops over its State, in short slices that the sides run in turn."""
 
+import contextlib
+import dataclasses
 import math
 import statistics
 from collections.abc import Callable, Sequence
 
 from kernelgate.judge.pairs import Observation
-from kernelgate.measure.alternation import Conditions, Turn
+from kernelgate.measure.alternation import Conditions, Peer, Turn
 from kernelgate.measure.alternation.sampler import SLICE_NS, Sampler
 from kernelgate.measure.pace import Pace
 from kernelgate.worker.protocol import Finish, Inspect, Trace
@@ -30,8 +32,14 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
     """Take every side from set-up to its end. One that fails leaves the others to go on."""
     samplers = [Sampler(turn, conditions) for turn in turns]
     _together(samplers, conditions, lambda sampler: sampler.turn.start(conditions))
+    if conditions.once:
+        return _finish(samplers, conditions, (), background=False)
     if conditions.tracing:
-        _trace_memory(samplers, conditions)
+        _trace_memory(samplers)
+    if conditions.narrows and not any(it.started and it.started.is_parallel for it in samplers):
+        conditions = dataclasses.replace(conditions, threads=1)
+        for sampler in samplers:
+            sampler.conditions = conditions
     cores = conditions.cores[: conditions.threads]
     for turn in turns:
         turn.worker.pin(cores)
@@ -43,31 +51,48 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
         _alternate(samplers, conditions, pace, background=True)
     contended = conditions.crowded and (conditions.threads > 1 or not samplers[0].discounts_waiting)
     paces = pace.conclude(contended=contended, paired=len(turns) > 1)
+    return _finish(samplers, conditions, paces, background=background)
+
+
+def _finish(
+    samplers: Sequence[Sampler],
+    conditions: Conditions,
+    paces: tuple[float, ...],
+    *,
+    background: bool,
+) -> list[list[Observation]]:
     waiting = [sampler for sampler in samplers if sampler.turn.ended is None]
     _together(waiting, conditions, lambda sampler: sampler.turn.worker.send(Finish()))
     return [[sampler.observation(paces, background=background)] for sampler in samplers]
 
 
+def spread(workers: Sequence[Peer], conditions: Conditions) -> None:
+    """Put the sides on different cores for an untimed step, where there are enough."""
+    cores = [*conditions.cores, *conditions.cores]
+    for index, worker in enumerate(workers):
+        first = index * conditions.threads % len(conditions.cores)
+        worker.pin(cores[first : first + conditions.threads])
+
+
 def _together(
     samplers: Sequence[Sampler], conditions: Conditions, request: Callable[[Sampler], None]
 ) -> None:
-    """Run an untimed step side by side, on different cores where there are enough."""
-    cores = [*conditions.cores, *conditions.cores]
-    for index, sampler in enumerate(samplers):
-        first = index * conditions.threads % len(conditions.cores)
-        sampler.turn.worker.pin(cores[first : first + conditions.threads])
+    spread([sampler.turn.worker for sampler in samplers], conditions)
+    for sampler in samplers:
         request(sampler)
     for sampler in samplers:
         sampler.listen()
 
 
-def _trace_memory(samplers: Sequence[Sampler], conditions: Conditions) -> None:
+def _trace_memory(samplers: Sequence[Sampler]) -> None:
     running = [sampler for sampler in samplers if sampler.running]
     for iterations in _TRACED_BATCHES:
-        for sampler in running:
-            sampler.turn.worker.send(Trace(iterations))
-        for sampler in running:
-            sampler.listen()
+        with contextlib.ExitStack() as watches:
+            for sampler in running:
+                watches.enter_context(sampler.watching_children())
+                sampler.turn.worker.send(Trace(iterations))
+            for sampler in running:
+                sampler.listen()
         running = [sampler for sampler in running if sampler.running]
         if any(4 * sampler.traced[-1].elapsed_ns > _TRACING_NS for sampler in running):
             return
@@ -86,7 +111,7 @@ def _alternate(
     watch_ns = conditions.seconds * 1e9
     timed_ns = watch_ns * min(1, _MOST_STRETCH / min(sampler.stretch for sampler, _ in costs))
     slice_ns = max(_BACKGROUND_SLICE_NS if background else SLICE_NS, timed_ns / _MOST_SLICES)
-    usual = _FEW_SLICES if conditions.probe or samplers[0].turn.listing.control else SLICES
+    usual = _FEW_SLICES if samplers[0].turn.listing.control else SLICES
     case_ns = 2 * CASE_NS if background else CASE_NS
     slices = max(2, min(usual, int(case_ns / max(most_ns, slice_ns))))
     slices = max(slices, min(_MOST_SLICES, math.ceil(timed_ns / max(most_ns, slice_ns))))

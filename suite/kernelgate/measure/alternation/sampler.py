@@ -1,9 +1,11 @@
 """One side's slices of one case, and the observation that they add up to."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
 import statistics
+from collections.abc import Iterator
 
 from kernelgate.judge.pairs import Observation
 from kernelgate.measure import observations
@@ -38,9 +40,10 @@ class Sampler:
         self.traced: list[Traced] = []
         self.discounts_waiting = False
         self.stretch = 1.0  # how many times longer than `iteration_ns` its pauses make one
-        self._conditions = conditions
-        self._started: Started | None = None
+        self.conditions = conditions
+        self.started: Started | None = None
         self._fault = ""  # found by the driver, in a case that thinks all is well
+        self._childrens_bytes = 0
         self.restart(suspending=False)
 
     @property
@@ -53,7 +56,7 @@ class Sampler:
         self.watched_ns = 0
         self._wall_seconds: list[float] = []
         self._cpu_seconds: list[float] = []
-        self._iterations = 0
+        self._iterations = self._page_faults = 0
         self._iterations_at_footprints: list[int] = []
         self._suspending = suspending
         if suspending and self.running:
@@ -67,7 +70,7 @@ class Sampler:
                 self.turn.ended = reply
                 return None
             case Started():
-                self._started = reply
+                self.started = reply
             case Traced():
                 self.traced.append(reply)
             case Footprint():
@@ -79,6 +82,16 @@ class Sampler:
             return None
         # A time that the case gives by itself need not include any wait for a core.
         return dataclasses.replace(reply, queued_ns=0) if self.turn.listing.manual_time else reply
+
+    @contextlib.contextmanager
+    def watching_children(self) -> Iterator[None]:
+        if not (self.started and self.started.has_children):
+            yield
+            return
+        children = self.turn.worker.childrens_peak()
+        with children.watching():
+            yield
+        self._childrens_bytes = max(self._childrens_bytes, children.peak_bytes)
 
     def inspect(self, request: Inspect) -> None:
         if self.running:
@@ -108,7 +121,7 @@ class Sampler:
             else:
                 # One long slice may be a hiccup, or the compilation of a second code path.
                 estimates.append(busy_ns / iterations)
-                first_ns = self._started.first_call_ns if self._started else 0
+                first_ns = self.started.first_call_ns if self.started else 0
                 is_like_first = iterations == 1 and first_ns / 2 <= busy_ns <= 2 * first_ns
                 if len(estimates) == 2 or (is_like_first and busy_ns > _LONG_NS):
                     return min(estimates)
@@ -131,10 +144,11 @@ class Sampler:
         self._wall_seconds.append((wall_ns - others_ns) / iterations / 1e9)
         self._cpu_seconds.append(reply.cpu_ns / iterations / 1e9)
         self._iterations += iterations
+        self._page_faults += reply.page_faults
         self.watched_ns += reply.elapsed_ns - round(others_ns)
 
     def recent_seconds(self) -> list[float]:
-        by_cpu = self.discounts_waiting and self._conditions.threads > 1
+        by_cpu = self.discounts_waiting and self.conditions.threads > 1
         return (self._cpu_seconds if by_cpu else self._wall_seconds)[-5:]
 
     def has_background_work(self) -> bool:
@@ -143,18 +157,21 @@ class Sampler:
             return False
         first, last = self.footprints[0], self.footprints[-1]
         # The CPU time of a thread that runs on another core is counted too late to be of use.
-        if self._conditions.threads > 1:
+        if self.conditions.threads > 1:
             return last.others_running
         return last.background_ns - first.background_ns > _BACKGROUND_SHARE * self.watched_ns
 
     def observation(self, paces: tuple[float, ...], *, background: bool) -> Observation:
-        listing, ended, started = self.turn.listing, self.turn.ended, self._started
+        listing, ended, started = self.turn.listing, self.turn.ended, self.started
         assert ended is not None
         if unmeasured := observations.failure(listing.name, ended, self._fault):
             return Observation(unmeasured)
         done = ended.finished
         assert done is not None
         assert started is not None
+        if self.conditions.once:
+            seconds = max(1, started.first_call_ns) / 1e9
+            self._wall_seconds, self._cpu_seconds, self._iterations = [seconds], [0], 1
         wall_seconds = statistics.median(self._wall_seconds)
         metrics = observations.metrics_of(done.counters)
         rates = [
@@ -165,14 +182,16 @@ class Sampler:
             if total is not None:
                 metrics[name] = Metric(total / done.iterations / wall_seconds, unit)
         costs = {
-            quantities.IMPORT: Metric(self.turn.worker.import_seconds(listing.file), "", "lower"),
             quantities.SETUP: Metric(max(0, started.setup_ns) / 1e9, "", "lower"),
             quantities.FIRST_CALL: Metric(max(0, started.first_call_ns) / 1e9, "", "lower"),
+            quantities.PAGE_FAULTS: Metric(self._page_faults / self._iterations, "", "lower"),
         }
         if self.traced:
             traced = max(reply.traced_bytes for reply in self.traced)
             resident = max(started.resident_bytes, *(it.resident_bytes for it in self.traced))
             peak = resident if resident - traced > _LEAST_RESIDENT_GROWTH else traced
+            if self._childrens_bytes > _LEAST_RESIDENT_GROWTH:
+                peak += self._childrens_bytes
             metrics[PEAK_MEMORY] = Metric(peak, "B", "lower")
             costs[quantities.TRACED_MEMORY] = Metric(traced, "B", "lower")
             costs[quantities.LEAK] = Metric(self._leak_bytes(), "B", "lower")
@@ -190,7 +209,7 @@ class Sampler:
             answers=done.answers,
             costs=costs,
         )
-        has_threads = self._conditions.threads > 1 or background
+        has_threads = self.conditions.threads > 1 or background
         scatters = self.discounts_waiting and has_threads and not listing.manual_time
         cpu_samples = tuple(self._cpu_seconds) if scatters and self._is_cpu_bound() else ()
         return Observation(result, self.watched_ns / 1e9, cpu_samples, background)

@@ -167,6 +167,8 @@ class Profiler:
             for runner, worker, listing in zip(self.runners, workers, listings, strict=True)
         ]
         for turn in self._turns:
+            turn.enter()
+        for turn in self._turns:
             turn.start()
         for turn in self._turns:
             turn.await_first_call()
@@ -222,7 +224,7 @@ class _Turn:
         self.sample_seconds = 1e-9  # for which the sampler held it each time
         self._side = side
         self._listing = listing
-        self._start = protocol.Start(listing.name, threads, timeout_seconds=listing.timeout_seconds)
+        self._start = protocol.Start(threads)
         self._check_time = check_time
         self._iterations = 1  # in a slice
         self._exposed = Exposed(0)
@@ -230,9 +232,20 @@ class _Turn:
         self._addresses: Counter[int] = Counter()
         self._reader: StackReader | None = None
 
+    def enter(self) -> None:
+        """The worker is fresh, and runs only this case, so it need not fork."""
+        listing = self._listing
+        request = protocol.Prepare(listing.name, timeout_seconds=listing.timeout_seconds)
+        self.worker.prepare(request, listing.file)
+        prepared = self._receive(protocol.Prepared)
+        self._checked(prepared.ended, Ended)
+        self._checked(self.worker.enter(fork=False) or Ended(), Ended)
+        if prepared.has_precomputation:
+            self._ask(protocol.Precompute(), Ended)
+
     def start(self) -> None:
         self._check_time()
-        self.worker.send(self._start, self._listing.file)
+        self.worker.send(self._start)
 
     def await_first_call(self) -> None:
         if self._listing.self_timed:
@@ -298,9 +311,12 @@ class _Turn:
         return compiled > samples.ticks / 2 and addresses.can_sample(self._exposed.pid)
 
     def profile(self, sources: Sources, options: spy.Options, *, by_line: bool) -> Profile:
-        symbols = self._ask(Expose(os.getpid()), Exposed).symbols  # more may have been compiled
-        self._reader = StackReader(sources, symbols, native=options.native, by_line=by_line)
-        samples = self._reader.read(self._threads, in_slices=not self._listing.self_timed)
+        exposed = self._ask(Expose(os.getpid()), Exposed)  # more may have been compiled
+        self._reader = StackReader(sources, exposed.symbols, native=options.native, by_line=by_line)
+        idle = {*self._exposed.idle_lines, *exposed.idle_lines}
+        samples = self._reader.read(
+            self._threads, in_slices=not self._listing.self_timed, idle=idle
+        )
         if not samples.stacks:
             raise KernelgateError(f"py-spy took no samples of {self._listing.name}")
         seconds = self.timed.seconds - (0 if samples.has_pauses else self.timed.paused_seconds)

@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -52,12 +52,16 @@ class StackReader:
         # These count how often each symbol was innermost.
         self.symbols_of: dict[Function, Counter[str]] = defaultdict(Counter)
 
-    def read(self, threads: Sequence[Thread], *, in_slices: bool) -> Samples:
+    def read(
+        self, threads: Sequence[Thread], *, in_slices: bool, idle: Collection[tuple[str, int]] = ()
+    ) -> Samples:
+        """`idle` holds the files and lines at which other threads wait for no sake of the case."""
         main = [it for it in threads if any(map(_is_workers_own, it))]
         stacks: Counter[Stack] = Counter()
         for thread in threads:
             for frames, count in thread.items() if thread not in main else ():
-                if not self._is_waiting(frames):
+                lines = [(it.file, it.line) for it in frames if self._is_python(it)]
+                if not self._is_waiting(frames) and lines[-1] not in idle:
                     self._add(stacks, frames, count)
         own = [item for thread in main for item in thread.items()]
         is_adapted = in_slices and any(_find(frames, *_ADAPTED_CALL) for frames, _ in own)
