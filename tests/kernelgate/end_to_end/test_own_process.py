@@ -1,4 +1,4 @@
-"""Cases share processes and cores, and must not change each other's results."""
+"""Each case has a process of its own, in which Python runs as it would for the user."""
 
 import sys
 
@@ -12,7 +12,7 @@ from kernelgate.worker import scheduling
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_order")]
 
 
-def test_the_environment_and_the_streams_are_put_back_for_the_next_case(project):
+def test_what_a_case_does_to_its_process_does_not_reach_the_next(project):
     project.simulated("""
         @case
         def Untidy(state):
@@ -36,7 +36,7 @@ def test_the_environment_and_the_streams_are_put_back_for_the_next_case(project)
         untidy, innocent = run().values()
 
     assert innocent.status is Status.TIMED
-    assert innocent.label == untidy.label
+    assert innocent.label != untidy.label
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -91,7 +91,7 @@ def test_a_pass_says_whose_parallelism_it_could_not_check(
     assert [note.endswith(": Parallel.") for note in notes] == [True] * unchecked
 
 
-def test_a_failure_that_comes_at_random_is_not_laid_to_the_neighbours(project, tmp_path):
+def test_a_failure_that_comes_at_random_is_not_excused_by_a_second_try(project, tmp_path):
     project.simulated(f"""
         case(loop, name="Steady")
 
