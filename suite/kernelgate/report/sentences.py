@@ -28,13 +28,13 @@ def _growth(quantity: str, subject: str, old: float, new: float, cause: Reason |
         text = f"leak: memory grows by {format_bytes(round(new))} with every iteration{before}"
     elif quantity == quantities.IMPORT_MEMORY:
         sizes = f"{format_bytes(round(old))} → {format_bytes(round(new))}"
-        text = f"importing the source holds more memory: {sizes}"
+        text = f"importing the source for {printable(subject)} holds more memory: {sizes}"
     elif quantity == quantities.COMPILE:
         before = f", up from {format_seconds(old)}" if old else ""
         text = f"every process compiles code for {format_seconds(new)}{before}"
     else:
         what = {
-            quantities.IMPORT: "importing the source",
+            quantities.IMPORT: f"importing the source for {printable(subject)}",
             quantities.SETUP: "set-up",
             quantities.FIRST_CALL: "the first call",
         }[quantity]

@@ -24,8 +24,12 @@ def BM_Step(state):
 """
 VERDICTS = {f"BM_Step/{n}": "unchanged" if n % 3 else "regressed" for n in range(6)}
 DASK_WORKER = """
+def parent_of(pid):
+    return int(open(f"/proc/{pid}/stat").read().rpartition(") ")[2].split()[1])
+
 def dask_worker():
-    return int(open(f"/proc/{os.getppid()}/stat").read().rpartition(") ")[2].split()[1])
+    job = parent_of(os.getppid())
+    return parent_of(job)
 """
 
 

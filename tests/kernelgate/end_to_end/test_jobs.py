@@ -39,7 +39,7 @@ def BM_Threaded(state):
 
 @case
 def BM_Fatal(state):
-    os.kill(os.getppid(), 9)
+    os.kill(int(open(f"/proc/{os.getppid()}/stat").read().rpartition(") ")[2].split()[1]), 9)
     loop(state)
 """
     )

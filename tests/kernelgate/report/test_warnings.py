@@ -20,7 +20,9 @@ IMPORT = Caution(
     "import", why.Grew("import", "<i>.py", 0.0125, 0.8, why.Cause((Factor.ENVIRONMENT,), ()))
 )
 LEAK_TEXT = "leak: memory grows by 2.00 KiB with every iteration"
-IMPORT_TEXT = "importing <i>.py takes 64 times as long: 12.5 ms → 800 ms; cause: environment"
+IMPORT_TEXT = (
+    "importing the source for <i>.py takes 64 times as long: 12.5 ms → 800 ms; cause: environment"
+)
 
 READERS = {
     "terminal": lambda it: "".join(part.text for part in render_comparison(it, 200).segments),

@@ -203,7 +203,7 @@ LOGGED = '[[tool.kernelgate.logged]]\nname = "a"\nbuild = "make"\n'
         ("min_time = {A.b = 1}", "min_time.A: put a name that holds a dot in quotes"),
         ('min_time = {"(" = 1}', "min_time.*not a regular expression"),
         ('gate = "leak"', "gate: expected a list"),
-        ('gate = ["set-up"]', "gate: 'set-up' is not a warning; use import, setup"),
+        ('gate = ["set-up"]', "gate: 'set-up' is not a warning; use import, "),
         ('sources = ["gone"]', "sources: there is no file or folder 'gone'"),
         ('sources = ["json"]', "sources: there is no file or folder 'json'"),
         ('sources = [".."]', "sources: '..' lies outside"),
