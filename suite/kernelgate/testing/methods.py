@@ -12,7 +12,7 @@ from typing import Any
 from kernelgate.cases.registry import REGISTRY, Case, Report
 from kernelgate.cases.state import CheckFailed
 from kernelgate.testing.entries import PREFIX_VARIABLE, Entry
-from kernelgate.worker.frameworks.tf_methods import Capture, method_names
+from kernelgate.worker.frameworks.tf_methods import TAGS, Capture, method_names
 from kernelgate.worker.reporting import Listener, Work, reporting_case
 
 
@@ -89,6 +89,7 @@ def _cases(cls: Any, place: str) -> Iterator[Case]:
             functools.partial(_run_for_gate, cls, name),
             name=f"{cls.__name__}.{name}",
             place=place,
+            tags=TAGS,
             threads="all",  # as under TensorFlow, whose sessions use every core
         )
 

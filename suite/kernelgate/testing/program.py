@@ -1,6 +1,7 @@
 """TensorFlow's `tf.test.main`, for a file that is run as a program."""
 
 import argparse
+import faulthandler
 import re
 import sys
 import unittest
@@ -17,6 +18,10 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     `--benchmarks` is that flag's older name. The expression is searched for in
     `module.Class.method`, and `all` selects everything. Raises ValueError if nothing matches.
     """
+    if sys.__stderr__ and not faulthandler.is_enabled():
+        faulthandler.enable(
+            sys.__stderr__
+        )  # `sys.stderr` may have been replaced by one with no file
     program, *words = list(sys.argv if argv is None else argv) or ["main"]
     parser = argparse.ArgumentParser(prog=program, add_help=False, allow_abbrev=False)
     # absl takes a flag with one dash or two.

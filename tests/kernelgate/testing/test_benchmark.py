@@ -42,6 +42,10 @@ def test_methods_become_cases_that_know_their_place(registry, program):
     }
 
 
+def test_methods_have_tensorflows_tag(registry, program):
+    assert {case.tags for case in registry.collect().values()} == {("benchmark-test",)}
+
+
 def test_a_case_gives_the_gate_its_reports_on_every_call(registry, program, tmp_path, monkeypatch):
     monkeypatch.setenv("TEST_REPORT_FILE_PREFIX", f"{tmp_path}/")
     plain, named = (registry.collect()[f"Sample.benchmark{end}"] for end in ("_plain", "Named"))
@@ -145,6 +149,20 @@ def test_without_a_filter_main_runs_the_unit_tests():
 
     assert done.returncode == 1
     assert "FAIL: test_arrays" in done.stderr
+
+
+def test_main_prints_the_stack_of_a_crash():
+    source = f"""{IMPORT}import os, resource
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+class Crash(test.Benchmark):
+    def benchmark_abort(self):
+        os.abort()
+test.main(["crash.py", "--benchmarks=all"])
+"""
+
+    done = subprocess.run([sys.executable, "-E", "-c", source], capture_output=True, text=True)
+
+    assert "line 6 in benchmark_abort" in done.stderr
 
 
 def test_reporting_to_the_gate_needs_only_the_standard_library():

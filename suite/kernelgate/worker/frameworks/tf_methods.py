@@ -17,6 +17,7 @@ from kernelgate.worker.frameworks.tf_graphs import can_repeat
 from kernelgate.worker.reporting import Listener
 
 BENCHMARK_MODULE = "tensorflow.python.platform.benchmark"
+TAGS = ("benchmark-test",)  # as TensorFlow's build macros tag its benchmarks
 
 
 def method_names(cls: Any) -> list[str]:

@@ -13,7 +13,7 @@ from kernelgate.cases.state import Skipped
 from kernelgate.worker.frameworks import TF, SuiteFile
 from kernelgate.worker.frameworks.adapting import code_digest
 from kernelgate.worker.frameworks.native import registered_by
-from kernelgate.worker.frameworks.tf_methods import BENCHMARK_MODULE, Capture, method_names
+from kernelgate.worker.frameworks.tf_methods import BENCHMARK_MODULE, TAGS, Capture, method_names
 from kernelgate.worker.frameworks.tf_names import MethodNames
 from kernelgate.worker.frameworks.tf_programs import Program, ProgramLoader
 from kernelgate.worker.imports import import_file, name_below, python_files
@@ -90,6 +90,7 @@ def _cases_of(cls: Any, program: Program, root: Path, names: MethodNames) -> Ite
             name=name,
             place=name_below(root, file),
             version="",
+            tags=TAGS,
             threads="all",  # TensorFlow's sessions use every core
             code=code_digest([*_with_wrapped(getattr(cls, method)), *helpers]),
         )
