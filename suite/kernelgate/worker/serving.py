@@ -22,6 +22,7 @@ from kernelgate.worker.import_costs import ImportCosts, modules_in
 from kernelgate.worker.imports import prepare_imports
 from kernelgate.worker.loading_costs import LoadingCosts
 from kernelgate.worker.memory import resident_bytes
+from kernelgate.worker.preloading import Preloader
 from kernelgate.worker.protocol import Channel, Ended, Load, Start, shortened
 from kernelgate.worker.running import CaseRunner
 from kernelgate.worker.usage import UsageLog, library_folders
@@ -57,6 +58,7 @@ class Server:
         self._channel = self._take_over_standard_streams()
         self._forker = Forker()
         self._loading = LoadingCosts()
+        self._preloader = Preloader()
         self._cases: dict[str, Case] = {}
         self._case: Case | None = None
         self._precompute: Callable[[], object] | None = None
@@ -75,6 +77,7 @@ class Server:
                 case protocol.Prepare() as request:
                     self.send(self._prepare(request))
                 case protocol.Enter(fork=True):
+                    self._preloader.before_fork()
                     status = self._forker.run(self._serve_case)
                     self._forget_the_fork()
                     self.send(protocol.Exited(status))
@@ -119,6 +122,7 @@ class Server:
         self._claims.watch(request.claims, request.side)
 
         def prepare() -> None:
+            self._preloader.load()
             if case is None:
                 raise CheckFailed("it is not registered in every process")
             if case.prepare and callable(rest := case.prepare()):
@@ -144,6 +148,7 @@ class Server:
                 case protocol.Expose() as request:
                     self.send(expose(request))
                 case protocol.Leave():
+                    self._preloader.leave_word()
                     return
 
     def _attempt(self, step: Callable[[], object]) -> Ended:
