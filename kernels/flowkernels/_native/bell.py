@@ -37,8 +37,8 @@ _PAUSES = 64
 # A spin fails when the other thread is slow, and then the next would too. So some waits go without:
 # twice as many after each failure, and the most at once if another process took the core meanwhile.
 _MAX_SKIPS, _TIME_SLICE_NS = 256, 500_000
-_SKIPS_LEFT, _SKIPS = range(2)
-_backoff = (ctypes.c_int64 * 2)()
+_SKIPS_LEFT, _SKIPS, _SHARES_CORE = range(3)
+_backoff = (ctypes.c_int64 * 3)()
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_backoff))  # daemon threads outlive this module
 export("flowkernels_backoff", ctypes.addressof(_backoff))
 
@@ -112,13 +112,15 @@ def now_ns() -> int:
 @subroutine
 def watch(address: int, value: int, limit_ns: int) -> int:
     """Spin until a word holds the value, for about `limit_ns` at most. Return the time it took."""
-    for _ in range(_PAUSES):
+    backoff = exported_address("flowkernels_backoff")
+    for _ in range(1 if load(backoff, _SHARES_CORE) else _PAUSES):
         if _pause_and_load(address) == value:
             return 0
-    start, elapsed_ns = now_ns(), 0
+    start, elapsed_ns, yields = now_ns(), 0, 0
     while elapsed_ns < limit_ns and _pause_and_load(address) != value:
         yield_core()  # the other thread may be waiting for this core
-        elapsed_ns = now_ns() - start
+        elapsed_ns, yields = now_ns() - start, yields + 1
+    store(backoff, _SHARES_CORE, yields == 1)  # it answered at once, so pausing was of no use
     return elapsed_ns
 
 

@@ -44,7 +44,7 @@ from flowkernels.rendezvous.table import (
 _TABLE, _KEY, _TIMEOUT, _CANCELLATION, _RENDEZVOUS = range(5)
 _FINGERPRINT = ParsedKey._fields.index("fingerprint")
 _FOUR_WORDS = 4 * WORD_BYTES
-_NEVER = (1 << 63) - 1
+_NEVER_NS = 1 << 62
 # A signal that comes just before a sleep, or to another thread, does not end it. So a waiter wakes
 # to look for one, soon at first and then less often.
 _FIRST_NAP_US, _LONGEST_NAP_US = 16_000, 1_000_000
@@ -202,10 +202,8 @@ def _sleep_until(mailbox: int, deadline_ns: int, thread: int) -> tuple[bool, boo
 
 
 @inlined_subroutine
-def _await_mail(table: int, key: Key, mailbox: int, timeout: int) -> tuple[int, Payload]:
-    deadline_ns = _NEVER
-    if timeout != py.constant("None"):
-        deadline_ns = bell.now_ns() + int(1e9 * py.float_value(timeout))
+def _await_mail(table: int, key: Key, mailbox: int, timeout_ns: int) -> tuple[int, Payload]:
+    deadline_ns = bell.now_ns() + timeout_ns
     store(mailbox, OUTCOME, EMPTY)
     raised = False
     if compiled.recv_async(table, key, (mailbox, 0, 0)) == QUEUED:
@@ -226,15 +224,15 @@ def _await_mail(table: int, key: Key, mailbox: int, timeout: int) -> tuple[int, 
 
 
 @subroutine
-def _wait(table: int, key: Key, request: int) -> tuple[int, Payload]:
-    none, timeout = py.constant("None"), py.tuple_item(request, _TIMEOUT)
+def _wait(table: int, key: Key, request: int, timeout_ns: int) -> tuple[int, Payload]:
+    none = py.constant("None")
     cancellation, waiting = py.tuple_item(request, _CANCELLATION), 0
     if cancellation != none:
         waiting = py.get_attribute(cancellation, py.constant("'_waiting'"))
         if not waiting or waiting == none:
             py.decref(waiting)
             return CANCELLED if waiting else RAISED, NOTHING
-    if timeout != none and py.float_value(timeout) == 0:
+    if not timeout_ns:
         py.decref(waiting)
         return EMPTY, NOTHING
     # It is not on the stack, which goes when a daemon thread is stopped at exit.
@@ -243,7 +241,7 @@ def _wait(table: int, key: Key, request: int) -> tuple[int, Payload]:
     if not mailbox or (waiting and (not name or py.set_dict_item(waiting, name, request))):
         outcome, message = RAISED if mailbox else OUT_OF_MEMORY, NOTHING
     else:
-        outcome, message = _await_mail(table, key, mailbox, timeout)
+        outcome, message = _await_mail(table, key, mailbox, timeout_ns)
         if waiting:
             py.delete_dict_item(waiting, name)
         bell.silence(mailbox)
@@ -251,6 +249,25 @@ def _wait(table: int, key: Key, request: int) -> tuple[int, Payload]:
     py.decref(name)
     py.decref(waiting)
     return outcome, message
+
+
+@inlined_subroutine
+def _nanoseconds(timeout: int) -> int:
+    """Return -1 if it is not a timeout, with an exception."""
+    if timeout == py.constant("None"):
+        return _NEVER_NS
+    is_plain = py.has_type(timeout, py.constant("float")) or py.has_type(
+        timeout, py.constant("int")
+    )
+    seconds = py.float_value(timeout) if is_plain else -1.0
+    if not seconds >= 0:
+        py.clear_error()
+        checked = _call(py.constant("seconds"), timeout, timeout, timeout, timeout)
+        if not checked:
+            return -1
+        seconds = py.float_value(checked)
+        py.decref(checked)
+    return int(min(1e9 * seconds, _NEVER_NS))
 
 
 def _receive(unused: int, request: int) -> int:
@@ -262,12 +279,16 @@ def _receive(unused: int, request: int) -> int:
         valid = valid and _is_subclass(py.type_of(cancellation), py.constant("Cancellation")) != 0
     if not valid:
         return _refuse(parsed, cancellation)
+    timeout = py.tuple_item(request, _TIMEOUT)
+    timeout_ns = _nanoseconds(timeout)
+    if timeout_ns < 0:
+        return 0
     outcome, message = compiled.poll(table, key)
     if outcome == EMPTY:
-        outcome, message = _wait(table, key, request)
+        outcome, message = _wait(table, key, request, timeout_ns)
     if outcome == MATCHED:
         return messages.unpack(message)
-    rendezvous, timeout = py.tuple_item(request, _RENDEZVOUS), py.tuple_item(request, _TIMEOUT)
+    rendezvous = py.tuple_item(request, _RENDEZVOUS)
     return _fail(py.constant("raise_outcome"), rendezvous, outcome, parsed, timeout)
 
 

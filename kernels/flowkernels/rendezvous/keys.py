@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from numba import types
@@ -57,9 +58,7 @@ def create_key(
 
 def parse_key(text: str) -> ParsedKey:
     """Check a key, and return it in the form that a `Rendezvous` takes."""
-    key: ParsedKey | None = None
-    if isinstance(text, str):
-        key = _reader()(text, text.encode("utf-8", "surrogatepass"))
+    key = _reader()(text, text.encode("utf-8", "surrogatepass")) if isinstance(text, str) else None
     if key is None:
         raise InvalidArgumentError(
             f"invalid rendezvous key {text!r}: expected source;incarnation;destination;name;"
@@ -81,11 +80,11 @@ def _new_decimal(start: int, end: int) -> int:
         digits = _new_text(start, end)
         number: int = _as_int(digits) if digits else 0
         py.decref(digits)
-        return number
-    value = 0
-    for at in range(start, end):
-        value = 10 * value + load_byte(at) - _ZERO
-    number = py.new_int(value)
+    else:
+        value = 0
+        for at in range(start, end):
+            value = 10 * value + load_byte(at) - _ZERO
+        number = py.new_int(value)
     return number
 
 
@@ -128,5 +127,6 @@ def _read(bound: int, arguments: int, count: int, keywords: int) -> int:
 
 
 @functools.cache
-def _reader() -> Any:
-    return py.builtin(py.c_entry(_read), like=_read, bound=None)
+def _reader() -> Callable[[str, bytes], ParsedKey | None]:
+    reader: Callable[..., Any] = py.builtin(py.c_entry(_read), like=_read, bound=None)
+    return reader

@@ -1,6 +1,7 @@
 """`Rendezvous`: the queues as Python sees them, between threads of one process."""
 
 import functools
+import math
 import numbers
 import os
 import weakref
@@ -19,8 +20,6 @@ from flowkernels.rendezvous.table import ABORTED, CANCELLED, EMPTY
 
 Callback = Callable[[BaseException | None, Any, bool], object]
 
-_REAL = (int, float, numbers.Real)  # the abstract class alone takes ten times as long to check
-_LONGEST_TIMEOUT = 1e9  # seconds; as nanoseconds it fits in a word
 # The memory of each rendezvous that has not been deleted, by its address.
 _OPEN_TABLES: dict[int, table.Words] = {}
 
@@ -79,10 +78,6 @@ class Rendezvous:
 
         A receive that times out, is cancelled or is interrupted takes no message.
         """
-        if timeout is not None:
-            if not (isinstance(timeout, _REAL) and timeout >= 0):
-                raise InvalidArgumentError(f"timeout must be None or at least 0, not {timeout!r}")
-            timeout = float(timeout) if timeout < _LONGEST_TIMEOUT else _LONGEST_TIMEOUT
         # No call may follow, or Ctrl-C could strike while this holds the message.
         return self._receive[self._table, key, timeout, cancellation, self]  # type: ignore[no-any-return]
 
@@ -147,7 +142,7 @@ class Rendezvous:
         if outcome == CANCELLED:
             return CancelledError(f"the receive of {key.name!r} was cancelled")
         if outcome == EMPTY:
-            return DeadlineExceededError(f"nothing was sent as {key.name!r} in {timeout:g} s")
+            return DeadlineExceededError(f"nothing was sent as {key.name!r} in {timeout} s")
         return MemoryError("no memory to queue one more item")
 
 
@@ -155,6 +150,13 @@ def _refuse(key: object, cancellation: object, *unused: object) -> NoReturn:
     if not isinstance(cancellation, Cancellation | None):
         raise InvalidArgumentError(f"cancellation must be a Cancellation, not {cancellation!r}")
     raise InvalidArgumentError(f"the key must come from parse_key, not be {key!r}")
+
+
+def _seconds(timeout: Any, *unused: object) -> float:
+    is_number = isinstance(timeout, numbers.Real)
+    if not (is_number and timeout >= 0):
+        raise InvalidArgumentError(f"timeout must be None or at least 0, not {timeout!r}")
+    return float(timeout if timeout < 1 << 40 else math.inf)
 
 
 def _raise_outcome(rendezvous: Rendezvous, outcome: int, key: Any, timeout: Any) -> NoReturn:
@@ -165,7 +167,7 @@ def _fail_callback(rendezvous: Rendezvous, outcome: int, key: Any, callback: Cal
     callback(rendezvous._error_of(outcome, key), None, False)
 
 
-for _function in (_refuse, _raise_outcome, _fail_callback):
+for _function in (_refuse, _seconds, _raise_outcome, _fail_callback):
     py.export_constant(_function.__name__.removeprefix("_"), _function)
 py.export_constant("Cancellation", Cancellation)
 serve_method(Rendezvous, "send", entries.send)

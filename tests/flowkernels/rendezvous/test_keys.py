@@ -74,7 +74,9 @@ def test_the_reader_accepts_what_the_grammar_does(text, changes):
         text = text[:place] + added + text[place + removed :]
 
     if KEY.fullmatch(text):
-        assert parse_key(text).text == text
+        source, incarnation, destination, name, turn = text.split(";")
+        parts = text, source, int(incarnation, 16), destination, name, *map(int, turn.split(":"))
+        assert parse_key(text)[:-1] == parts
     else:
         with pytest.raises(InvalidArgumentError):
             parse_key(text)

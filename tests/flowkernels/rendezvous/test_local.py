@@ -4,6 +4,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -98,6 +99,15 @@ def test_a_receive_that_timed_out_takes_no_later_message(rendezvous):
     rendezvous.send(FOO, 1)
 
     assert rendezvous.recv(FOO, timeout=0).value == 1
+
+
+@pytest.mark.parametrize("timeout", [np.float32(0.001), Fraction(1, 1000), False, 1e-300])
+def test_any_real_number_is_a_timeout(rendezvous, timeout):
+    rendezvous.send(FOO, 1)
+
+    assert rendezvous.recv(FOO, 10**400).value == 1
+    with pytest.raises(DeadlineExceededError):
+        rendezvous.recv(FOO, timeout)
 
 
 def test_cancelling_fails_only_its_own_receivers(rendezvous):
