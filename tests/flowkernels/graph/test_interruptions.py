@@ -169,6 +169,12 @@ def test_ctrl_c_at_any_instant_loses_no_message(rendezvous, way):
         rendezvous.send(A, next(numbers))
         got.append(take())
 
+    def take_until_interrupted():  # on Python 3.13, a signal at a loop's jump escapes its `with`
+        signal.setitimer(signal.ITIMER_VIRTUAL, 1e-4)
+        while len(got) < sent:
+            got.append(take())
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
     sent = len(got)
     with handling(signal.default_int_handler):
         for _ in range(15):
@@ -176,10 +182,7 @@ def test_ctrl_c_at_any_instant_loses_no_message(rendezvous, way):
                 rendezvous.send(A, next(numbers))
             sent = len(got) + 100_000
             with contextlib.suppress(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_VIRTUAL, 1e-4)
-                while len(got) < sent:
-                    got.append(take())
-                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+                take_until_interrupted()
     got.append(rendezvous.recv(A, timeout=0).value)
 
     assert np.array_equal(got, np.arange(len(got)))
