@@ -155,6 +155,14 @@ def oracle(session: nox.Session) -> None:
 
 
 @nox.session
+def frameworks(session: nox.Session) -> None:
+    """Test against asv, pytest-benchmark and pytest-codspeed themselves."""
+    install(session, "frameworks")
+    command = ["pytest", "tests/frameworks", "--numprocesses=auto"]
+    session.run(*command, *session.posargs, env={"KERNELGATE_HAS_TOOLS": "1"})
+
+
+@nox.session
 def versus(session: nox.Session) -> None:
     """Race the ports against TensorFlow's C++, and other peers. Needs a C++ compiler."""
     install(session, "tensorflow")

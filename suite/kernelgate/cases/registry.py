@@ -50,6 +50,8 @@ class Report:
     label: str = ""
     counters: Mapping[str, float | Counter] = field(default_factory=dict)
     unit: str = ""  # of the counters
+    peak_bytes: int | None = None
+    warning: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -52,6 +52,7 @@ class Summary:
     looped: bool = False
     finished: bool = False
     label: str = ""
+    warning: str = ""
     items: float | None = None
     size_bytes: float | None = None
     output_digest: str = ""
@@ -197,6 +198,11 @@ class State:
 
 def _chained(earlier: str, digest: bytes) -> str:
     return hashlib.sha256(earlier.encode() + digest).hexdigest()[:32]
+
+
+def warn(state: State, warning: str) -> None:
+    """Say why the case's time may not be what its author meant."""
+    state._summary.warning = warning
 
 
 def replace_time(state: State, seconds: float) -> None:

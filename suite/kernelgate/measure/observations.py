@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
 from kernelgate.judge.answers import find_mismatch
-from kernelgate.results.model import VARYING_ANSWER, CaseResult, Metric, Status
+from kernelgate.results.model import PEAK_MEMORY, VARYING_ANSWER, CaseResult, Metric, Status
 from kernelgate.worker.protocol import Counters, Ended, Reported
 
 
@@ -26,16 +26,20 @@ def reported(report: Reported, paces: tuple[float, ...]) -> CaseResult:
     seconds = report.wall_seconds
     if seconds is not None and not (math.isfinite(seconds) and seconds > 0):
         return CaseResult(report.name, Status.ERROR, impossible_time(seconds))
+    metrics = metrics_of(report.counters, report.unit)
+    if report.peak_bytes is not None:
+        metrics[PEAK_MEMORY] = Metric(report.peak_bytes, "B", "lower")
     return CaseResult(
         report.name,
         Status.NOT_TIME if seconds is None else Status.TIMED,
+        report.warning,
         wall_seconds=seconds,
         samples=((seconds,),) if seconds else (),
         paces=paces if seconds else (),
         cpu_seconds=report.cpu_seconds,
         iterations=report.iterations,
         label=report.label,
-        metrics=metrics_of(report.counters, report.unit),
+        metrics=metrics,
     )
 
 

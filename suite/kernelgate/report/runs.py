@@ -62,6 +62,22 @@ def render_run(run: Run, width: int, *, verbose: bool = False) -> Segments:
     return sheet.finish()
 
 
+def render_checks(run: Run, width: int) -> Segments:
+    """Say how each case of `run --quick` ended. The time of one cold call would mislead."""
+    sheet = Sheet(width)
+    endings = {Status.ERROR: "failed", Status.SKIPPED: "skipped"}
+    rows = [(case.name, endings.get(case.status, "ran")) for case in run.cases.values()]
+    for case, (name, ending) in zip(run.cases.values(), rows, strict=True):
+        sheet.line(f"{ending:9}{printable(name)}", _STATUS_STYLES.get(case.status, ""))
+        sheet.paragraph(case.message, lead=" " * 9)
+    sheet.bullets("Notes", list(run.notes))
+    sheet.gap()
+    counts = Counter(ending for _, ending in rows)
+    summary = ", ".join(f"{count} {ending}" for ending, count in sorted(counts.items()))
+    sheet.paragraph(f"{format_count(len(rows), 'case')}: {summary}")
+    return sheet.finish()
+
+
 def _add_brief_cases(sheet: Sheet, cases: list[CaseResult]) -> None:
     rows = [(case.name, _result(case), _spread(case), _rate(case)) for case in cases]
     sheet.start_table(("case", "time", "spread", "rate"), rows)

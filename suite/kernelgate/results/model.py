@@ -50,7 +50,7 @@ class CaseResult:
 
     name: str
     status: Status = Status.TIMED
-    message: str = ""  # why it failed or was skipped
+    message: str = ""  # why it failed or was skipped, or else a warning
     wall_seconds: float | None = None  # the median, or the only number that its tool kept
     samples: tuple[tuple[float, ...], ...] = ()  # grouped by process; empty if none were kept
     cpu_seconds: float | None = None

@@ -1,5 +1,6 @@
 """Reads `asv.conf.json` for the variables that asv gives its benchmarks."""
 
+import contextlib
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,7 +60,7 @@ def _parse(file: Path, name: str) -> dict[str, Any]:
         raise KernelgateError(f"cannot read {name}: {error.strerror}") from error
     except (ValueError, RecursionError, KernelgateError) as error:
         raise KernelgateError(f"{name} is not valid JSON: {error}") from error
-    return _object(settings, name)
+    return {key: value for key, value in _object(settings, name).items() if value is not None}
 
 
 def _conf_of(settings: Mapping[str, Any], file: Path) -> AsvConf:
@@ -87,7 +88,7 @@ def _matrix_variables(
     for kind in ("env", "env_nobuild"):
         place = f"{file}: matrix.{kind}"
         for name, given in _object(matrix.get(kind, {}), place).items():
-            if not _text(name, place) or "=" in name:
+            if not (name := _text(name, place)) or "=" in name:
                 raise KernelgateError(f"{place}: {name!r} cannot be the name of a variable")
             values = (given or [""]) if isinstance(given, list) else [given]
             yield name, [None if it is None else _text(it, f"{place}.{name}") for it in values]
@@ -100,6 +101,7 @@ def _object(value: object, place: str) -> dict[str, Any]:
 
 
 def _text(value: object, place: str) -> str:
-    if not isinstance(value, str) or any(c == "\0" or "\ud800" <= c <= "\udfff" for c in value):
-        raise KernelgateError(f"{place}: expected text in quotes, not {value!r:.60}")
-    return value
+    if isinstance(value, str) and "\0" not in value:
+        with contextlib.suppress(UnicodeError):  # json5 leaves escaped surrogate pairs apart
+            return value.encode("utf-16", "surrogatepass").decode("utf-16")
+    raise KernelgateError(f"{place}: expected text in quotes, not {value!r:.60}")

@@ -230,6 +230,7 @@ class Finished:
     output_digest: str
     counters: Counters
     answers: tuple[Answer, ...] = ()
+    warning: str = ""
 
 
 @dataclass(frozen=True)
@@ -243,6 +244,8 @@ class Reported:
     label: str
     counters: Counters
     unit: str = ""
+    peak_bytes: int | None = None
+    warning: str = ""
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,7 @@ class CaseRunner:
                 summary.output_digest,
                 _plain_counters(summary.counters),
                 tuple(summary.answers),
+                summary.warning,
             ),
             is_parallel=self._is_parallel,
         )

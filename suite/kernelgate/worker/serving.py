@@ -38,12 +38,12 @@ def main() -> None:
         return
 
 
-def suite_files(request: Load) -> Iterator[SuiteFile]:
+def suite_files(request: Load, announce: Callable[[str], object] = str) -> Iterator[SuiteFile]:
     """Make the side importable, and yield the files that `request` wants loaded."""
     prepare_imports(request)
     seen = set(request.skip)
     for suite in request.suites:
-        for file in files_of(request, suite):
+        for file in files_of(request, suite, announce):
             if file.name not in seen:
                 seen.add(file.name)
                 yield file
@@ -95,7 +95,7 @@ class Server:
         request, loading = self._request, self._loading
         costs = ImportCosts(lambda: (loading.own_ns(), resident_bytes(), loading.compiled_ns))
         has_cases: dict[str, bool] = {}
-        for file in suite_files(request):
+        for file in suite_files(request, lambda name: self.send(protocol.Importing(name))):
             self.send(protocol.Importing(file.name))
             cases, message = [], ""
             try:

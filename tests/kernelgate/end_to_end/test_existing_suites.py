@@ -95,13 +95,16 @@ def test_asv_cases_have_the_names_of_its_result_files(project):
 
 def test_asv_hooks_run_at_every_level_and_before_every_call(project):
     adopt(project, "asv:benchmarks")
+    write(project, "asv.conf.json", '{"matrix": {"env": {"ENGINE": ["fast", "plain"]}}}')
     write(
         project,
         "benchmarks/hooks.py",
         """
-        import gc, pathlib, mylib
+        import gc, os, pathlib, mylib
         timer = mylib.clock
         log, caches = [], []
+        assert os.environ["ASV"] == "true" and os.environ["ENGINE"] == "fast"
+        assert pathlib.Path(os.environ["ASV_CONF_DIR"], "asv.conf.json").exists()
 
         def setup(cache, size): log.append("module")
         def teardown(cache, size):
@@ -126,7 +129,7 @@ def test_asv_hooks_run_at_every_level_and_before_every_call(project):
             def time_it(self, cache, size):
                 assert log == ["module", "class", "function"], log
                 cache["sizes"].add(size)
-                assert cache == {"sizes": {size}} and caches == [1] and not gc.isenabled()
+                assert cache == {"sizes": {size}} and not caches and not gc.isenabled()
                 assert pathlib.Path("made").read_text() == "by the cache"
                 log.append("call")
                 mylib.work(size)
@@ -141,6 +144,7 @@ def test_asv_hooks_run_at_every_level_and_before_every_call(project):
     expected = {"hooks.Suite.time_it(1)": 1e-3, "hooks.Suite.time_it(3)": 3e-3}
     assert seconds == pytest.approx(expected)
     assert not (project.root / "made").exists()
+    assert "also has ENGINE=plain" in project.gate("list")
 
 
 def test_asv_measures_other_things_than_a_loop(project):
@@ -304,7 +308,8 @@ def test_pytest_runs_the_tests_whatever_the_projects_options(project):
 
         def in_a_helper(benchmark):
             items = []
-            benchmark.pedantic(lambda: mylib.work(items.pop()), setup=lambda: items.append(6))
+            exactly = getattr(benchmark, "pedantic")
+            exactly(lambda: mylib.work(items.pop()), setup=lambda: items.append(6))
 
         @timed
         def test_helper(benchmark): in_a_helper(benchmark)
@@ -346,7 +351,6 @@ def test_a_pytest_case_that_cannot_run_is_listed_with_the_reason(project):
         @pytest.mark.xfail(reason="known")
         def test_expected(benchmark): 1 / 0
         def test_unused(benchmark): pass
-        def test_woven(benchmark_weave): benchmark_weave(int)
         def test_lacking(benchmark, absent): pass
         """,
     )
@@ -360,10 +364,41 @@ def test_a_pytest_case_that_cannot_run_is_listed_with_the_reason(project):
         "b/test_m.py::test_skipped": (Status.SKIPPED, "no GPU"),
         "b/test_m.py::test_expected": (Status.SKIPPED, "expected to fail: known"),
         "b/test_m.py::test_unused": (Status.SKIPPED, "did not call the benchmark fixture"),
-        "b/test_m.py::test_woven": (Status.SKIPPED, "weave is not supported"),
         "b/test_m.py::test_lacking": (Status.ERROR, "no fixture named 'absent'"),
     }
     require_endings(ended, expected)
+
+
+def test_bad_and_excluded_files_block_nothing_else(project):
+    adopt(project, "pytest:b", 'exclude = ["b/gpu/", "test_hangs", "huge"]\n')
+    write(project, "b/test_crashes.py", "import os\nos._exit(3)")
+    write(project, "b/test_exits.py", "raise SystemExit(4)")
+    write(project, "b/test_hangs.py", "import time\ntime.sleep(1000)")
+    write(project, "b/gpu/conftest.py", "import absent_module")
+    write(
+        project,
+        "b/test_m.py",
+        """
+        def test_huge(benchmark): pass
+        def test_lazy(benchmark): benchmark(lambda: (n for n in "ab"))
+        def test_once(benchmark):
+            calls = []
+            benchmark(calls.append, 1)
+            assert calls == [1]
+        """,
+    )
+
+    listed = project.gate("list", status=2)
+    ran = " ".join(project.gate("run", "--quick", status=2).split())
+
+    assert listed.startswith("b/test_m.py::test_lazy\nb/test_m.py::test_once\n")
+    for output in (listed, ran):
+        assert "leaves out 1 case(s) and 2 file(s)" in output
+        assert "b/test_crashes.py: it cannot be imported" in output
+        assert "b/test_exits.py: it cannot be imported: SystemExit: 4" in output
+    assert "4 cases: 2 failed, 2 ran" in ran
+    assert "nothing consumes it" in ran
+    assert not list(project.root.glob(".kernelgate/*.pb"))
 
 
 def test_a_pytest_suite_is_replayed_from_a_baseline_with_its_conftest(project):

@@ -1,9 +1,11 @@
 """`kernelgate list`."""
 
 import argparse
+import sys
 
 from kernelgate.cli import options
-from kernelgate.gate.recording import list_cases
+from kernelgate.errors import KernelgateError
+from kernelgate.gate.checking import list_selected
 from kernelgate.replay.sides import working_side
 
 
@@ -14,5 +16,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     project = options.project_from(arguments)
     request = options.with_default_costs(options.request_from(arguments), project)
-    print(*list_cases(project, working_side(project), request), sep="\n")
+    listings, notes = list_selected(project, working_side(project), request)
+    for listing in listings:
+        if not listing.error:
+            print(listing.name)
+    sys.stdout.flush()
+    for note in notes:
+        print(note, file=sys.stderr)
+    if broken := [listing for listing in listings if listing.error]:
+        causes = "".join(f"\n  {listing.name}: {listing.error}" for listing in broken)
+        raise KernelgateError(
+            f"{len(broken)} file(s) could not be listed; repair them, or name them in `exclude`:"
+            f"{causes}"
+        )
     return 0

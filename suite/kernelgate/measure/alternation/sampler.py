@@ -202,6 +202,7 @@ class Sampler:
             paces=paces,
             cpu_seconds=statistics.median(self._cpu_seconds),
             iterations=self._iterations,
+            message=done.warning,
             label=done.label,
             metrics=metrics,
             first_call_seconds=started.elapsed_ns / 1e9,

@@ -24,10 +24,15 @@ class SuiteFile:
     collect: Callable[[], list[Case]]
 
 
-def files_of(request: Load, suite: str) -> Iterator[SuiteFile]:
-    """Yield the files of one of the request's suites, importing as little as possible."""
-    module = FRAMEWORKS[request.frameworks.get(suite, "")]
-    for file in importlib.import_module(f"{__name__}.{module}").files(request, suite):
+def files_of(request: Load, suite: str, announce: Callable[[str], object]) -> Iterator[SuiteFile]:
+    """Yield the files of one of the request's suites, importing as little as possible.
+
+    pytest imports them all in one step. It calls `announce` with each, so that a crash is blamed
+    on that file alone.
+    """
+    framework = request.frameworks.get(suite, "")
+    files = importlib.import_module(f"{__name__}.{FRAMEWORKS[framework]}").files
+    for file in files(request, suite, announce) if framework == PYTEST else files(request, suite):
         if is_excluded(request, file.name):
             file = SuiteFile(file.name, functools.partial(_placeholder, file.name))
         yield file

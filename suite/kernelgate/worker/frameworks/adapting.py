@@ -11,13 +11,14 @@ import random
 import re
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import CodeType
+from types import AsyncGeneratorType, CodeType, GeneratorType
 from typing import Any, NoReturn
 
 from kernelgate.cases.registry import Case, LoopCase
-from kernelgate.cases.state import State, replace_time
+from kernelgate.cases.state import State, replace_time, warn
 
 Timer = Callable[[], float]  # in seconds
 
@@ -43,6 +44,15 @@ class Call:
             for _ in repeats:
                 function()
         return timer() - began
+
+    def timed_keeping(self, results: list[Any], timer: Timer) -> float:
+        """Return the seconds that one call takes, and add its result to `results`."""
+        function, args, kwargs = self.function, self.args, self.kwargs
+        began = timer()
+        result = function(*args, **kwargs)
+        seconds = timer() - began
+        results.append(result)
+        return seconds
 
 
 class Samples:
@@ -78,32 +88,63 @@ class Samples:
         self._spent_seconds += seconds
 
 
+@dataclass
+class Timings:
+    seconds: list[float] = field(default_factory=list)  # for one call, in each slice that was timed
+    results: list[Any] = field(default_factory=list)  # holds the first call's, unless it was let go
+
+
 def time_calls(
-    state: State, calls: Call | Samples, *, timer: Timer | None, collecting: bool
-) -> list[float]:
-    """Run the state's loop, and return each slice's seconds for one call.
+    state: State,
+    calls: Call | Samples,
+    *,
+    timer: Timer | None,
+    collecting: bool,
+    keeping_result: bool = False,
+) -> Timings:
+    """Run the state's loop.
 
     Args:
         timer: The benchmark's own clock.
         collecting: Whether the garbage collector may run during a call.
+        keeping_result: Keep the first call's result even if other calls follow.
     """
     samples = calls if isinstance(calls, Samples) else Samples(iter([calls]))
-    clock, slices = timer or time.perf_counter, []
+    clock, timings, first_seconds = timer or time.perf_counter, Timings(), None
     for iterations in state.batches():
+        is_traced = tracemalloc.is_tracing()
         state.pause_timing()
         left, total_seconds = iterations, 0.0
         while left:
-            call, count = samples.take(left)
+            if not keeping_result:
+                timings.results.clear()
+            call, count = samples.take(1 if first_seconds is None else left)
             with collector(enabled=collecting):
                 state.resume_timing()
-                seconds = call.timed(count, clock)
+                if first_seconds is None:
+                    first_seconds = seconds = call.timed_keeping(timings.results, clock)
+                    warn(state, unconsumed_generator(timings.results[0]))
+                else:
+                    seconds = call.timed(count, clock)
                 state.pause_timing()
             samples.spend(count, seconds)
             left, total_seconds = left - count, total_seconds + seconds
         # The harness's clock also holds the pausing, which would swamp a single short call.
         replace_time(state, total_seconds)
-        slices.append(total_seconds / iterations)
-    return slices
+        if state.iterations > 1 and not is_traced:
+            timings.seconds.append(total_seconds / iterations)
+    timings.seconds = timings.seconds or [first_seconds or 0.0]
+    return timings
+
+
+def unconsumed_generator(result: object) -> str:
+    """Return a warning if a timed call returned a generator, whose body has then not run."""
+    if type(result) not in (GeneratorType, AsyncGeneratorType):
+        return ""
+    return (
+        f"the timed call returns the generator {getattr(result, '__qualname__', '')}, and nothing "
+        "consumes it, so its work is not timed: consume it inside the call, as with list()"
+    )
 
 
 def seed_random() -> None:

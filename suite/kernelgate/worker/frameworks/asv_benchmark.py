@@ -2,11 +2,9 @@
 
 import contextlib
 import functools
-import importlib.util
 import inspect
 import os
 import pickle
-import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -35,21 +33,21 @@ class Benchmark:
         instances = [declaration.owner()] if declaration.owner else []
         holders = [*instances, declaration.module]
         self.function: Callable[..., Any] = getattr(holders[0], declaration.attribute)
-        self._levels = [self.function, *holders]
+        self.levels = [self.function, *holders]
         self.setups = self._hooks("setup")[::-1]
         self.teardowns = self._hooks("teardown")
         self.setup_cache: Callable[[], Any] | None = self.setting("setup_cache")
 
     def setting(self, name: str, default: Any = None) -> Any:
         """Look at the function, then its instance, then its module."""
-        values = (getattr(level, name, None) for level in self._levels)
+        values = (getattr(level, name, None) for level in self.levels)
         return next((value for value in values if value is not None), default)
 
     def _hooks(self, name: str) -> list[Callable[..., Any]]:
         """The name may be in any case, as in `setUp`."""
         hooks = (
             getattr(level, key)
-            for level in self._levels
+            for level in self.levels
             for key in dir(level)
             if key.lower() == name
         )
@@ -61,7 +59,17 @@ class Workspace:
 
     def __init__(self, bytecode: Path) -> None:
         self.bytecode = bytecode
-        self._caches: dict[object, tuple[tempfile.TemporaryDirectory[str], bytes]] = {}
+        self._homes: dict[object, tempfile.TemporaryDirectory[str]] = {}
+
+    def cache_maker(self, benchmark: Benchmark) -> Callable[[], None] | None:
+        """Return what runs the benchmark's `setup_cache`, unless that has been done.
+
+        As in asv it runs in a process of its own, so that what it warms is cold for the cases.
+        """
+        if benchmark.setup_cache is None:
+            return None
+        file = self._cache_file(benchmark)
+        return None if file.exists() else functools.partial(_make_cache, benchmark, file)
 
     @contextlib.contextmanager
     def entered(self, benchmark: Benchmark) -> Iterator[tuple[Any, ...]]:
@@ -70,16 +78,17 @@ class Workspace:
             with self._new_folder() as folder, _working_in(folder):
                 yield ()
             return
-        # Classes that inherit one `setup_cache` share its result.
-        key = getattr(benchmark.setup_cache, "__func__", benchmark.setup_cache)
-        if key not in self._caches:
-            home = self._new_folder()
-            with _working_in(home.name):
-                self._caches[key] = home, pickle.dumps(_make_cache(benchmark.declaration))
-        home, pickled = self._caches[key]
-        with _working_in(home.name):
-            cache = pickle.loads(pickled)
+        file = self._cache_file(benchmark)
+        with _working_in(file.parent):
+            cache = pickle.loads(file.read_bytes())
             yield () if cache is None else (cache,)
+
+    def _cache_file(self, benchmark: Benchmark) -> Path:
+        """Classes that inherit one `setup_cache` share its result."""
+        key = getattr(benchmark.setup_cache, "__func__", benchmark.setup_cache)
+        if key not in self._homes:
+            self._homes[key] = self._new_folder()
+        return Path(self._homes[key].name, "cache.pickle")
 
     def _new_folder(self) -> "tempfile.TemporaryDirectory[str]":
         # What a killed worker leaves here goes when the side's cache does.
@@ -95,11 +104,11 @@ class Prepared:
         self.call = Call(benchmark.function, arguments)
 
     def calls(self) -> Call | Samples:
-        """Like asv, tear down and set up between samples, which hold `number` calls."""
+        """Like asv, tear down and set up between samples, which with a `setup` hold one call."""
         benchmark = self.benchmark
         if not (benchmark.setups or benchmark.teardowns):
             return self.call
-        if benchmark.setups and _runner_sets_up_every_call():
+        if benchmark.setups:
             return Samples(self._set_ups(), 1)
         if (number := int(benchmark.setting("number", 0))) > 0:
             return Samples(self._set_ups(), number)
@@ -122,52 +131,56 @@ class Prepared:
 
 
 @contextlib.contextmanager
-def prepared(
-    declaration: Declaration,
-    parameters: tuple[Any, ...],
-    workspace: Workspace,
-    before_setup: Callable[[], None] = lambda: None,
-) -> Iterator[Prepared]:
+def instantiated(
+    declaration: Declaration, parameters: tuple[Any, ...], workspace: Workspace
+) -> Iterator[tuple[Benchmark, tuple[Any, ...]]]:
+    """Yield a new instance of the benchmark and its cache, in the folder where it is to run."""
     benchmark = Benchmark(declaration)
     if parameters in benchmark.setting("skip_params", ()):
         raise Skipped("these parameters are in its skip_params")
     with workspace.entered(benchmark) as cache:
-        ready = Prepared(benchmark, (*cache, *parameters))
         seed_random()
-        before_setup()
         try:
-            ready.set_up()
-            yield ready
-        except BaseException as error:
-            with contextlib.suppress(Exception):  # the first error is the cause
-                ready.tear_down()
+            yield benchmark, cache
+        except NotImplementedError as error:
             # asv_runner defines this, and need not be installed.
             if any(kind.__name__ == "SkipNotImplemented" for kind in type(error).__mro__):
                 raise Skipped(str(error) or "it raised SkipNotImplemented") from None
             raise
-        ready.tear_down()
 
 
-@functools.cache
-def _runner_sets_up_every_call() -> bool:
-    """asv_runner does so from 0.3 on. Without it, suites run as asv had always run them."""
-    if importlib.util.find_spec("asv_runner") is None:
-        return False
-    from importlib import metadata  # it is slow to import
+@contextlib.contextmanager
+def prepared(
+    declaration: Declaration, parameters: tuple[Any, ...], workspace: Workspace
+) -> Iterator[Prepared]:
+    with instantiated(declaration, parameters, workspace) as (benchmark, cache):
+        ready = Prepared(benchmark, (*cache, *parameters))
+        with ending_with(ready.tear_down):
+            ready.set_up()
+            yield ready
 
-    versions = (it.version for it in metadata.distributions(name="asv_runner"))
-    return tuple(map(int, re.findall(r"\d+", next(versions, "")))) >= (0, 3)
+
+@contextlib.contextmanager
+def ending_with(tear_down: Callable[[], object]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(Exception):  # the first error is the cause
+            tear_down()
+        raise
+    tear_down()
 
 
-def _make_cache(declaration: Declaration) -> Any:
-    benchmark = Benchmark(declaration)
+def _make_cache(listed: Benchmark, file: Path) -> None:
+    benchmark = Benchmark(listed.declaration)
     assert benchmark.setup_cache is not None
     seed_random()
-    with _skipping_if_not_implemented():
+    with _working_in(file.parent), _skipping_if_not_implemented():
         for hook in benchmark.setups:
             if not inspect.ismethod(hook) and _needs_no_arguments(hook):
                 hook()
-        return benchmark.setup_cache()
+        pickled = pickle.dumps(benchmark.setup_cache())
+    file.write_bytes(pickled)
 
 
 def _needs_no_arguments(function: Callable[..., Any]) -> bool:
@@ -186,7 +199,7 @@ def _skipping_if_not_implemented() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _working_in(folder: str) -> Iterator[None]:
+def _working_in(folder: str | Path) -> Iterator[None]:
     usual = os.getcwd()
     os.chdir(folder)
     try:

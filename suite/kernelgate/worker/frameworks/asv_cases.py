@@ -1,6 +1,7 @@
 """Measures each kind of asv benchmark."""
 
 import copy
+import dataclasses
 import functools
 import importlib
 import math
@@ -18,8 +19,15 @@ from kernelgate.cases.registry import Case, LoopCase, Report, SelfTimedCase
 from kernelgate.cases.state import CheckFailed, Counter, Skipped, State
 from kernelgate.children import ChildFailed, run_child
 from kernelgate.worker import memory
-from kernelgate.worker.frameworks.adapting import code_digest, time_calls
-from kernelgate.worker.frameworks.asv_benchmark import Benchmark, Prepared, Workspace, prepared
+from kernelgate.worker.frameworks.adapting import code_digest, time_calls, unconsumed_generator
+from kernelgate.worker.frameworks.asv_benchmark import (
+    Benchmark,
+    Prepared,
+    Workspace,
+    ending_with,
+    instantiated,
+    prepared,
+)
 
 Prepare = Callable[..., AbstractContextManager[Prepared]]
 
@@ -29,38 +37,65 @@ _RAW_TIMER = (
     "print('\\nseconds', timeit.timeit(statement, setup, number=number))"
 )
 
+# Something for each unit of time, as in "MB/s" or "rows per second", or a name that implies it.
+_RATE = re.compile(
+    r"(/|(?<![a-z])per[ _-]?|(?-i:Per))\s*([mµμun]?s|(milli|micro|nano|[mµμun])?sec(ond)?"
+    r"|min(ute)?|h|hr|hour|day)s?(?![a-z])"
+    r"|\bs\^?-1\b|\b([kmgtp]?(hz|flops|bps|ibps)|[fqrt]ps|iops|mips|throughput)\b",
+    re.IGNORECASE,
+)
+
 
 def case_of(
-    kind: str, name: str, benchmark: Benchmark, parameters: tuple[Any, ...], workspace: Workspace
+    kind: str | type,
+    name: str,
+    benchmark: Benchmark,
+    combination: tuple[int, tuple[Any, ...]],
+    workspace: Workspace,
 ) -> Case:
+    """`kind` is a prefix or a plugin's class. `combination` is an index, and the parameters."""
+    index, parameters = combination
     prepare = functools.partial(prepared, benchmark.declaration, parameters, workspace)
     own_code = [benchmark.function, *benchmark.setups, benchmark.setup_cache]
+    # A module's `version` may be something that it imported, whose text holds an address.
+    version = benchmark.setting("version")
     declared: dict[str, Any] = {
         "name": name,
         "place": benchmark.declaration.module.__name__,
-        "version": str(benchmark.setting("version", "")),
+        "version": str(version) if isinstance(version, str | numbers.Real | tuple) else "",
+        "threads": "auto",
         "code": code_digest(own_code),
         "timeout_seconds": _timeout_seconds(benchmark),
+        "prepare": functools.partial(workspace.cache_maker, benchmark),
     }
     if kind == "time":
         has_timer = benchmark.setting("timer") is not None
         body = functools.partial(_time, prepare)
         return LoopCase(**declared, body=body, manual_time=has_timer)
-    measures: dict[str, Callable[[str, Prepare], Report]] = {
-        "timeraw": _RawTime(workspace),
-        "mem": _size,
-        "peakmem": _PeakMemory(),
-        "track": _tracked_value,
-    }
-    measure = measures[kind]
-    return SelfTimedCase(**declared, body=lambda: [measure(name, prepare)])
+    if isinstance(kind, type):
+        start = functools.partial(instantiated, benchmark.declaration, parameters, workspace)
+        measure = functools.partial(_by_plugin, kind, index, name, start)
+    else:
+        measures: dict[str, Callable[[str, Prepare], Report]] = {
+            "timeraw": _RawTime(workspace),
+            "mem": _size,
+            "peakmem": functools.partial(_peak_memory, memory.resident_bytes()),
+            "track": _tracked_value,
+        }
+        measure = functools.partial(measures[kind], name, prepare)
+    # asv calls all but its timers once in a process.
+    return SelfTimedCase(**declared, body=lambda: [measure()], fresh=kind != "timeraw")
 
 
 def _timeout_seconds(benchmark: Benchmark) -> float | None:
     """The first step of a case holds its `setup_cache` too, which has an allowance of its own."""
-    limit = benchmark.setting("timeout")
-    cache_limit = getattr(benchmark.setup_cache, "timeout", limit) if benchmark.setup_cache else 0
-    return float((limit or cache_limit or 0) + (cache_limit or 0)) or None
+    limit, cache_limit = (
+        float(value) if isinstance(value, numbers.Real) else 0.0  # asv ignores `asyncio.timeout`
+        for value in (benchmark.setting("timeout"), getattr(benchmark.setup_cache, "timeout", 0))
+    )
+    if benchmark.setup_cache:
+        return (limit or cache_limit) + (cache_limit or limit) or None
+    return limit or None
 
 
 def _time(prepare: Prepare, state: State) -> None:
@@ -100,27 +135,17 @@ class _RawTime:
         return float(times[-1])
 
 
-class _PeakMemory:
-    """asv reads the peak of a new process. A worker has run other cases, which must not count."""
-
-    def __init__(self) -> None:
-        self._imported_bytes = memory.resident_bytes()
-        self._rise_bytes = 0  # the most of any call, since later ones find caches filled
-
-    def __call__(self, name: str, prepare: Prepare) -> Report:
-        if not self._imported_bytes:
-            raise Skipped("peakmem_ benchmarks need Linux")
-        peak = memory.ResidentPeak()
-
-        def begin() -> None:
-            memory.release_free_pages()
-            peak.start()
-
-        with prepare(before_setup=begin) as ready:
-            ready.call.once()
-            peak.stop()
-        self._rise_bytes = max(self._rise_bytes, peak.peak_bytes)
-        return _in_bytes(name, "peak_memory_bytes", self._imported_bytes + self._rise_bytes)
+def _peak_memory(imported_bytes: int, name: str, prepare: Prepare) -> Report:
+    if not imported_bytes:
+        raise Skipped("peakmem_ benchmarks need Linux")
+    peak = memory.ResidentPeak()
+    memory.release_free_pages()
+    peak.start()
+    with prepare() as ready:
+        result = ready.call.once()
+        peak.stop()
+    report = _in_bytes(name, "peak_memory_bytes", imported_bytes + peak.peak_bytes)
+    return dataclasses.replace(report, warning=unconsumed_generator(result))
 
 
 def _size(name: str, prepare: Prepare) -> Report:
@@ -140,13 +165,37 @@ def _in_bytes(name: str, metric: str, size_bytes: int) -> Report:
 
 
 def _tracked_value(name: str, prepare: Prepare) -> Report:
-    """asv calls a rise a regression, whatever the unit."""
     with prepare() as ready:
         value, unit = ready.call.once(), ready.benchmark.setting("unit", "")
+    return _in_unit(name, value, str(unit))
+
+
+def _by_plugin(kind: type, index: int, name: str, start: Callable[[], Any]) -> Report:
+    """The plugin's class sets the benchmark up and runs it, as it does for asv_runner."""
+    with start() as (benchmark, cache):
+        runner = kind(name, benchmark.function, list(benchmark.levels))
+        runner.set_param_idx(index)
+        for argument in cache:
+            runner.insert_param(argument)
+        with ending_with(runner.do_teardown):
+            if runner.do_setup():
+                raise Skipped("its set-up raised NotImplementedError")
+            value = runner.do_run()
+    if runner.type == "time" and runner.unit == "seconds":
+        return Report(name, _number(value), iterations=1)
+    return _in_unit(name, value, str(runner.unit))
+
+
+def _in_unit(name: str, value: object, unit: str) -> Report:
+    counter = Counter(_number(value), "higher" if _RATE.search(unit) else "lower")
+    return Report(name, None, label=unit, counters={"value": counter})
+
+
+def _number(value: Any) -> float:
     if isinstance(value, dict) and {"samples", "number"} <= value.keys():
         value = statistics.median(value["samples"])  # the form in which asv's timers report
     if not isinstance(value, numbers.Real):
         raise CheckFailed(f"it returned a {type(value).__name__}, and not a number")
     if math.isnan(value):
         raise Skipped("it returned NaN")
-    return Report(name, None, label=str(unit), counters={"value": Counter(float(value), "lower")})
+    return float(value)

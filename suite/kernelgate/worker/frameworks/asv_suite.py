@@ -1,16 +1,18 @@
 """Finds the benchmarks of an airspeed velocity suite, and names them as asv's results do."""
 
 import functools
+import importlib.util
 import inspect
 import itertools
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from kernelgate.cases.registry import Case
+from kernelgate.cases.registry import Case, RegistrationError
 from kernelgate.cases.state import Skipped
 from kernelgate.worker import layout
 from kernelgate.worker.frameworks import SuiteFile, asv_cases
@@ -19,7 +21,7 @@ from kernelgate.worker.frameworks.asv_benchmark import Benchmark, Declaration, W
 from kernelgate.worker.imports import import_file, name_below
 from kernelgate.worker.protocol import Load
 
-_KINDS = {
+_KINDS: dict[str | type, re.Pattern[str]] = {
     "time": re.compile(r"time_.|Time[A-Z_]."),
     "timeraw": re.compile(r"timeraw_.|Timeraw[A-Z_]."),
     "mem": re.compile(r"mem_.|Mem[A-Z_]."),
@@ -61,10 +63,11 @@ def _module_files(path: Path) -> Iterator[Path]:
 
 
 def _cases_in(module: ModuleType, prefix: Sequence[str], workspace: Workspace) -> Iterator[Case]:
+    kinds = _KINDS | _plugin_kinds()
     for declaration, function, names in _declarations(module):
         name = getattr(function, "benchmark_name", None)
         subject = declaration.attribute if name is None else name.rpartition(".")[2]
-        kind = next((kind for kind, pattern in _KINDS.items() if pattern.match(subject)), None)
+        kind = next((kind for kind, pattern in kinds.items() if pattern.match(subject)), None)
         if kind is None:
             continue
         name = one_line(name or ".".join([*prefix, *names]))
@@ -72,12 +75,34 @@ def _cases_in(module: ModuleType, prefix: Sequence[str], workspace: Workspace) -
             if getattr(function, "skip_benchmark", False):
                 raise Skipped("it is marked with skip_benchmark")
             benchmark = Benchmark(declaration)
+            combinations = _combinations(benchmark.setting("params", ()))
             yield from [
-                asv_cases.case_of(kind, name + suffix, benchmark, parameters, workspace)
-                for suffix, parameters in _combinations(benchmark.setting("params", ()))
+                asv_cases.case_of(kind, name + suffix, benchmark, (index, parameters), workspace)
+                for index, (suffix, parameters) in enumerate(combinations)
             ]
         except (Exception, Skipped) as error:
             yield unrunnable(name, module.__name__, error)
+
+
+@functools.cache
+def _plugin_kinds() -> dict[str | type, re.Pattern[str]]:
+    """Have asv_runner load the `asv_bench*` packages. It is slow to import, so look first."""
+    found = (path.name for folder in sys.path for path in Path(folder).glob("asv_bench*-info"))
+    plugins = [name for name, *_ in (text.split("-") for text in found) if _is_plugin(name)]
+    if not plugins:
+        return {}
+    try:
+        kinds = importlib.import_module("asv_runner.benchmarks").benchmark_types
+    except ModuleNotFoundError:
+        raise RegistrationError(
+            f"the asv plugin {plugins[0]} needs asv_runner, which is not installed"
+        ) from None
+    return {kind: kind.name_regex for kind in kinds}
+
+
+def _is_plugin(package: str) -> bool:
+    spec = importlib.util.find_spec(package.partition(".")[0])
+    return bool(spec and spec.origin and Path(spec.origin).with_name("benchmarks").is_dir())
 
 
 def _declarations(module: ModuleType) -> Iterator[tuple[Declaration, Any, tuple[str, ...]]]:

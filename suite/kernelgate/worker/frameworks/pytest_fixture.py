@@ -1,111 +1,129 @@
 """Stands in for the `benchmark` fixtures of pytest-benchmark and pytest-codspeed."""
 
+import contextlib
+import functools
+import gc
+import importlib
 import math
 import numbers
-import statistics
+import random
+import sys
 import time
-from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from kernelgate.cases.state import CheckFailed, Skipped, State
-from kernelgate.worker.frameworks.adapting import Call, Samples, Timer, collector, time_calls
+from kernelgate.cases.state import State
+from kernelgate.worker import memory
+from kernelgate.worker.frameworks.adapting import (
+    Call,
+    Timer,
+    collector,
+    time_calls,
+    unconsumed_generator,
+)
+from kernelgate.worker.frameworks.pytest_statistics import Metadata
 
 # A test that was expected to set its own rounds, and did not, is timed for about this long.
 _OWN_LOOP_SECONDS = 0.01
+# Reading the memory between two rounds takes longer than many a round.
+_MOST_METERED_ROUNDS = 32
 
 
-class Statistics:
-    """What a test may read from `benchmark.stats`, by attribute or by key."""
+@dataclass(frozen=True)
+class Rules:
+    """How the suite's own tool would run a test."""
 
-    def __init__(self, seconds: Sequence[float]) -> None:
-        self.stats = self
-        self.data, self.rounds, self.total = list(seconds), len(seconds), sum(seconds)
-        self.min, self.max = min(seconds), max(seconds)
-        self.mean, self.median = statistics.fmean(seconds), statistics.median(seconds)
-        self.stddev = statistics.stdev(seconds) if len(seconds) > 1 else 0.0
-        self.ops = 1 / self.mean if self.mean else 0.0
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return vars(self).get(name, default)
+    is_codspeed: bool
+    disable_gc: bool
+    timer: Timer | None
+    group: Any
 
 
 class Benchmark:
     """With a `state`, the harness chooses how often to call. Without, the test does."""
 
-    enabled, disabled = True, False
+    enabled, disabled, skipped, cprofile = True, False, False, False
 
-    def __init__(
-        self, item: Any, state: State | None, options: Mapping[str, Any], *, collecting: bool
-    ) -> None:
+    def __init__(self, item: Any, state: State | None, rules: Rules) -> None:
         self.name, self.fullname = item.name, item.nodeid
         callspec = getattr(item, "callspec", None)
         self.param: str | None = callspec.id if callspec else None
         self.params: dict[str, Any] | None = callspec.params if callspec else None
-        self.group = options.get("group")
+        self.group = rules.group
         self.extra_info: dict[str, Any] = {}
-        self.stats: Statistics | None = None
-        self.calls = 0  # that were timed, if there is no state
-        self._state = state
-        self._timer: Timer | None = options.get("timer")
-        self._collecting = collecting
+        self.stats: Metadata | None = None
+        self.has_error = False
+        # These three describe calls that the test counted, and not the harness.
+        self.calls = 0
+        self.peak_bytes: int | None = None
+        self.warning = ""
+        self._item, self._state, self._rules = item, state, rules
+        self._clock = rules.timer or time.perf_counter
         self._is_used = False
 
-    def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        call = Call(function, args, kwargs)
-        self.measure(call)
-        return call.once()
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Pass `isinstance` with the plugin's own class, which tests use in annotations."""
+        plugin = "pytest_codspeed.plugin" if self._rules.is_codspeed else "pytest_benchmark.fixture"
+        return getattr(sys.modules.get(plugin), "BenchmarkFixture", Benchmark)
 
-    def measure(self, call: Call) -> None:
-        self._claim()
-        if self._state is not None:
-            self._time_slices(self._state, call)
-            return
-        self.calls = math.ceil(_OWN_LOOP_SECONDS / max(call.timed(1, time.perf_counter), 1e-7))
-        with collector(enabled=self._collecting):
-            seconds = call.timed(self.calls, self._timer or time.perf_counter)
-        self.stats = Statistics([seconds / self.calls])
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """pytest-codspeed returns the first call's result, and pytest-benchmark one more call's."""
+        if not args:
+            names = [name for name in ("function_to_benchmark", "target") if name in kwargs]
+            if not names:
+                raise TypeError("give the benchmark fixture a function to time")
+            args = (kwargs.pop(names[0]),)
+        call = Call(args[0], args[1:], kwargs)
+        with self._in_use():
+            results = self._time(call)
+            return results[0] if results else call.once()
 
     def pedantic(
         self,
         target: Callable[..., Any],
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
-        setup: Callable[[], Any] | None = None,
+        setup: Callable[..., Any] | None = None,
         teardown: Callable[..., Any] | None = None,
         rounds: int = 1,
         warmup_rounds: int = 0,
         iterations: int = 1,
     ) -> Any:
-        self._claim()
-        if rounds < 1 or iterations < 1 or (iterations > 1 and setup):
-            raise CheckFailed("pedantic needs positive counts, and with `setup` one iteration")
-        given = Call(target, args, kwargs or {})
-        calls = _rounds(given, setup, teardown)
-        if self._state is not None:
-            self._time_slices(self._state, Samples(calls, 1) if setup or teardown else given)
-            result = next(calls).once()
-        else:
-            clock, seconds = self._timer or time.perf_counter, []
-            for _ in range(warmup_rounds + rounds):
-                call = next(calls)
-                with collector(enabled=self._collecting):
-                    if iterations > 1:
-                        seconds.append(call.timed(iterations, clock) / iterations)
-                    else:
-                        began = clock()
-                        result = call.function(*call.args, **call.kwargs)
-                        seconds.append(clock() - began)
-            if iterations > 1:  # pytest-benchmark too gets its result from one more call
-                result = next(calls).once()
-            self.stats, self.calls = Statistics(seconds[warmup_rounds:]), rounds * iterations
-        calls.close()
-        return result
+        # pytest-codspeed keeps the collector off during `setup` and `teardown` too.
+        with self._in_use(), collector(enabled=not self._rules.is_codspeed):
+            for name, count, least in (
+                ("iterations", iterations, 1),
+                ("rounds", rounds, 1),
+                ("warmup_rounds", warmup_rounds, 0),
+            ):
+                if not isinstance(count, numbers.Integral) or count < least:
+                    raise ValueError(f"pedantic's `{name}` must be a whole number from {least}")
+            if iterations > 1 and setup:
+                raise ValueError("pedantic takes only one iteration with a `setup`")
+            one_round = functools.partial(
+                self._round, Call(target, args, kwargs or {}), setup, teardown
+            )
+            seconds, results = self._time_rounds(
+                one_round, warmup_rounds + rounds, iterations, has_setup=bool(setup)
+            )
+            self._conclude(seconds[warmup_rounds:], iterations)
+            self.calls = rounds * iterations
+            if iterations > 1 or self._rules.is_codspeed:  # the result is that of one more call
+                with one_round() as call:
+                    results = [call.once()]
+            self.warning = unconsumed_generator(results[0])
+            return results[0]
 
-    def weave(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise Skipped("benchmark.weave is not supported")
+    def weave(self, target: Any, **options: Any) -> None:
+        """Time the call that the test goes on to make of `target`."""
+
+        def aspect(function: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda *args, **kwargs: self(function, *args, **kwargs)
+
+        woven = importlib.import_module("aspectlib").weave(target, aspect, **options)
+        self._item.addfinalizer(woven.rollback)
 
     patch = weave
 
@@ -114,33 +132,95 @@ class Benchmark:
 
     def label(self) -> str:
         facts = {"group": self.group, **self.extra_info}
-        return ", ".join(f"{key}={it}" for key, it in facts.items() if it and not _is_number(it))
+        return ", ".join(f"{key}={it}" for key, it in facts.items() if not _is_number(it) and it)
 
-    def _claim(self) -> None:
-        if self._is_used:
-            raise CheckFailed("a test may use the benchmark fixture only once")
-        self._is_used = True
-
-    def _time_slices(self, state: State, call: Call | Samples) -> None:
-        seconds = time_calls(state, call, timer=self._timer, collecting=self._collecting)
-        self.stats = Statistics(seconds)
-
-
-def _rounds(
-    given: Call, setup: Callable[[], Any] | None, teardown: Callable[..., Any] | None
-) -> Generator[Call, None, None]:
-    """Yield each round's call. Asking for the next, or closing, tears the last one down."""
-    while True:
-        call = given
-        if setup and (arguments := setup()):
-            if given.args or given.kwargs:
-                raise CheckFailed("give pedantic its arguments directly or from `setup`, not both")
-            call = Call(given.function, *arguments)
+    @contextlib.contextmanager
+    def _in_use(self) -> Iterator[None]:
         try:
-            yield call
-        finally:
-            if teardown:
-                teardown(*call.args, **call.kwargs)
+            if self._is_used:
+                plugin = (
+                    None if self._rules.is_codspeed else sys.modules.get("pytest_benchmark.fixture")
+                )
+                kind = getattr(plugin, "FixtureAlreadyUsed", RuntimeError)
+                raise kind("a test may use the benchmark fixture only once")
+            self._is_used = True
+            if self._rules.is_codspeed:
+                random.seed(0)
+                gc.collect()
+            yield
+        except Exception:
+            self.has_error = True
+            raise
+
+    def _time(self, call: Call) -> list[Any]:
+        """Return the first call's result, in a list, if that is the one to give the test."""
+        collecting, keeping = not self._rules.disable_gc, self._rules.is_codspeed
+        if self._state is not None:
+            timings = time_calls(
+                self._state, call, timer=self._clock, collecting=collecting, keeping_result=keeping
+            )
+            self._conclude(timings.seconds, 1)
+            return timings.results
+        results: list[Any] = []
+        with collector(enabled=collecting):
+            first_seconds = call.timed_keeping(results, time.perf_counter)
+            self.calls = math.ceil(_OWN_LOOP_SECONDS / max(first_seconds, 1e-7))
+            seconds = call.timed(self.calls, self._clock)
+        self._conclude([seconds / self.calls], self.calls)
+        self.warning = unconsumed_generator(results[0])
+        return results if keeping else []
+
+    def _time_rounds(
+        self, one_round: Callable[[], Any], count: int, iterations: int, *, has_setup: bool
+    ) -> tuple[list[float], list[Any]]:
+        """Return each round's seconds for one call, and in a list the last single call's result."""
+        seconds: list[float] = []
+        results: list[Any] = []
+        with self._metering(not has_setup):
+            for index in range(count):
+                with (
+                    one_round() as call,
+                    self._metering(has_setup and index < _MOST_METERED_ROUNDS),
+                    collector(enabled=not self._rules.disable_gc),
+                ):
+                    results.clear()
+                    if iterations > 1:
+                        seconds.append(call.timed(iterations, self._clock) / iterations)
+                    else:
+                        seconds.append(call.timed_keeping(results, self._clock))
+        return seconds, results
+
+    @contextlib.contextmanager
+    def _round(
+        self, given: Call, setup: Callable[..., Any] | None, teardown: Callable[..., Any] | None
+    ) -> Iterator[Call]:
+        call = given
+        if setup:
+            # Only pytest-codspeed hands the arguments to `setup`.
+            made = setup(*given.args, **given.kwargs) if self._rules.is_codspeed else setup()
+            if made and (given.args or given.kwargs):
+                kind = ValueError if self._rules.is_codspeed else TypeError
+                raise kind("give pedantic its arguments directly or from `setup`, not both")
+            call = Call(given.function, *made) if made else given
+        yield call
+        if teardown:
+            teardown(*call.args, **call.kwargs)
+
+    @contextlib.contextmanager
+    def _metering(self, is_wanted: bool) -> Iterator[None]:
+        if not is_wanted:
+            yield
+            return
+        memory.release_free_pages()
+        peak = memory.ResidentPeak()
+        peak.start()
+        yield
+        peak.stop()
+        self.peak_bytes = max(self.peak_bytes or 0, peak.peak_bytes)
+
+    def _conclude(self, seconds: Sequence[float], iterations: int) -> None:
+        options = {"disable_gc": self._rules.disable_gc, "timer": self._clock}
+        self.stats = Metadata(self, seconds, iterations, options)
 
 
 def _is_number(value: object) -> bool:

@@ -1,8 +1,9 @@
 """Makes pytest's command line from a project's configuration, less what spoils a measurement."""
 
 import os
+import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,23 @@ _CONFIGURATION_FILES = (
     *("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"),
     *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
-# Of `addopts`, only what decides how tests are imported and run is kept. Any other option may
-# belong to a plugin that traces, repeats, distributes or deselects them.
-_KEPT_WITH_VALUE = ("-p", "-o", "--override-ini", "--import-mode", "--asyncio-mode", "--ds", "--dc")
-_NEEDED_PLUGINS = ("no:benchmark", "no:codspeed", "no:cacheprovider", "no:terminal")
-DISABLE_GC = "--benchmark-disable-gc"
+# All else in `addopts` is kept. A project's own option may choose what is timed.
+_SPOILING = re.compile(
+    # These trace the code.
+    r"--(cov|no-cov|memray|typeguard|testmon|benchmark-cprofile)(-.*)?|--profile-svg"
+    # These distribute, repeat or interrupt tests.
+    r"|-[ndf]|--(numprocesses|maxprocesses|dist|tx|max-worker-restart|looponfail|forked)"
+    r"|--(no-)?loadscope-reorder|--(count|repeat-scope|only-rerun|pdb|trace)"
+    r"|--reruns?(-.*)?|--(session-)?timeout|--timeout[-_](method|disable-debugger-detection)"
+    # These keep benchmarks from running, or make that depend on an earlier run.
+    r"|--(benchmark-(disable|skip)|co|collect-?only|setup-?(only|plan)|pyargs|doctest-modules)"
+    r"|--(lf|last-failed|sw|stepwise)(-.*)?"
+    # These write files, which every worker would write again.
+    r"|--(basetemp|junit-?xml|html|self-contained-html|json-report.*|report-log)"
+    r"|--benchmark-(json|save.*|autosave|storage|histogram|compare.*)"
+)
+_SPOILING_PLUGINS = re.compile(r"no:(cacheprovider|terminal)|(pytest_cov|xdist)(\..*)?")
+_AGAINST_BENCHMARKS = re.compile(r"\bnot[\s(]+\w*(bench|codspeed|perf)", re.IGNORECASE)
 
 
 def configuration(root: Path, suite: Path) -> tuple[Path, list[str]]:
@@ -37,11 +50,11 @@ def configuration(root: Path, suite: Path) -> tuple[Path, list[str]]:
 
 
 def command_line(
-    root: Path, suite: Path, file: Path, added: Sequence[str], cache: Path
+    root: Path, suite: Path, file: Path, options: Sequence[str], cache: Path
 ) -> list[str]:
     top = root if suite.is_relative_to(root) else suite if suite.is_dir() else suite.parent
     return [
-        *kept_options(added),
+        *options,
         *("-c", str(file), f"--rootdir={top}", f"--confcutdir={top}"),
         *("-o", "addopts=", "-o", f"cache_dir={cache}"),
         # Rewritten assertions are cached in the checkout, where stale ones would be trusted.
@@ -52,14 +65,30 @@ def command_line(
     ]
 
 
-def kept_options(added: Sequence[str]) -> Iterator[str]:
-    words = iter(added)
+def without(words: Sequence[str], is_unwanted: Callable[[str, str], object]) -> list[str]:
+    """Leave out the options that `is_unwanted` picks by their name and first value.
+
+    The words that follow an option are its values, or else paths, which the suite's replaces.
+    """
+    groups: list[list[str]] = []
     for word in words:
-        if word.startswith("--"):
-            option, _, value = word.partition("=")
-        else:
-            option, value = word[:2], word[2:]
-        if option in _KEPT_WITH_VALUE:
-            value = value or next(words, "")
-            if value not in _NEEDED_PLUGINS:
-                yield from (option, value)
+        if word.startswith("-") or not groups:
+            groups.append([])
+        groups[-1].append(word)
+    return [word for group in groups if not is_unwanted(*_name_and_value(group)) for word in group]
+
+
+def spoils_measuring(option: str, value: str) -> bool:
+    is_plugin = option == "-p" and _SPOILING_PLUGINS.fullmatch(value)
+    return bool(is_plugin or _SPOILING.fullmatch(option))
+
+
+def deselects_benchmarks(option: str, value: str) -> bool:
+    """`-m "not benchmark"` is how a project keeps them out of its ordinary test runs."""
+    return option in ("-m", "-k") and _AGAINST_BENCHMARKS.search(value) is not None
+
+
+def _name_and_value(group: Sequence[str]) -> tuple[str, str]:
+    first, following = [*group, ""][:2]
+    name, _, value = first.partition("=") if first.startswith("--") else (first[:2], "", first[2:])
+    return name, value or following

@@ -4,89 +4,59 @@ pytest has no public way to pause a session, so this takes the steps of its `mai
 """
 
 import atexit
+import contextlib
 import functools
-import importlib.util
-import inspect
 import os
+import shlex
 from collections import defaultdict
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
 from _pytest.config import _prepareconfig
+from _pytest.runner import call_and_report
 
-from kernelgate.cases.registry import Case, LoopCase, Report, SelfTimedCase
-from kernelgate.cases.state import CheckFailed, Skipped, State
-from kernelgate.worker.frameworks import pytest_options
-from kernelgate.worker.frameworks.adapting import (
-    Call,
-    code_digest,
-    one_line,
-    seed_random,
-    unrunnable,
-)
-from kernelgate.worker.frameworks.pytest_fixture import Benchmark
+from kernelgate.cases.registry import Case, LoopCase, RegistrationError, Report, SelfTimedCase
+from kernelgate.cases.state import CheckFailed, Skipped, State, replace_time, warn
+from kernelgate.worker.frameworks import PYTEST, is_excluded, pytest_inspection, pytest_options
+from kernelgate.worker.frameworks.adapting import code_digest, one_line, seed_random, unrunnable
+from kernelgate.worker.frameworks.pytest_fixture import Benchmark, Rules
+from kernelgate.worker.frameworks.pytest_stand_in import CURRENT, NAMES, StandIn
 from kernelgate.worker.imports import always_import_from, name_below
 from kernelgate.worker.protocol import Load
-
-# Each is the name of a fixture and of a marker.
-_NAMES = ("benchmark", "codspeed_benchmark")
-_CURRENT = pytest.StashKey[Benchmark]()
-
-
-class _Fixtures:
-    @pytest.fixture
-    def benchmark(self, request: pytest.FixtureRequest) -> Benchmark:
-        return request.node.stash[_CURRENT]  # type: ignore[no-any-return]
-
-    @pytest.fixture
-    def codspeed_benchmark(self, request: pytest.FixtureRequest) -> Benchmark:
-        return request.node.stash[_CURRENT]  # type: ignore[no-any-return]
-
-    @pytest.fixture
-    def benchmark_weave(self, benchmark: Benchmark) -> Any:
-        return benchmark.weave
 
 
 class BenchmarkSession:
     """It is also the plugin through which pytest tells what it finds, and how tests end."""
 
-    def __init__(self, request: Load, suite: str) -> None:
-        self._root, self._skip = Path(request.root), set(request.skip)
+    def __init__(self, request: Load, suite: str, announce: Callable[[str], object]) -> None:
+        self._request, self._root, self._skip = request, Path(request.root), set(request.skip)
+        self._stand_in, self._announce, self._name = StandIn(), announce, f"{PYTEST}:{suite}"
         self._items: dict[str, list[pytest.Item]] = defaultdict(list)
         self._uncollected: dict[str, BaseException] = {}
         self._endings: list[BaseException] = []
-        # What fixtures that outlive a test have changed, which the worker undoes after each case.
-        self._variables: dict[str, str | None] = {}
-        self._folder = os.getcwd()
-        path = self._root / suite
-        file, added = pytest_options.configuration(self._root, path)
-        self._disables_gc = pytest_options.DISABLE_GC in added
-        self._has_only_codspeed = _is_installed("pytest_codspeed") > _is_installed(
-            "pytest_benchmark"
-        )
-        os.environ.pop("PYTEST_ADDOPTS", None)
+        self._fixtures_to_finish: list[Callable[[], None]] = []
         if request.installed:  # pytest may put the sources first, which lack the compiled modules
             always_import_from(request.installed)
-        cache = Path(request.bytecode).with_name("pytest")
         try:
-            words = pytest_options.command_line(self._root, path, file, added, cache)
-            config = _prepareconfig(words, [self])
+            self._session = self._start(self._root / suite)
+        except pytest.UsageError as error:
+            lines = [line for line in str(error).splitlines() if "error: " in line]
+            said = lines[0].partition("error: ")[2] if lines else str(error)
+            raise RegistrationError(
+                f"pytest refuses the options for {suite}: {said}; correct `addopts` or "
+                "`pytest_args`, or install the plugin that they are for"
+            ) from None
         except Exception as error:
             raise _cause(error) from None
-        self._session = pytest.Session.from_config(config)
-        config._do_configure()
-        atexit.register(self._finish)
-        config.hook.pytest_sessionstart(session=self._session)
         try:
-            config.hook.pytest_collection(session=self._session)
+            self._session.config.hook.pytest_collection(session=self._session)
         except pytest.UsageError:  # "found no collectors", of a file that failed or was skipped
             if not self._uncollected:
                 raise
-        for item in self._session.items:
-            if _uses_fixture(item) or any(map(item.get_closest_marker, _NAMES)):
-                self._items[name_below(self._root, item.path)].append(item)
+        for item in filter(self._is_case, self._session.items):
+            self._items[name_below(self._root, item.path)].append(item)
 
     def files(self) -> list[str]:
         return list({**self._items, **self._uncollected})
@@ -98,101 +68,152 @@ class BenchmarkSession:
             raise error
         return list(map(self._case_of, self._items[file]))
 
+    def _start(self, path: Path) -> pytest.Session:
+        file, added = pytest_options.configuration(self._root, path)
+        added += shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
+        added = pytest_options.without(added, pytest_options.deselects_benchmarks)
+        options = [*added, *self._request.pytest_args]
+        options = pytest_options.without(options, pytest_options.spoils_measuring)
+        os.environ.pop("PYTEST_ADDOPTS", None)
+        cache = Path(self._request.bytecode).with_name("pytest")
+        words = pytest_options.command_line(self._root, path, file, options, cache)
+        config = _prepareconfig(words, [self, self._stand_in])
+        config.args = [str(path)]  # `addopts` may name other paths
+        config.option.maxfail = 0  # or one bad file would end the collection
+        session = pytest.Session.from_config(config)
+        config._do_configure()
+        atexit.register(_finish, session)
+        config.hook.pytest_sessionstart(session=session)
+        return session
+
+    def _is_case(self, item: pytest.Item) -> bool:
+        return self._uses_fixture(item) or self._stand_in.times_whole(item)
+
+    def _uses_fixture(self, item: pytest.Item) -> bool:
+        names = set(getattr(item, "fixturenames", ()))
+        if names.isdisjoint(NAMES):
+            place: Any = item if pytest.version_tuple >= (8, 1) else item.nodeid
+            for name in pytest_inspection.late_requests(item):
+                for fixture in self._session._fixturemanager.getfixturedefs(name, place) or ():
+                    names.update([name, *fixture.argnames])
+        return not names.isdisjoint(NAMES)
+
     def _case_of(self, item: pytest.Item) -> Case:
-        file, function = name_below(self._root, item.path), getattr(item, "function", None)
-        name, options = one_line(item.nodeid), _options(item)
+        name, is_whole = one_line(item.nodeid), not self._uses_fixture(item)
+        rules = self._stand_in.rules_for(item, is_whole=is_whole)
+        run = functools.partial(self._run, item, rules, is_whole)
         declared: dict[str, Any] = {
             "name": name,
-            "place": file,
-            "tags": (str(options["group"]),) if options.get("group") else (),
+            "place": name_below(self._root, item.path),
+            "tags": (str(rules.group),) if rules.group else (),
             "version": "",
-            "code": code_digest([function]),
+            "threads": "auto",
+            "code": code_digest([getattr(item, "function", None)]),
+            "prepare": functools.partial(self._set_up_wider_fixtures, item),
         }
-        code = getattr(inspect.unwrap(function), "__code__", None) if function else None
-        if code and "pedantic" in code.co_names:  # the test says how often it may be called
-            return SelfTimedCase(**declared, body=functools.partial(self._report, name, item))
-        body = functools.partial(self._loop, item)
-        return LoopCase(**declared, body=body, manual_time="timer" in options)
+        if not is_whole and pytest_inspection.may_call_pedantic(item):
+            return SelfTimedCase(**declared, body=functools.partial(_report, name, run), fresh=True)
+        body = functools.partial(_loop, run)
+        return LoopCase(**declared, body=body, manual_time=rules.timer is not None)
 
-    def _loop(self, item: pytest.Item, state: State) -> None:
-        benchmark = self._run(item, state)
-        state.counters.update(benchmark.counters())
-        state.set_label(benchmark.label())
+    def _set_up_wider_fixtures(self, item: Any) -> None:
+        """Go through the test's set-up, so that its skips apply, but without its own fixtures."""
 
-    def _report(self, name: str, item: pytest.Item) -> list[Report]:
-        benchmark = self._run(item, None)
-        assert benchmark.stats is not None
-        seconds, label = benchmark.stats.median, benchmark.label()
-        return [Report(name, seconds, None, benchmark.calls, label, benchmark.counters())]
+        def set_up() -> None:
+            for name in getattr(item, "fixturenames", ()):
+                definitions = item._fixtureinfo.name2fixturedefs.get(name)
+                if definitions and definitions[-1].scope != "function":
+                    item._request.getfixturevalue(name)
 
-    def _run(self, item: pytest.Item, state: State | None) -> Benchmark:
-        options = _options(item)
-        is_codspeed = self._has_only_codspeed or "benchmark" not in _fixture_names(item)
-        collecting = not (is_codspeed or options.get("disable_gc", self._disables_gc))
-        item.stash[_CURRENT] = benchmark = Benchmark(item, state, options, collecting=collecting)
-        if not _uses_fixture(item):  # the whole test is what is timed
-            whole = Call(functools.partial(type(item).runtest, item))
-            vars(item)["runtest"] = functools.partial(benchmark.measure, whole)
         seed_random()
-        self._run_protocol(item)
-        if self._endings:
-            failures = (it for it in self._endings if not isinstance(it, Skipped))
-            raise next(failures, self._endings[0])
+        self._endings = []
+        self._session._setupstate.teardown_exact(item)
+        vars(item)["setup"] = set_up
+        try:
+            call_and_report(item, "setup", log=False)
+            call_and_report(item, "teardown", log=False, nextitem=item.parent)
+        finally:
+            del vars(item)["setup"]
+        if hasattr(item, "_initrequest"):
+            item._initrequest()
+        self._raise_ending()
+
+    def _run(
+        self, item: pytest.Item, rules: Rules, is_whole: bool, state: State | None
+    ) -> Benchmark:
+        item.stash[CURRENT] = benchmark = Benchmark(item, state, rules)
+        if is_whole:
+            vars(item)["runtest"] = functools.partial(benchmark, type(item).runtest, item)
+        seed_random()
+        self._endings, self._fixtures_to_finish = [], []
+        # Naming the parent keeps the wider fixtures, which belong to the process that forked.
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        with contextlib.ExitStack() as late_fixtures:
+            for finish in self._fixtures_to_finish:
+                late_fixtures.callback(finish)
+        self._raise_ending()
+        if benchmark.stats is None and benchmark.has_error:
+            raise Skipped("the timed call raised an error, which the test caught")
         if benchmark.stats is None:
             raise Skipped("the test did not call the benchmark fixture")
         return benchmark
 
-    def _run_protocol(self, item: pytest.Item) -> None:
-        usual = dict(os.environ)
-        for name, value in self._variables.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-        os.chdir(self._folder)
-        self._endings = []
-        try:
-            # Which test comes next is not known. Naming the parent keeps the wider fixtures, and
-            # those that the next one has no use for are torn down when it comes.
-            self._session._setupstate.teardown_exact(item)
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
-        finally:
-            changed = {name for name, _ in usual.items() ^ os.environ.items()}
-            self._variables = {name: os.environ.get(name) for name in changed}
-            self._folder = os.getcwd()
-
-    def _finish(self) -> None:
-        config = self._session.config
-        config.hook.pytest_sessionfinish(session=self._session, exitstatus=pytest.ExitCode.OK)
-        config._ensure_unconfigure()
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> None:
-        """Take the real plugins' places. Their options and hooks stay known to `conftest.py`."""
-        plugins = early_config.pluginmanager
-        for name, stand_in in (("benchmark", _Fixtures()), ("codspeed", object())):
-            if plugins.has_plugin(name):
-                plugins.unregister(name=name)
-            plugins.register(stand_in, name)
-
-    def pytest_configure(self, config: pytest.Config) -> None:
-        for name in _NAMES:
-            config.addinivalue_line("markers", f"{name}: measure this test")
+    def _raise_ending(self) -> None:
+        if self._endings:
+            failures = (it for it in self._endings if not isinstance(it, Skipped))
+            raise next(failures, self._endings[0])
 
     def pytest_collectstart(self) -> None:
         seed_random()
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        return name_below(self._root, collection_path) in self._skip or None
+        if name_below(self._root, collection_path) in self._skip:
+            return True
+        # A folder's `conftest.py` would be imported before its files could be left out.
+        conftest = collection_path / "conftest.py"
+        return (self._leaves_out(conftest) if os.path.isfile(conftest) else False) or None
+
+    def _leaves_out(self, path: Path) -> bool:
+        file = name_below(self._root, path)
+        if excluded := is_excluded(self._request, file):
+            self._items[file] = []
+        return excluded
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        report = (yield).get_result()
         file = name_below(self._root, collector.path)
-        if report.skipped:
+        if isinstance(collector, pytest.Module):
+            self._announce(file)
+            if self._leaves_out(collector.path):
+                vars(collector)["collect"] = list
+        outcome = yield
+        self._announce(self._name)
+        if outcome.excinfo and isinstance(outcome.excinfo[1], SystemExit):
+            self._uncollected[file] = outcome.excinfo[1]
+            outcome.force_result(pytest.CollectReport(collector.nodeid, "failed", "exited", []))
+        elif (report := outcome.get_result()).skipped:
             self._uncollected.setdefault(file, _skip_of(report))
         elif report.failed:
             self._uncollected[file] = _cause(report.call.excinfo.value)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None, Any, None]:
+        """A `-m` or `-k` in `addopts` that leaves no benchmark is meant for ordinary test runs."""
+        collected = list(items)
+        yield
+        is_chosen = any(word.startswith(("-m", "-k")) for word in self._request.pytest_args)
+        is_narrowed = (config.option.markexpr or config.option.keyword) and not is_chosen
+        if is_narrowed and not any(map(self._is_case, items)):
+            items[:] = collected
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
+        """A wider fixture that a running test asks for exists only in that test's process."""
+        yield
+        if fixturedef.scope != "function":
+            self._fixtures_to_finish.append(functools.partial(fixturedef.finish, request))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
@@ -203,27 +224,40 @@ class BenchmarkSession:
             error = call.excinfo.value if call.excinfo else CheckFailed(str(report.longrepr))
             self._endings.append(_cause(error))
 
-    @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self) -> bool:
-        """pytest-timeout would count the time in which the other side runs."""
-        return True
+
+def _loop(run: Callable[[State | None], Benchmark], state: State) -> None:
+    benchmark = run(state)
+    if benchmark.calls:  # its code did not show `pedantic`, so each iteration is a whole test
+        for iterations in state.batches():
+            replace_time(state, sum(_mean_seconds(run(None)) for _ in range(iterations)))
+        warn(state, benchmark.warning)
+    state.counters.update(benchmark.counters())
+    state.set_label(benchmark.label())
 
 
-def _options(item: pytest.Item) -> Mapping[str, Any]:
-    marker = next(filter(None, map(item.get_closest_marker, _NAMES)), None)
-    return marker.kwargs if marker else {}
+def _report(name: str, run: Callable[[State | None], Benchmark]) -> list[Report]:
+    benchmark = run(None)
+    report = Report(
+        name,
+        _mean_seconds(benchmark),
+        iterations=benchmark.calls,
+        label=benchmark.label(),
+        counters=benchmark.counters(),
+        peak_bytes=benchmark.peak_bytes,
+        warning=benchmark.warning,
+    )
+    return [report]
 
 
-def _fixture_names(item: pytest.Item) -> list[str]:
-    return getattr(item, "fixturenames", [])
+def _mean_seconds(benchmark: Benchmark) -> float:
+    """The median would miss a cost that only some rounds pay."""
+    assert benchmark.stats is not None
+    return benchmark.stats.stats.mean
 
 
-def _uses_fixture(item: pytest.Item) -> bool:
-    return any(name in _NAMES for name in _fixture_names(item))
-
-
-def _is_installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None
+def _finish(session: pytest.Session) -> None:
+    session.config.hook.pytest_sessionfinish(session=session, exitstatus=pytest.ExitCode.OK)
+    session.config._ensure_unconfigure()
 
 
 def _skip_of(report: Any) -> Skipped:

@@ -1,8 +1,8 @@
 """When an asv benchmark is set up, and what its time holds. All clocks are simulated."""
 
+import importlib
 import itertools
 import random
-import sys
 import textwrap
 
 import numpy as np
@@ -10,7 +10,7 @@ import pytest
 
 from kernelgate.cases.meters import Stopwatch
 from kernelgate.worker import protocol
-from kernelgate.worker.frameworks import asv_benchmark, asv_suite
+from kernelgate.worker.frameworks import asv_suite
 from kernelgate.worker.loading_costs import LoadingCosts
 from kernelgate.worker.running import CaseRunner
 
@@ -51,16 +51,10 @@ def run(tmp_path, monkeypatch):
     """Return a function that runs the suite in slices, and gives its module and their times."""
     monkeypatch.syspath_prepend(tmp_path)
 
-    def run(slices, ticks=1, more="", runner=None):
+    def run(slices, ticks=1, more=""):
         name = next(NAMES)
         (tmp_path / f"{name}.py").write_text(SUITE.format(ticks=ticks) + textwrap.dedent(more))
-        if runner:
-            (tmp_path / "asv_runner.py").touch()
-            (tmp_path / "asv_runner-0.dist-info").mkdir()
-            metadata = f"Name: asv_runner\nVersion: {runner}\n"
-            (tmp_path / "asv_runner-0.dist-info/METADATA").write_text(metadata)
-        monkeypatch.syspath_prepend(tmp_path)  # which also makes Python look at the folder anew
-        asv_benchmark._runner_sets_up_every_call.cache_clear()
+        importlib.invalidate_caches()
         load = protocol.Load(str(tmp_path), [], [], str(tmp_path / "cache/bytecode"), [], False)
         [file] = asv_suite.files(load, f"{name}.py")
         [case] = file.collect()
@@ -69,35 +63,31 @@ def run(tmp_path, monkeypatch):
         CaseRunner(start, driver, LoadingCosts(), lambda: Stopwatch(ticking, ticking)).run(case)
         return __import__(name), [reply.wall_ns / 1e9 * 1024 for reply in driver.replies[1:]]
 
-    yield run
-    asv_benchmark._runner_sets_up_every_call.cache_clear()
+    return run
+
+
+ONLY_TEARDOWN = """
+Suite.teardown, Suite.timer = Suite.setup, staticmethod(lambda: now / 1024)
+del Suite.setup
+samples.append(0)
+"""
 
 
 @pytest.mark.parametrize(
-    ("ticks", "more", "runner", "samples"),
+    ("ticks", "more", "samples"),
     [
-        (1, "", "0.2.5", [11, 11, 3]),
-        (6, "", "0.2.5", [2] * 12 + [1]),
-        (20, "", "0.2.5", [1] * 25),
-        (1, "sample_time = 0.02", "0.2.5", [21, 4]),
-        (1, "number = 1", "0.2.5", [1] * 25),
-        (20, "number = 7", "0.2.5", [7, 7, 7, 4]),
-        (1, "", "0.3.0", [1] * 25),
-        (1, "number = 7", "1.0rc1", [1] * 25),
+        (1, "", [1] * 25),
+        (1, "number = 7", [1] * 25),
+        (1, ONLY_TEARDOWN, [11, 11, 3, 0]),
+        (6, ONLY_TEARDOWN, [2] * 12 + [1, 0]),
+        (1, ONLY_TEARDOWN + "sample_time = 0.02", [21, 4, 0]),
+        (20, ONLY_TEARDOWN + "number = 7", [7, 7, 7, 4, 0]),
     ],
 )
-def test_set_up_comes_before_each_of_asvs_samples(run, ticks, more, runner, samples):
-    module, _ = run([4, 20], ticks, more, runner)
+def test_set_up_comes_before_every_call_and_teardown_after_every_sample(run, ticks, more, samples):
+    module, _ = run([4, 20], ticks, more)
 
     assert module.samples == samples
-
-
-def test_without_asv_short_calls_share_a_set_up(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "asv_runner", None)
-
-    module, _ = run([4, 20])
-
-    assert module.samples == [11, 11, 3]
 
 
 def test_a_slice_holds_the_calls_and_nothing_around_them(run):
@@ -113,3 +103,45 @@ def test_inputs_drawn_without_a_seed_are_the_same_on_both_sides(run):
     second, _ = run([1])
 
     assert first.drawn == second.drawn
+
+
+@pytest.fixture
+def case_of(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def case_of(text):
+        name = next(NAMES)
+        (tmp_path / f"{name}.py").write_text(text, encoding="utf-8")
+        importlib.invalidate_caches()
+        load = protocol.Load(str(tmp_path), [], [], str(tmp_path / "cache/bytecode"))
+        [file] = asv_suite.files(load, f"{name}.py")
+        [case] = file.collect()
+        return case
+
+    return case_of
+
+
+RATES = "requests/s,MB/sec,rows per second,items_per_second,opsPerSec,ops/µs,1/min,kHz,GFLOPS,Mbps"
+AMOUNTS = "seconds,s/op,bytes/sample,ms per step,ops,steps,bytes per hash,papers,unit,"
+
+
+@pytest.mark.parametrize("unit", [*RATES.split(","), *AMOUNTS.split(",")])
+def test_only_a_rate_is_better_when_higher(case_of, unit):
+    [report] = case_of(f"def track_it(): return 2\nunit = {unit!r}").body()
+
+    assert report.counters["value"].better == ("higher" if unit in RATES.split(",") else "lower")
+
+
+@pytest.mark.parametrize(
+    ("line", "version", "timeout"),
+    [
+        ("from importlib.metadata import version", "", None),
+        ("from packaging import version", "", None),
+        ("from asyncio import timeout", "", None),
+        ("version, timeout = 2, 5", "2", 5),
+    ],
+)
+def test_an_imported_name_is_no_setting(case_of, line, version, timeout):
+    case = case_of(f"{line}\ndef time_it(): pass")
+
+    assert (case.version, case.timeout_seconds) == (version, timeout)

@@ -1,0 +1,2 @@
+def track_in_the_package():
+    return 1
