@@ -27,6 +27,7 @@ from kernelgate.results.quantities import (
     IMPORT,
     LEAK,
     MEMORY,
+    PAGE_FAULTS,
     SETUP,
     TIME,
     TRACED_MEMORY,
@@ -143,6 +144,26 @@ def test_memory_that_differs_from_process_to_process_keeps_the_false_alarm_rate(
         return any(decision.verdict is Verdict.REGRESSED for decision in plays)
 
     assert sum(is_red() for _ in range(100)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("seconds", "size_bytes", "verdict"),
+    [(0.1, MIB, Verdict.IMPROVED), (0.1, 4 * MIB, Verdict.REGRESSED), (1, MIB, Verdict.REGRESSED)],
+)
+def test_only_a_faster_case_may_take_up_to_three_mebibytes_more(seconds, size_bytes, verdict):
+    peak = Metric(size_bytes, "B", "lower")
+    new = seen(seconds, metrics={PEAK_MEMORY: peak}, costs={TRACED_MEMORY: peak})
+
+    decision = play(lambda long: (with_memory(1000), new))
+
+    assert decision.verdict is verdict
+    assert bool(decision.regressed) is (verdict is Verdict.REGRESSED)
+
+
+def test_page_faults_alone_are_no_regression():
+    sides = with_cost(PAGE_FAULTS, 1), with_cost(PAGE_FAULTS, 1000)
+
+    assert play(lambda long: sides).verdict is Verdict.UNCHANGED
 
 
 def test_a_few_equal_pairs_of_a_two_valued_size_prove_nothing_yet():

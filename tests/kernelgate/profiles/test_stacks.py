@@ -1,6 +1,7 @@
 """Which samples count, and how addresses divide those of compiled code."""
 
 import os
+import threading
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from kernelgate.measure.profiling import addresses
 from kernelgate.measure.profiling.sources import Sources
 from kernelgate.measure.profiling.spy import Frame
 from kernelgate.measure.profiling.stacks import StackReader
+from kernelgate.worker.idle_threads import idle_lines
 from kernelgate.worker.protocol import Symbol
 
 HARNESS = Path(kernelgate.__file__).parent
@@ -58,6 +60,28 @@ def test_a_pause_takes_its_share_of_the_time_and_is_never_blamed(reader, file):
     samples = reader.read([Counter(thread)], in_slices=True)
 
     assert (samples.ticks, by_name(samples.stacks)) == (8, {"timed": 2})
+
+
+def test_a_thread_is_not_blamed_for_a_line_at_which_it_waits_without_the_case(reader, file):
+    main = Counter({(*WORKER, Frame("case", file, 5), Frame("timed", file, 9)): 10})
+    sleeping = (Frame("heartbeat", file, 20), Frame("clock_nanosleep", "libc.so.6", 0))
+    other = Counter({sleeping: 9, (Frame("heartbeat", file, 21),): 1})
+
+    samples = reader.read([main, other], in_slices=True, idle={(file, 20)})
+
+    assert by_name(samples.stacks) == {"timed": 10, "heartbeat": 1}
+
+
+def test_a_waiting_thread_is_idle():
+    lock, started = threading.Lock(), threading.Event()
+
+    def wait():
+        started.set(), lock.acquire()
+
+    with lock:
+        threading.Thread(target=wait).start()
+        started.wait()
+        assert (__file__, wait.__code__.co_firstlineno + 1) in idle_lines()
 
 
 def test_addresses_give_compiled_functions_their_shares_and_less_noise(reader, file):
