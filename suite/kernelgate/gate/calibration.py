@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.comparing.paired import measure_pairs
+from kernelgate.gate.comparing.one_suite import measure_suite
 from kernelgate.gate.comparing.verdicts import comparison_of
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.judge.calibration import Calibration, Trial, summarise
@@ -24,6 +24,7 @@ from kernelgate.measure.machine import describe_machine
 from kernelgate.measure.processes import ProcessTree
 from kernelgate.measure.side import Side
 from kernelgate.replay.sides import working_side
+from kernelgate.replay.variants import Sides, Version
 from kernelgate.report.phrases import headline
 from kernelgate.settings.project import Project
 from kernelgate.worker import scheduling
@@ -98,8 +99,9 @@ class Journal:
 def _run_trial(project: Project, side: Side, request: Request, slowdown: float) -> Trial:
     began = time.monotonic()
     slowed = dataclasses.replace(request, slowdown=slowdown)
-    paired = measure_pairs(project, side, side, slowed, Monitor())
-    comparison = comparison_of(paired, project.policy, request, ("", ""))
+    version = Version(side)
+    measured = measure_suite(project, Sides(project, version, version), slowed, Monitor())
+    comparison = comparison_of(measured, project.policy, request, ("", ""))
     if comparison.outcome is Outcome.ERROR:
         raise KernelgateError(f"cannot calibrate: {headline(comparison)}")
     # Work cannot be added to a case that times itself.
@@ -108,7 +110,8 @@ def _run_trial(project: Project, side: Side, request: Request, slowdown: float) 
         for case in sorted(comparison.cases, key=lambda case: case.name)
         if case.pairs and (not slowdown or (case.new and case.new.first_call_seconds))
     }
-    pairs = {name: it for log in paired.logs for name, it in log.pairs.items() if name in verdicts}
+    logs = [found.log for found in measured.cases]
+    pairs = {name: list(it) for log in logs for name, it in log.pairs.items() if name in verdicts}
     warned = bool(comparison.warnings) or any(case.warnings for case in comparison.cases)
     return Trial(slowdown, comparison.outcome, verdicts, pairs, warned, time.monotonic() - began)
 

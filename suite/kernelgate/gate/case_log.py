@@ -1,13 +1,13 @@
 """What the rounds have measured of one listed case."""
 
 import dataclasses
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from kernelgate.judge.cases import match_names
 from kernelgate.judge.paired import MEMORY_QUANTITIES, Criteria, needs_long_pair, needs_memory
-from kernelgate.judge.pairs import Pair, pair_of
+from kernelgate.judge.pairs import Observation, Pair, pair_of
 from kernelgate.judge.policy import Policy
 from kernelgate.measure.alternation.by_slice import USUAL_WATCH_SECONDS
 from kernelgate.measure.observations import combine
@@ -18,6 +18,9 @@ from kernelgate.results.quantities import LEAK, TIME
 
 # A long pair meets a cost that comes every 100 ms about three times.
 LONG_SECONDS = 0.3
+OLD, NEW = 0, -1  # the indices of the sides; a run with one side has only the new one
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -26,45 +29,45 @@ class Task:
 
     name: str
     listings: tuple[Listing | None, ...]
-    old_name: str = ""  # what the first of two sides calls it
-    slowdown: float = 0.0  # extra work for the last side, in calibration
+    old_name: str = ""  # what the baseline calls it
+    slowdown: float = 0.0  # extra work for the new side, in calibration
 
 
+@dataclass(frozen=True, eq=False)
 class CaseLog:
     """A case that times itself may report under several names, so all is kept by name."""
 
-    def __init__(self, task: Task, policy: Policy) -> None:
-        self.task = task
-        self.habits = Habits()
-        self.short_of_cores = False
-        self.seconds: float | None = None  # that its next round should take
-        self._policy = policy
-        self.restart()
-
-    def restart(self) -> None:
-        self.rounds = 0
-        self.pairs: dict[str, list[Pair]] = defaultdict(list)
-        self._seen: list[dict[str, list[CaseResult]]] = [
-            defaultdict(list) for _ in self.task.listings
-        ]
+    task: Task
+    policy: Policy
+    rounds: int = 0
+    habits: Habits = field(default_factory=Habits)
+    short_of_cores: bool = False
+    seconds: float | None = None  # that its next round should take
+    pairs: Mapping[str, tuple[Pair, ...]] = field(default_factory=dict)
+    # Each process's results, by side and name.
+    seen: tuple[Mapping[str, tuple[CaseResult, ...]], ...] = ({}, {})
 
     @property
     def can_run(self) -> bool:
-        return self._listings()[-1] is not None
+        return self._listings()[NEW] is not None
 
     @property
     def is_paired(self) -> bool:
         return None not in self._listings()
 
-    def results(self, side: int = -1) -> dict[str, CaseResult]:
-        return {name: combine(results) for name, results in self._seen[side].items()}
+    def results(self, side: int = NEW) -> dict[str, CaseResult]:
+        return {name: combine(results) for name, results in self.seen[side].items()}
 
-    def history(self, side: int = -1) -> list[CaseResult]:
+    def history(self, side: int = NEW) -> list[CaseResult]:
         """Return each process's own results."""
-        return [result for results in self._seen[side].values() for result in results]
+        return [result for results in self.seen[side].values() for result in results]
+
+    def has_run(self, side: int) -> bool:
+        """Return whether any process of the side got to the end of the case."""
+        return any(not result.ended_early for result in self.history(side))
 
     def plan(self, *, seconds: float = 0.0, verifying: bool = False, tracing: bool = False) -> Plan:
-        least_seconds = self._policy.min_time_for(self.task.name) or 0.0
+        least_seconds = self.policy.min_time_for(self.task.name) or 0.0
         return Plan(
             self.task.name,
             self._listings(),
@@ -91,43 +94,62 @@ class CaseLog:
         plan = self.plan(seconds=seconds, verifying=not self.rounds, tracing=tracing)
         return dataclasses.replace(plan, long=is_long)
 
-    def add(self, measurement: Measurement) -> None:
-        self.habits = measurement.habits
-        self.rounds += 1
-        watched = sum(seen.watched_seconds for side in measurement.sides for seen in side)
-        plan = measurement.plan
-        sides = len(measurement.sides)
-        extra = max(0, min(watched, plan.seconds * sides) - USUAL_WATCH_SECONDS * sides) * plan.long
-        self.seconds = max(0.0, measurement.seconds - 0.9 * extra)
-        self.short_of_cores |= measurement.short_of_cores
-        for results, observations in zip(self._seen, measurement.sides, strict=True):
-            for seen in observations:
-                results[seen.result.name].append(seen.result)
+    def after(self, measurement: Measurement) -> "CaseLog":
+        """Return this log with one more round in it."""
+        plan, count = measurement.plan, len(measurement.sides)
+        sides = [*measurement.sides[:NEW], list(map(self._as_today, measurement.sides[NEW]))]
+        watched = sum(seen.watched_seconds for side in sides for seen in side)
+        extra = max(0, min(watched, plan.seconds * count) - USUAL_WATCH_SECONDS * count) * plan.long
         is_long = plan.long or plan.seconds >= LONG_SECONDS
-        for name, pair in self._pairs_in(measurement, long=is_long).items():
-            self.pairs[name].append(pair)
+        return dataclasses.replace(
+            self,
+            rounds=self.rounds + 1,
+            habits=measurement.habits,
+            short_of_cores=self.short_of_cores or measurement.short_of_cores,
+            seconds=max(0.0, measurement.seconds - 0.9 * extra),
+            pairs=_extended(self.pairs, self._pairs_in(sides, long=is_long)),
+            seen=tuple(
+                _extended(results, ((seen.result.name, seen.result) for seen in side))
+                for results, side in zip(self.seen, sides, strict=False)
+            ),
+        )
 
-    def _pairs_in(self, measurement: Measurement, *, long: bool) -> dict[str, Pair]:
-        if len(measurement.sides) < 2:
-            return {}
-        old, new = ({seen.result.name: seen for seen in side} for side in measurement.sides)
-        pairs = {
-            name: pair_of(old[old_name], new[name], long=long)
-            for name, old_name in match_names(old, new, self._policy).items()
+    def _as_today(self, seen: Observation) -> Observation:
+        """The old version of a renamed benchmark still reports its old name."""
+        listing = self.task.listings[NEW]
+        if listing is None or seen.result.name != listing.name or listing.name == self.task.name:
+            return seen
+        result = dataclasses.replace(seen.result, name=self.task.name)
+        return dataclasses.replace(seen, result=result)
+
+    def _pairs_in(
+        self, sides: Sequence[Sequence[Observation]], *, long: bool
+    ) -> list[tuple[str, Pair]]:
+        if len(sides) < 2:
+            return []
+        old, new = ({seen.result.name: seen for seen in side} for side in sides)
+        pairs = (
+            (name, pair_of(old[old_name], new[name], long=long))
+            for name, old_name in match_names(old, new, self.policy).items()
             if name in new
-        }
-        return {name: pair for name, pair in pairs.items() if pair.log_ratios}
+        )
+        return [(name, pair) for name, pair in pairs if pair.log_ratios]
 
     def _listings(self) -> tuple[Listing | None, ...]:
-        """Leave out a side that has given up, and the old one of a case that was redefined."""
-        listings = [
+        """Leave out a side that has given up."""
+        return tuple(
             None if _has_given_up(list(seen.values())) else listing
-            for listing, seen in zip(self.task.listings, self._seen, strict=True)
-        ]
-        old, new = self.task.listings[0], self.task.listings[-1]
-        if old and new and old.version != new.version:
-            listings[0] = None
-        return tuple(listings)
+            for listing, seen in zip(self.task.listings, self.seen, strict=False)
+        )
+
+
+def _extended(
+    series: Mapping[str, tuple[_Item, ...]], items: Iterable[tuple[str, _Item]]
+) -> dict[str, tuple[_Item, ...]]:
+    extended = dict(series)
+    for name, item in items:
+        extended[name] = (*extended.get(name, ()), item)
+    return extended
 
 
 def _has_given_up(reported: Sequence[Sequence[CaseResult]]) -> bool:

@@ -1,81 +1,110 @@
-"""Measures one case at two commits, side by side, for as many looks as a search wants."""
+"""Measures one case at two commits, with one version of its benchmark on both."""
 
-from collections.abc import Generator, Mapping
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TypeVar
 
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.case_log import LONG_SECONDS, CaseLog, Task
-from kernelgate.judge.paired import LOOKS, Criteria, Finding, decide
-from kernelgate.measure.rounds import Rounds
-from kernelgate.measure.runner import Listing
+from kernelgate.gate.case_log import NEW, OLD, CaseLog, Task
+from kernelgate.gate.comparing.one_suite import with_one_suite
+from kernelgate.gate.experiment import Choice, Listings, Question, measure_pairs
+from kernelgate.gate.request import Monitor, Request
+from kernelgate.judge.paired import Decision
+from kernelgate.measure.side import Side
 from kernelgate.replay.sides import revision_side
+from kernelgate.replay.variants import Sides, Version
+from kernelgate.results.model import Interval
 from kernelgate.results.quantities import quantities_of
 from kernelgate.settings.project import Project
 
 _Item = TypeVar("_Item")
+IsSettled = Callable[[Interval, int], bool]  # is asked at each look, with the count of pairs
 
 
-def findings(
-    project: Project, name: str, quantity: str, threshold: float, old: str, new: str
-) -> Generator[Finding, None, None]:
-    """Yield what the gate's rule makes of the quantity at each look."""
-    sides = [revision_side(project, old), revision_side(project, new)]
-    wanted, criteria = project.policy.current_name(name), Criteria(threshold, gated=[quantity])
-    with Rounds(project, sides) as rounds:
-        logs = _logs(project, wanted, rounds, rounds.discover())
-        while True:
-            by_name = {log.task.name: log for log in logs}
-            plans = [log.plan_pair(criteria, LONG_SECONDS, following=quantity) for log in logs]
-            for measurement in rounds.run(plans):
-                by_name[measurement.plan.name].add(measurement)
-            rounds.require_all_code_replayable()
-            log, reported = _reporting(project, wanted, quantity, rounds, logs)
-            logs = [log]
-            if log.rounds in LOOKS:
-                yield decide(log.pairs[reported], criteria).findings[quantity]
+@dataclass(frozen=True)
+class Ratio:
+    interval: Interval  # the later commit against the earlier
+    by_own_versions: bool = False  # no one version of the benchmark runs on both commits
 
 
-def _logs(
-    project: Project, name: str, rounds: Rounds, listed: list[dict[str, Listing]]
-) -> list[CaseLog]:
-    """Choose the case itself, or else all that time themselves, as one of those may report it."""
-    old, new = (_by_current_name(project, side) for side in listed)
-    if name in old and name in new and old[name].version != new[name].version:
-        before, after = (runner.side.label for runner in rounds.runners)
-        raise KernelgateError(f"{name} was redefined between {before} and {after}")
-    for runner, side in zip(rounds.runners, (old, new), strict=True):
-        if name not in side and not any(case.self_timed for case in side.values()):
-            runner.require_all_imported()
-            raise _absent(name, runner.side.label)
-    keys = [name] if name in old and name in new else [k for k in new if new[k].self_timed]
-    tasks = [Task(new[key].name, (old[key], new[key]), old[key].name) for key in keys if key in old]
-    return [CaseLog(task, project.policy) for task in tasks]
+class CommitPairs:
+    """Prefers the benchmark of the commit `latest`, so that every ratio is of the same work."""
 
+    def __init__(
+        self, project: Project, name: str, quantity: str, threshold: float, latest: str
+    ) -> None:
+        policy = dataclasses.replace(
+            project.policy, threshold=threshold, thresholds={}, gated=(quantity,)
+        )
+        self._project = dataclasses.replace(project, policy=policy)
+        self._name = policy.current_name(name)
+        self._quantity = quantity
+        self._latest = Version(revision_side(project, latest))
 
-def _reporting(
-    project: Project, name: str, quantity: str, rounds: Rounds, logs: list[CaseLog]
-) -> tuple[CaseLog, str]:
-    """Return the log that holds the case, and its name there. Raise if a side did not run it."""
-    for index, runner in enumerate(rounds.runners):
-        label = runner.side.label
-        results = {log: _by_current_name(project, log.results(index)) for log in logs}
-        if (log := next((log for log in logs if name in results[log]), None)) is None:
+    def measure(self, old: str, new: str, is_settled: IsSettled) -> Ratio:
+        """Raise KernelgateError if the case does not run at both commits."""
+        before, after = (Version(revision_side(self._project, commit)) for commit in (old, new))
+        with Sides(self._project, before, after) as sides:
+
+            def measure(old: Version, new: Version) -> Ratio:
+                interval = self._measure(sides.check_out(old), sides.check_out(new), is_settled)
+                return Ratio(interval, by_own_versions=old.suite_differs(new))
+
+            return with_one_suite(measure, sides.old, sides.new, preferred=self._latest)
+
+    def _measure(self, old: Side, new: Side, is_settled: IsSettled) -> Interval:
+        name, quantity = self._name, self._quantity
+
+        def choose(*listings: Listings) -> Choice:
+            return Choice(self._tasks(listings, (old, new)))
+
+        def pursues(log: CaseLog) -> bool:
+            return log.is_paired and name in self._by_current_name(log.pairs)
+
+        def wants_more(reported: str, decision: Decision, pairs: int) -> bool:
+            finding = decision.findings.get(quantity)
+            is_wanted = self._project.policy.current_name(reported) == name
+            return is_wanted and finding is not None and not is_settled(finding.interval, pairs)
+
+        question = Question(choose, pursues, wants_more, following=quantity)
+        request = Request(budget_seconds=math.inf)
+        paired = measure_pairs(self._project, (old, new), question, request, Monitor())
+        for index, side in ((OLD, old), (NEW, new)):
+            self._require_quantity(paired.logs, index, side.label)
+        decision = self._by_current_name(paired.decisions).get(name)
+        if decision is None or quantity not in decision.findings:
+            raise KernelgateError(
+                f"the {quantity} of {name} cannot be compared between the commits"
+            )
+        return decision.findings[quantity].interval
+
+    def _tasks(self, listings: tuple[Listings, ...], sides: tuple[Side, Side]) -> list[Task]:
+        """Choose the case itself, or else all that time themselves, as one may report it."""
+        name, (old, new) = self._name, map(self._by_current_name, listings)
+        for side, listed in zip(sides, (old, new), strict=True):
+            if name not in listed and not any(case.self_timed for case in listed.values()):
+                if broken := next((case for case in listed.values() if case.error), None):
+                    raise KernelgateError(f"{broken.file} of {side.label}: {broken.error}")
+                raise _absent(name, side.label)
+        keys = [name] if name in old and name in new else [k for k in new if new[k].self_timed]
+        return [Task(new[k].name, (old[k], new[k]), old[k].name) for k in keys if k in old]
+
+    def _require_quantity(self, logs: Mapping[str, CaseLog], side: int, label: str) -> None:
+        name, quantity = self._name, self._quantity
+        results = {key: it for log in logs.values() for key, it in log.results(side).items()}
+        if (result := self._by_current_name(results).get(name)) is None:
             raise _absent(name, label)
-        result = results[log][name]
         if result.ended_early:
             raise KernelgateError(f"{name} does not run at {label}: {result.message}")
         judged = [key for key, metric in quantities_of(result).items() if metric.better]
         if quantity not in judged:
             known = ", ".join(judged) or "none"
             raise KernelgateError(f"{name} has no {quantity} at {label}; its quantities: {known}")
-    assert log is not None
-    if not any(quantity in pair.log_ratios for pair in log.pairs.get(result.name, ())):
-        raise KernelgateError(f"the {quantity} of {name} cannot be compared between the commits")
-    return log, result.name
 
-
-def _by_current_name(project: Project, items: Mapping[str, _Item]) -> dict[str, _Item]:
-    return {project.policy.current_name(name): item for name, item in items.items()}
+    def _by_current_name(self, items: Mapping[str, _Item]) -> dict[str, _Item]:
+        return {self._project.policy.current_name(name): item for name, item in items.items()}
 
 
 def _absent(name: str, label: str) -> KernelgateError:

@@ -16,7 +16,7 @@ class Forecast:
 
     def begin_round(self, logs: Sequence[CaseLog], round_count: int) -> None:
         self._round_count = round_count
-        self._entries: dict[CaseLog, tuple[float | None, int]] = {}
+        self._entries: dict[str, tuple[float | None, int]] = {}
         self._known_seconds = 0.0
         self._known_steps = self._unknown_steps = 0
         for log in logs:
@@ -24,7 +24,7 @@ class Forecast:
 
     def seconds_left_after(self, log: CaseLog) -> float | None:
         """Take note of a case's latest round. Return None while too little is known."""
-        self._count(*self._entries[log], sign=-1)
+        self._count(*self._entries[log.task.name], sign=-1)
         self._enter(log)
         steps = self._known_steps + self._unknown_steps
         if self._known_steps < _LEAST_SHARE_KNOWN * steps:
@@ -33,8 +33,8 @@ class Forecast:
 
     def _enter(self, log: CaseLog) -> None:
         seconds = self._recorded_seconds.get(log.task.name) if log.seconds is None else log.seconds
-        self._entries[log] = seconds, (self._round_count - log.rounds) * log.can_run
-        self._count(*self._entries[log], sign=1)
+        self._entries[log.task.name] = seconds, (self._round_count - log.rounds) * log.can_run
+        self._count(*self._entries[log.task.name], sign=1)
 
     def _count(self, seconds: float | None, steps: int, *, sign: int) -> None:
         if seconds is None:

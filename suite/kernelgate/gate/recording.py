@@ -58,8 +58,8 @@ def record(
         recorder.measure("Measuring", Batch(logs, ROUNDS, _plan_alone))
         if for_replay:  # a case may import as it runs
             rounds.require_all_code_replayable()
-        scope.keep(listings, logs)
-    notes = sentences(place.notes())
+        scope.keep(listings, list(recorder.logs.values()))
+    notes = sentences([*place.notes(), *rounds.runners[0].left_out()])
     return dataclasses.replace(recorder.finish(), notes=tuple(notes))
 
 
@@ -85,7 +85,7 @@ class Recorder:
         self._place = place
         self._rounds = rounds = place.rounds
         self._runner = rounds.runners[-1]
-        self._logs = logs
+        self.logs = {log.task.name: log for log in logs}  # the latest of each case
         self._forecast = Forecast(request.cost_seconds, len(rounds.runners))
         self._monitor = monitor
         self._began = time.monotonic()
@@ -116,12 +116,11 @@ class Recorder:
         due = batch.due()
         self._monitor.begin(title, sum(batch.round_count - log.rounds for log in due))
         self._forecast.begin_round(batch.logs, batch.round_count)
-        self._place.run(batch, self._on_round)
-
-    def _on_round(self, log: CaseLog) -> None:
-        seconds = self._forecast.seconds_left_after(log)
-        self._monitor.step(log.task.name, seconds and seconds / self._place.width)
-        self._monitor.offer(self._so_far)
+        for log in self._place.run(batch):
+            self.logs[log.task.name] = log
+            seconds = self._forecast.seconds_left_after(log)
+            self._monitor.step(log.task.name, seconds and seconds / self._place.width)
+            self._monitor.offer(self._so_far)
 
     def finish(self) -> Run:
         provenance, run = self._runner.provenance, self._so_far()
@@ -137,7 +136,7 @@ class Recorder:
 
     def _so_far(self) -> Run:
         cases: dict[str, CaseResult] = {}
-        for log in self._logs:
+        for log in self.logs.values():
             for name, result in log.results().items():
                 if name in cases:
                     clash = f"both {listed_name(cases[name])} and {log.task.name} report this name"

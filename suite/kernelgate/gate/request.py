@@ -49,3 +49,16 @@ class Monitor:
 
     def offer(self, results_so_far: Callable[[], Run]) -> None:
         """A chance to save what is finished. The latest offer always gives all of it."""
+
+
+class Unsaved(Monitor):
+    """Passes on the progress of an experiment whose results are not the run's own."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+
+    def begin(self, title: str, steps: int) -> None:
+        self._monitor.begin(title, steps)
+
+    def step(self, name: str, seconds_left: float | None = None) -> None:
+        self._monitor.step(name, seconds_left)

@@ -12,9 +12,11 @@ from kernelgate.judge.paired import MEMORY_QUANTITIES, WARNING_QUANTITIES, Decis
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.why import Reason
 from kernelgate.results.model import PEAK_MEMORY, VARYING_ANSWER, CaseResult, Interval, Status
-from kernelgate.results.quantities import TIME, quantities_of, quantity_of
+from kernelgate.results.quantities import PAGE_FAULTS, TIME, quantities_of, quantity_of
 
 _FEW_SAMPLES = 5
+# A page fault takes at least this long. Faults are named if they make up this much of a slowdown.
+_PAGE_FAULT_SECONDS, _PAGE_FAULT_SHARE = 0.25e-6, 0.05
 _WORST_FIRST = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED, Verdict.UNCHANGED, None)
 _VIEWS = {View.TYPICAL: (), View.TOTAL: (why.ByTotalTime(),), View.CPU: (why.ByCpuTime(),)}
 
@@ -52,7 +54,7 @@ def judge_case(
 ) -> CaseComparison:
     """`decision` is what the case's pairs showed, where the sides ran in pairs."""
     threshold = rules.policy.threshold_for(name)
-    if unmeasured := _without_measuring(old, new, rules):
+    if unmeasured := _without_measuring(old, new, rules, is_paired=decision is not None):
         verdict, reasons = unmeasured
         names = filter(None, (name, old.name, old.selector)) if old else ()
         removable = verdict in (Verdict.MISSING, Verdict.SKIPPED)
@@ -71,7 +73,9 @@ def judge_case(
     verdict, reasons = (
         (case.verdict, case.reasons) if rules.comparable else (Verdict.INCONCLUSIVE, ())
     )
-    if answers.is_partly_checked(old.answers, new.answers):
+    if _is_redefined(old, new, rules):
+        reasons = (*reasons, _change_of_version(old, new))
+    elif answers.is_partly_checked(old.answers, new.answers):
         reasons = (*reasons, why.AnswerPartlyChecked())
     if old.name != new.name:
         reasons = (*reasons, why.Renamed(old.name))
@@ -108,7 +112,7 @@ def _judge_results(
 
 
 def _without_measuring(
-    old: CaseResult | None, new: CaseResult | None, rules: Rules
+    old: CaseResult | None, new: CaseResult | None, rules: Rules, *, is_paired: bool
 ) -> tuple[Verdict, tuple[Reason, ...]] | None:
     """Return the verdict and its reasons, if there are no two measurements to set side by side."""
     if new is None:
@@ -121,17 +125,17 @@ def _without_measuring(
         return verdict, (why.Quoted(new.message),) if new.message else ()
     if old is None:
         return Verdict.NEW, ()
-    # A stored result may have lost its version. A replayed case that has none never had one.
-    if old.version != new.version and (
-        rules.evidence is Evidence.PAIRED or (old.version and new.version)
-    ):
-        return Verdict.REDEFINED, (
-            why.VersionChanged(old.version or "none", new.version or "none"),
-        )
+    # A raised version accepts a changed answer. Only pairs can still tell of the time.
+    is_redefined = _is_redefined(old, new, rules)
+    is_replayed_failure = old.status is Status.ERROR and rules.evidence is Evidence.PAIRED
+    if is_redefined and not is_paired and not is_replayed_failure:
+        return Verdict.REDEFINED, (_change_of_version(old, new),)
     if old.status is Status.ERROR:
         return Verdict.FAILED, (why.FailedInBaseline(old.message),)
     if old.status is Status.SKIPPED:
         return Verdict.NEW, (why.SkippedInBaseline(old.message),)
+    if is_redefined:
+        return None
     ours = rules.evidence is not Evidence.FOREIGN
     digests = {old.output_digest, new.output_digest}
     has_answers = old.output_digest and (new.output_digest or ours)
@@ -146,6 +150,16 @@ def _without_measuring(
     if _units(old).isdisjoint(_units(new)) and (_units(old) or _units(new)):
         return Verdict.FAILED, (why.UnitsDiffer(*(tuple(sorted(_units(it))) for it in (old, new))),)
     return None
+
+
+def _is_redefined(old: CaseResult, new: CaseResult, rules: Rules) -> bool:
+    """A stored result may have lost its version. A replayed case that has none never had one."""
+    is_known = rules.evidence is Evidence.PAIRED or bool(old.version and new.version)
+    return is_known and old.version != new.version
+
+
+def _change_of_version(old: CaseResult, new: CaseResult) -> Reason:
+    return why.VersionChanged(old.version or "none", new.version or "none")
 
 
 def _units(result: CaseResult) -> set[str]:
@@ -179,9 +193,18 @@ def _judge_pairs(
         threshold,
         Evidence.PAIRED,
         finding.pairs,
-        (*gated, *_VIEWS[decision.view]),
+        (*gated, *_VIEWS[decision.view], *_page_faults(old, new, decision)),
         metrics=tuple(compared),
     )
+
+
+def _page_faults(old: CaseResult, new: CaseResult, decision: Decision) -> list[Reason]:
+    if TIME not in decision.regressed or PAGE_FAULTS not in old.costs.keys() & new.costs.keys():
+        return []
+    before, after = (result.costs[PAGE_FAULTS].value for result in (old, new))
+    lost_seconds = (new.wall_seconds or 0) - (old.wall_seconds or 0)
+    matter = (after - before) * _PAGE_FAULT_SECONDS > _PAGE_FAULT_SHARE * lost_seconds
+    return [why.PageFaults(before, after)] if matter and after > max(1, 2 * before) else []
 
 
 def _paired_metric(

@@ -12,7 +12,6 @@ from kernelgate.results.model import Machine, Selection, Status
 # A run whose noise could hide this much is not a pass.
 BLIND_SPOT = 0.25
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
-_JUDGED = (Verdict.REGRESSED, Verdict.IMPROVED, Verdict.UNCHANGED, Verdict.INCONCLUSIVE)
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Comparison:
     @functools.cached_property
     def _conclusion(self) -> tuple[Outcome, Sequence[Reason]]:
         counted = [case for case in self.cases if not case.excuse]
-        compared = [case for case in self.cases if case.verdict in _JUDGED and case.evidence]
+        compared = [case for case in self.cases if case.evidence]
         regressed = _naming(why.Regressed, _having(Verdict.REGRESSED, counted))
         newly_skipped = [
             case

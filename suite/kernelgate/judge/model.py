@@ -95,6 +95,7 @@ class CaseComparison:
     # declared removal.
     excuse: Reason | None = None
     cause: Reason | None = None
+    packages: tuple["Difference", ...] = ()  # of which one or more is the environment's part in it
     reproduce: str = ""  # a shell command, quoted
     metrics: tuple[MetricComparison, ...] = ()
     old: CaseResult | None = None

@@ -56,10 +56,24 @@ class VersionChanged(_Reason, frozen=True):
     new: str
 
 
-class BenchmarkEdited(_Reason, frozen=True): ...
+class ByOldVersion(_Reason, frozen=True): ...
 
 
-class ByTodaysBenchmark(_Reason, frozen=True): ...
+class ByRemovedVersion(_Reason, frozen=True): ...
+
+
+class ByOwnVersions(_Reason, frozen=True): ...
+
+
+class NeedsNewSource(_Reason, frozen=True):
+    message: str
+
+
+class Repaired(_Reason, frozen=True):
+    message: str
+
+
+class RemovedByEdit(_Reason, frozen=True): ...
 
 
 class AnswerChanged(_Reason, frozen=True): ...
@@ -98,6 +112,15 @@ class ByTotalTime(_Reason, frozen=True, tag="by_total_time"): ...
 
 
 class ByCpuTime(_Reason, frozen=True, tag="by_cpu_time"): ...
+
+
+class PageFaults(_Reason, frozen=True):
+    old: float
+    new: float
+
+
+class TookTurns(_Reason, frozen=True):
+    needed: str
 
 
 class Gated(_Reason, frozen=True, tag="gated"):
@@ -227,6 +250,13 @@ class UnlikeMachines(_Reason, frozen=True):
 class ClusterDiffers(_Reason, frozen=True):
     workers: int
     differences: tuple[Difference, ...]
+    error: str
+
+
+class SuiteEdited(_Reason, frozen=True): ...
+
+
+class SuiteNeedsNewSource(_Reason, frozen=True):
     error: str
 
 

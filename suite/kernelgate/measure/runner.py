@@ -28,6 +28,14 @@ class Listing(Listed):
     collides: bool = False  # two sides cannot have its file imported at once
 
 
+class CannotImport(KernelgateError):
+    """None of a side's cases can be run, since its suites cannot be imported."""
+
+    def __init__(self, side: Side, cause: str) -> None:
+        super().__init__(f"cannot import the suites of the {side.label}: {cause}")
+        self.side, self.cause = side, cause
+
+
 class SideRunner:
     def __init__(self, side: Side, project: Project, folder: Path) -> None:
         self.side = side
@@ -148,7 +156,7 @@ class SideRunner:
         self.provenance.check_files(usage.files)
 
     def _cannot_import(self, error: str) -> KernelgateError:
-        return KernelgateError(f"cannot import the suites of the {self.side.label}: {error}")
+        return CannotImport(self.side, error)
 
     def _programs(self, cases: Collection[str]) -> dict[str, Listing]:
         """A side runs its logged benchmarks as it declares them; and today's others, if it can."""

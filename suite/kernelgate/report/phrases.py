@@ -203,10 +203,17 @@ def remarks(case: CaseComparison) -> list[str]:
     if disagreement := why_times_disagree(case):
         said.append(disagreement)
     if case.cause:
-        said.append(f"cause: {sentence(case.cause)}")
+        said.append(f"cause: {sentence(case.cause)}{_packages_to_blame(case)}")
     if case.excuse:
         said.append(f"does not count: {sentence(case.excuse)}")
     return said
+
+
+def _packages_to_blame(case: CaseComparison) -> str:
+    changes = [printable(f"{it.subject} {it.old} → {it.new}") for it in case.packages]
+    if len(changes) > 1:
+        return f" (one or more of {_first_few(changes)})"
+    return f" ({changes[0]})" if changes else ""
 
 
 def states_its_metrics(case: CaseComparison) -> bool:

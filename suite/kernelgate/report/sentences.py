@@ -51,8 +51,15 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.FailedInBaseline: "it failed in the baseline: {message}",
     why.SkippedInBaseline: "it was skipped in the baseline: {message}",
     why.VersionChanged: "version {old} became {new}",
-    why.BenchmarkEdited: "the benchmark was edited, and today's version shows no slowdown",
-    why.ByTodaysBenchmark: "the suite was edited, so both sides ran today's version of it",
+    why.ByOldVersion: "today's benchmark does not run on the old source, so both ran the old one",
+    why.ByRemovedVersion: (
+        "both sides ran it, as a new benchmark that could not be compared may replace it; if none "
+        "does, declare it under `removed`"
+    ),
+    why.ByOwnVersions: "each side ran its own version of the benchmark",
+    why.NeedsNewSource: "it does not run on the old source: {message}",
+    why.Repaired: "repaired; it failed in the baseline: {message}",
+    why.RemovedByEdit: "removed by an edit to the suite",
     why.AnswerChanged: "its answer changed",
     why.AnswerDiffers: describe_mismatch,
     why.AnswerPartlyChecked: "its answer moved, and only a summary of it could be checked",
@@ -66,6 +73,8 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.Renamed: "was {old_name:name}",
     why.ByTotalTime: "by total time, as some slices take much longer",
     why.ByCpuTime: "by CPU time",
+    why.PageFaults: "page faults rose from {old:,.0f} to {new:,.0f} an iteration",
+    why.TookTurns: "the sides took turns, as both need {needed:name}",
     why.Gated: "the settings gate `{quantity}`",
     why.Removed: "declared removed",
     why.Waived: "waived until {expires}: {reason}",
@@ -127,6 +136,8 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
         "On {workers} worker(s) of the cluster the environment differs from the driver's, in "
         "{differences:changes}, because the driver's could not be made there: {error}"
     ),
+    why.SuiteEdited: "The suite was edited, so both sides ran today's version wherever it runs.",
+    why.SuiteNeedsNewSource: "Today's suite cannot be imported on the old source: {error}",
     why.SameSource: "The measured source is the same as the baseline's.",
     why.SameOutsideCode: "Both sides ran today's {names:list}, from outside the project.",
     why.SameUntracked: (

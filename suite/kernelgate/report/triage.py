@@ -41,6 +41,8 @@ def needs_attention(case: CaseComparison, strict: bool) -> bool:
             return strict or not has_interval or _may_be_slower(case)
         case Verdict.SKIPPED:
             return is_newly_skipped(case)
+        case Verdict.NEW:  # It was repaired, so only the old side's failure kept it from a verdict.
+            return case.old is not None and case.old.status is Status.ERROR
     return case.verdict in (Verdict.REGRESSED, Verdict.FAILED, Verdict.MISSING, Verdict.REDEFINED)
 
 

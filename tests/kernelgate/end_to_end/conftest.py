@@ -12,11 +12,12 @@ import textwrap
 import pytest
 
 from kernelgate.gate.comparing.causes import find_causes
-from kernelgate.gate.comparing.paired import measure_pairs
+from kernelgate.gate.comparing.one_suite import measure_suite
 from kernelgate.gate.comparing.verdicts import comparison_of
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.measure.rounds import Plan, Rounds
-from kernelgate.replay.sides import revision_side, working_side
+from kernelgate.replay.sides import keep_snapshot, revision_side, working_side
+from kernelgate.replay.variants import Sides, Version
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.settings.pyproject import load_project
 from tests.checkouts import Checkout
@@ -85,10 +86,12 @@ class Sandbox:
     def compare_here(self):
         """Compare with HEAD in this process, where no budget runs out. Return the JSON report."""
         project, request, monitor = self._load(), Request(), Monitor()
-        sides = revision_side(project, "HEAD"), working_side(project)
-        paired = measure_pairs(project, *sides, request, monitor, clock=lambda: 0.0)
-        causes = find_causes(paired, project, *sides, request, monitor, own_environment=False)
-        comparison = comparison_of(paired, project.policy, request, ("old", "new"), causes=causes)
+        old, new = revision_side(project, "HEAD"), working_side(project)
+        keep_snapshot(project, new)
+        with Sides(project, Version(old), Version(new)) as sides:
+            measured = measure_suite(project, sides, request, monitor, clock=lambda: 0.0)
+            causes = find_causes(measured, project, sides, request, monitor)
+        comparison = comparison_of(measured, project.policy, request, ("old", "new"), causes=causes)
         report = json.loads(comparison_to_json(comparison))
         return report | {"cases": {case["name"]: case for case in report["cases"]}}
 

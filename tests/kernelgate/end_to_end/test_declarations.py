@@ -21,10 +21,10 @@ build = ["sh", "-c", "echo 100 >nanoseconds"]
 MORE = """
 from kernelgate import benchmark
 
-@benchmark
+@benchmark(manual_time=True)
 def BM_More(state):
-    for _ in state:
-        pass
+    for count in state.batches():
+        state.set_iteration_time(count * 1e-3)
 """
 
 
@@ -143,10 +143,10 @@ def test_a_python_target_may_import_what_its_build_made_but_not_the_working_tree
     assert "import lib/unlisted.py, which" in " ".join(output.split())
 
 
-def test_a_suite_is_new_if_the_revision_had_it_but_did_not_list_it(project):
+def test_a_suite_that_the_revision_had_but_did_not_list_is_compared_by_todays(project):
     project.write("more/bench_more.py", "raise RuntimeError('not ready')")
     project.commit()
     project.write("more/bench_more.py", MORE)
     project.write("pyproject.toml", SUITES.replace('"benches"', '"benches", "more"'))
 
-    assert against_head(project, status=0) == {"BM_Library": "unchanged", "BM_More": "new"}
+    assert against_head(project, status=0) == {"BM_Library": "unchanged", "BM_More": "unchanged"}

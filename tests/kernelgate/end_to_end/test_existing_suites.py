@@ -446,59 +446,6 @@ def test_pytest_imports_a_built_project_and_not_its_sources(project):
     assert "imported built" in subprocess.check_output(command, cwd=project.root, text=True)
 
 
-EDITED = """
-import mylib
-timer = mylib.clock
-def time_heavier(): {heavier}
-def time_lighter(): mylib.work({lighter})
-def time_through_helper(): mylib.now += HELPER; mylib.time.sleep(0.002)
-def time_commented(): mylib.now += 1; mylib.time.sleep(0.002)  # {lighter}
-def time_lighter_through_constant(): mylib.work(SIZE)
-def track_versioned(): return 1
-HELPER, SIZE = {helper}, {lighter}
-"""
-
-
-def test_an_edited_benchmark_neither_raises_an_alarm_nor_hides_a_slowdown(project):
-    adopt(project, "asv:benchmarks")
-    heavier = "mylib.now += {}; mylib.time.sleep(0.002)".format
-    project.write("benchmarks/m.py", EDITED.format(heavier=heavier(1), lighter=4, helper=1))
-    project.commit()
-    edited = EDITED.format(heavier=heavier(3), lighter=1, helper=2)
-    project.write("benchmarks/m.py", edited + "track_versioned.version = 2")
-    set_cost(project, 2e-3)
-
-    project.gate("compare", "--against=HEAD", status=1)
-
-    assert project.verdicts() == {
-        "m.time_heavier": "redefined",
-        "m.time_lighter": "regressed",
-        "m.time_lighter_through_constant": "regressed",
-        "m.time_through_helper": "redefined",
-        "m.time_commented": "unchanged",
-        "m.track_versioned": "redefined",
-    }
-    ratios = {case["name"]: case.get("ratio") for case in project.comparison()["cases"]}
-    assert ratios["m.time_lighter"] == pytest.approx(2)
-
-
-def test_one_run_on_the_old_source_serves_edited_cases_and_the_causes_of_others(project):
-    project.write("asv/m.py", "import mylib\ndef track_it(): return 1")
-    project.commit()
-    project.write("asv/m.py", "import mylib\ndef track_it(): return 2")
-    project.library(seconds=2e-3)
-
-    output = project.gate(
-        "compare", "--against=HEAD", "--suite=benches", "--suite=asv:asv", status=1
-    )
-
-    assert project.verdicts() == {"BM_Library": "regressed", "m.track_it": "redefined"}
-    assert output.count("on the old source") == 1
-    assert "Telling the suite's part" not in output
-    cases = {case["name"]: case for case in project.comparison()["cases"]}
-    assert cases["BM_Library"]["cause"] == "source"
-
-
 @pytest.mark.parametrize(
     ("suites", "words"),
     [

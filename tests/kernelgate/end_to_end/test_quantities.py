@@ -10,39 +10,10 @@ from kernelgate.results.store import read_run
 
 pytestmark = pytest.mark.slow
 
-WORK = """
-    case(lambda state: loop(state, {0} * 1e-3), name="Edited")
-    case(lambda state: loop(state, mylib.SECONDS), name="Slowed")
-    case(lambda state: loop(state, {0} * mylib.SECONDS), name="Both")
-"""
-
 
 @pytest.fixture(autouse=True)
 def in_the_project(project, monkeypatch):
     monkeypatch.chdir(project.root)
-
-
-def causes(project):
-    return {name: case.get("cause") for name, case in project.compare_here()["cases"].items()}
-
-
-def test_an_edited_benchmark_is_not_blamed_on_the_code(project):
-    project.simulated(WORK.format(1))
-    project.commit()
-    project.simulated(WORK.format(2))
-    project.library(seconds=3e-3)
-
-    assert causes(project) == {"Edited": "suite", "Slowed": "source", "Both": "source and suite"}
-
-
-def test_a_suite_inside_the_package_cannot_be_told_from_it(project):
-    project.write("pyproject.toml", '[tool.kernelgate]\nsuites = ["src/mylib/bench.py"]\n')
-    project.configure('sources = ["src/mylib"]')
-    project.simulated("case(lambda state: loop(state, 1e-3), name='A')", "src/mylib/bench.py")
-    project.commit()
-    project.simulated("case(lambda state: loop(state, 2e-3), name='A')", "src/mylib/bench.py")
-
-    assert causes(project) == {"A": "source or suite"}
 
 
 def test_an_answer_that_depends_on_hash_order_is_checked_only_in_pairs(project, capsys):

@@ -1,6 +1,5 @@
 """Batches are divided, placed and repeated on a backend that only pretends to measure."""
 
-import copy
 import math
 import random
 from collections import Counter
@@ -20,6 +19,7 @@ from kernelgate.gate.case_log import CaseLog, Task
 from kernelgate.judge.pairs import Observation
 from kernelgate.judge.policy import Policy
 from kernelgate.measure.rounds import Measurement
+from kernelgate.measure.runner import Listing
 from kernelgate.results.model import CaseResult, Status
 
 GIB = 1 << 30
@@ -100,7 +100,7 @@ class PretendedBackend:
     def start(self, number, grant, order):
         held = {(it.node.host, core) for it, _ in self._running.values() for core in it.held}
         assert not held & {(grant.node.host, core) for core in grant.held}
-        self._running[number] = grant, self._news(grant, copy.deepcopy(order.batch), order)
+        self._running[number] = grant, self._news(grant, order.batch, order)
 
     def wait(self):
         number = self._random.choice(sorted(self._running))
@@ -117,8 +117,9 @@ class PretendedBackend:
                     yield stopped
                 self.hosts.setdefault(name, set()).add(grant.node.host)
                 seen = Observation(CaseResult(name, samples=(1.0,)))
-                log.add(Measurement(log.plan(), [[seen]], seconds=0.1))
-                yield Progress([copy.deepcopy(log)], "")
+                later = log.after(Measurement(log.plan(), [[seen]], seconds=0.1))
+                batch = batch.updated([later])
+                yield Progress([later], "")
         yield Finished(provenances=[None], started_child=[False])
 
 
@@ -130,13 +131,11 @@ def dispatch(backend, count=12):
     )
     runner.on_audit = None
     rounds = SimpleNamespace(runners=[runner], clock=lambda: 0.0, control_seconds=[])
-    listing = SimpleNamespace(file="file", threads=1, version="")
-    logs = [CaseLog(Task(f"case {n}", (listing,)), Policy()) for n in range(count)]
-    heard = Counter()
-    Dispatcher(backend, rounds, 0.01, {}).run(
-        Batch(logs, ROUNDS, CaseLog.plan), lambda log: heard.update([log.task.name])
-    )
-    return {log.task.name: log for log in logs}, heard
+    names = [f"case {n}" for n in range(count)]
+    logs = [CaseLog(Task(name, (Listing(name, file="file"),)), Policy()) for name in names]
+    heard = list(Dispatcher(backend, rounds, 0.01, {}).run(Batch(logs, ROUNDS, CaseLog.plan)))
+    assert {log.rounds for log in logs} == {0}
+    return {log.task.name: log for log in heard}, Counter(log.task.name for log in heard)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -22,7 +22,7 @@ def start(count, recorded=()):
 def run(log, forecast, seconds, watched=0.0, status=Status.TIMED):
     plan = log.plan_pair(Criteria(0.05), first_seconds=watched)
     result = CaseResult(plan.name, status, wall_seconds=1.0, samples=((1.0,),))
-    log.add(Measurement(plan, [[Observation(result, watched)]] * 2, seconds))
+    log = log.after(Measurement(plan, [[Observation(result, watched)]] * 2, seconds))
     return forecast.seconds_left_after(log)
 
 

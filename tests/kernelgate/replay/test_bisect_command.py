@@ -69,7 +69,6 @@ def test_it_is_inconclusive_where_a_suspect_does_not_run(gated, kernelgate):
         (["BM_Work", "--good=HEAD"], "does not come after"),
         (["BM_Work", "--good=nothing"], "knows no commit"),
         (["BM_Wrok", "--good=HEAD~1"], "has no case 'BM_Wrok'"),
-        (["BM_Work", "--good=HEAD~2"], "has no case 'BM_Work'"),
         (["BM_Work", "--good=HEAD~1", "--threshold=20%"], "threshold of 20%"),
     ],
 )

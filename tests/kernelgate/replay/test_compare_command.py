@@ -72,7 +72,7 @@ def test_a_revision_is_replayed_past_an_editable_install(gated, compare, monkeyp
     assert gated.git("status", "--porcelain") == "M src/lib/core.py"
 
 
-def test_a_suite_that_the_revision_lacks_is_new(gated, compare):
+def test_a_suite_that_the_revision_lacks_runs_on_its_source(gated, compare):
     copy = (gated.root / "benches/bench.py").read_text().replace("BM_Work", "BM_More")
     gated.write({"more.py": copy})
 
@@ -80,7 +80,7 @@ def test_a_suite_that_the_revision_lacks_is_new(gated, compare):
 
     assert status == 0
     assert {case["name"]: case["verdict"] for case in report["cases"]} == {
-        "BM_More": "new",
+        "BM_More": "unchanged",
         "BM_Work": "unchanged",
     }
 

@@ -84,6 +84,9 @@ def _print_culprit(
         what = f"worsened the {printable(quantity)} of {printable(name)}"
     if not culprit.confirmed:
         print(f"No one commit clearly {what}. It crept past halfway at:")
+    elif culprit.reverted_by:
+        revert = culprit.reverted_by[:7]
+        print(f"No one commit clearly {what}. Look from this one up to its revert, {revert}:")
     elif len(culprit.suspects) > 1:
         print(f"One of these commits {what}; only the last of them runs:")
     else:
@@ -92,6 +95,8 @@ def _print_culprit(
         print(f"  {printable(describe(project, commit))}")
     ratio = _format_interval(culprit.interval)
     print(f"{title} against {culprit.last_good[:7]}, just before: {ratio}")
+    if culprit.by_own_versions:
+        print("No one version of the benchmark runs on both, so its edit may be the cause.")
     if culprit.confirmed and whole.low > culprit.interval.high * (1 + threshold):
         print(f"Other commits add to it: the whole range has {_format_interval(whole)}")
 

@@ -11,10 +11,12 @@ from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.gate import profiling
 from kernelgate.gate.comparing.baselines import replayed_side
+from kernelgate.gate.comparing.one_suite import with_one_suite
 from kernelgate.gate.request import Monitor
 from kernelgate.judge.profiles import CaseProfile
 from kernelgate.measure.profiling.profiler import Sampling
 from kernelgate.replay.sides import revision_side, working_side
+from kernelgate.replay.variants import Sides, Version
 from kernelgate.report.flame_graph import render_flame_graph
 from kernelgate.report.profiles import assembly_lines, profile_lines, profile_to_json
 from kernelgate.report.speedscope import to_speedscope
@@ -103,6 +105,12 @@ def _profile(
         sampling = Sampling(seconds, arguments.native, by_line=True)
         return profiling.profile_alone(project, new, name, sampling, monitor)
     sampling = Sampling(arguments.duration or profiling.TWO_SIDES_SECONDS, arguments.native)
-    return profiling.profile_against(
-        project, (old, new), name, sampling, monitor, assembly=arguments.asm
-    )
+    with Sides(project, Version(old), Version(new)) as sides:
+
+        def profile(old: Version, new: Version) -> CaseProfile:
+            pair = sides.check_out(old), sides.check_out(new)
+            return profiling.profile_against(
+                project, pair, name, sampling, monitor, assembly=arguments.asm
+            )
+
+        return with_one_suite(profile, sides.old, sides.new)

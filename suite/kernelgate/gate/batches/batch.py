@@ -1,7 +1,8 @@
 """A batch: some cases, and the rounds that they are to be taken through."""
 
+import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kernelgate.gate.case_log import CaseLog
@@ -21,15 +22,20 @@ class Batch:
     def due(self) -> list[CaseLog]:
         return [log for log in self.logs if log.can_run and log.rounds < self.round_count]
 
-    def run(self, rounds: Rounds, on_round: Callable[[CaseLog], None]) -> None:
-        """Measure, calling `on_round` after each round of a case."""
+    def updated(self, logs: Iterable[CaseLog]) -> "Batch":
+        """Return the batch with these later logs of its cases."""
+        later = {log.task.name: log for log in logs}
+        return dataclasses.replace(self, logs=[later.get(it.task.name, it) for it in self.logs])
+
+    def run(self, rounds: Rounds) -> Iterator[CaseLog]:
+        """Measure, and yield a case's log after each of its rounds."""
         deadline = rounds.clock() + self.budget_seconds
-        by_name = {log.task.name: log for log in self.logs}
-        while due := self.due():
+        logs = {log.task.name: log for log in self.logs}
+        while due := self.updated(logs.values()).due():
             plans = [self.plan(log, len(due) + self.cases_elsewhere) for log in due]
             for measurement in rounds.run(plans):
-                log = by_name[measurement.plan.name]
-                log.add(measurement)
-                on_round(log)
+                name = measurement.plan.name
+                logs[name] = logs[name].after(measurement)
+                yield logs[name]
                 if rounds.clock() >= deadline:
                     return

@@ -5,7 +5,7 @@ import itertools
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -39,7 +39,7 @@ class Backend(Protocol):
 
 @dataclass
 class _Part:
-    logs: list[CaseLog]
+    names: list[str]
     claim: Claim
     machine: str | None  # on which its cases began
     setbacks: int = 0  # since a case was last found to blame for one
@@ -47,7 +47,7 @@ class _Part:
 
 
 class Dispatcher:
-    """The driver's logs stay the only record, which the parts' copies bring up to date."""
+    """Keeps each case's latest log, from which a part that was lost starts again."""
 
     def __init__(
         self,
@@ -67,6 +67,7 @@ class Dispatcher:
         )
         self._ledger = Ledger()
         self._numbers = itertools.count()
+        self._logs: dict[str, CaseLog] = {}
         self._waiting: list[_Part] = []
         self._running: dict[int, tuple[_Part, Grant]] = {}
         self._memory_cores: dict[str, int] = {}
@@ -76,18 +77,18 @@ class Dispatcher:
     def width(self) -> int:
         return max(1, len(self._running))
 
-    def run(self, batch: Batch, on_round: Callable[[CaseLog], None]) -> None:
+    def run(self, batch: Batch) -> Iterator[CaseLog]:
         """Do what `Batch.run` does. A first round by itself tells what each case costs."""
         deadline = self._rounds.clock() + batch.budget_seconds
+        self._logs = {log.task.name: log for log in batch.logs}
         untimed = [log for log in batch.due() if log.seconds is None]
         if untimed and batch.round_count > 1:
-            self._run(Batch(untimed, 1, batch.plan), deadline, on_round)
-        self._run(batch, deadline, on_round)
+            yield from self._run(Batch(untimed, 1, batch.plan), deadline)
+        yield from self._run(batch.updated(self._logs.values()), deadline)
 
-    def _run(self, batch: Batch, deadline: float, on_round: Callable[[CaseLog], None]) -> None:
+    def _run(self, batch: Batch, deadline: float) -> Iterator[CaseLog]:
         self._ledger.update(self._backend.nodes())
         logs = batch.due()
-        by_name = {log.task.name: log for log in logs}
         self._waiting = self._divide(logs)
         while self._running or (self._waiting and self._rounds.clock() < deadline):
             if self._waiting and (left := deadline - self._rounds.clock()) > 0:
@@ -98,16 +99,19 @@ class Dispatcher:
                 if isinstance(news, KernelgateError):
                     raise news
                 part, grant = self._running[number]
-                for copy in () if isinstance(news, Stopped) else news.logs:
-                    self._update(by_name[copy.task.name], copy, grant.node, on_round)
+                for log in () if isinstance(news, Stopped) else news.logs:
+                    self._logs[log.task.name] = log
+                    self.machines[log.task.name] = grant.node.machine
+                    yield log
                 if isinstance(news, Progress):
                     continue
                 del self._running[number]
                 self._ledger.release(grant)
                 if isinstance(news, Finished):
                     self._learn_from(news)
-                else:
-                    self._recover(part, grant, news, on_round)
+                elif failed := self._recover(part, grant, news):
+                    self._logs[failed.task.name] = failed
+                    yield failed
 
     def _divide(self, logs: Sequence[CaseLog]) -> list[_Part]:
         groups: dict[tuple[Claim, str | None], list[CaseLog]] = defaultdict(list)
@@ -120,7 +124,8 @@ class Dispatcher:
             files = [it.file if (it := log.task.listings[-1]) else "" for log in group]
             jobs = max(1, self._ledger.capacity(self._nodes_for(claim, machine), claim))
             cuts = divide([it or usual for it in known], files, jobs, self._start_seconds)
-            parts += [_Part([group[index] for index in cut], claim, machine) for cut in cuts]
+            names = [log.task.name for log in group]
+            parts += [_Part([names[index] for index in cut], claim, machine) for cut in cuts]
         # A wide part goes first, since it cannot start while a narrow one holds any of its cores.
         return sorted(parts, key=lambda part: -max(part.claim.threads, part.claim.memory_cores))
 
@@ -148,21 +153,13 @@ class Dispatcher:
             if grant is None:
                 self._waiting.append(part)
                 continue
-            elsewhere = len(whole.logs) - len(part.logs)
-            batch = dataclasses.replace(whole, logs=part.logs, cases_elsewhere=elsewhere)
+            elsewhere = len(whole.logs) - len(part.names)
+            logs = [self._logs[name] for name in part.names]
+            batch = dataclasses.replace(whole, logs=logs, cases_elsewhere=elsewhere)
             order = Order(self._setting, batch, grant.cores, grant.memory_bytes, part.cautious)
             number = next(self._numbers)
             self._running[number] = part, grant
             self._backend.start(number, grant, order)
-
-    def _update(
-        self, log: CaseLog, copy: CaseLog, node: Node, on_round: Callable[[CaseLog], None]
-    ) -> None:
-        steps = copy.rounds - log.rounds
-        vars(log).update(vars(copy), task=log.task)
-        self.machines[log.task.name] = node.machine
-        for _ in range(steps):
-            on_round(log)
 
     def _learn_from(self, finished: Finished) -> None:
         runners = self._rounds.runners
@@ -176,21 +173,21 @@ class Dispatcher:
             for audit in finished.audits:
                 on_audit(*audit)
 
-    def _recover(
-        self, part: _Part, grant: Grant, stopped: Stopped, on_round: Callable[[CaseLog], None]
-    ) -> None:
-        """Queue what is left of a part, and apart from it the case that may have stopped it."""
-        blamed = [log for log in part.logs if log.task.name == stopped.case]
+    def _recover(self, part: _Part, grant: Grant, stopped: Stopped) -> CaseLog | None:
+        """Queue what is left of a part, and apart from it the case that may have stopped it.
+
+        Return that case's log as a failure, if it has now stopped a part of its own too.
+        """
+        blamed = [name for name in part.names if name == stopped.case]
         setbacks = part.setbacks + 1
         if stopped.out_of_memory:
             # If it happens again and again, the imports leave no room for any case.
-            blamed = blamed if blamed and setbacks < _MOST_SETBACKS else part.logs
-            for log in blamed:
-                self._memory_cores[log.task.name] = 2 * len(grant.held)
-        elif stopped.case in self._suspects and part.logs == blamed:
-            _fail(blamed[0], f"the process that measured it {stopped.fate}, twice")
-            on_round(blamed[0])
-            return
+            blamed = blamed if blamed and setbacks < _MOST_SETBACKS else part.names
+            for name in blamed:
+                self._memory_cores[name] = 2 * len(grant.held)
+        elif stopped.case in self._suspects and part.names == blamed:
+            message = f"the process that measured it {stopped.fate}, twice"
+            return _failed(self._logs[stopped.case], message)
         elif blamed:
             self._suspects.add(stopped.case)
             setbacks = 0
@@ -200,15 +197,17 @@ class Dispatcher:
                 f"the last time, its process {stopped.fate}"
             )
         cautious = part.cautious or not stopped.out_of_memory
-        machine = self.machines.get(part.logs[0].task.name, part.machine)
-        if rest := [log for log in part.logs if log not in blamed]:
+        machine = self.machines.get(part.names[0], part.machine)
+        if rest := [name for name in part.names if name not in blamed]:
             self._waiting.insert(0, _Part(rest, part.claim, machine, setbacks, cautious))
         if blamed:
-            self._waiting.append(_Part(blamed, self._claim_of(blamed[0]), machine, 0, cautious))
+            claim = self._claim_of(self._logs[blamed[0]])
+            self._waiting.append(_Part(blamed, claim, machine, 0, cautious))
+        return None
 
 
-def _fail(log: CaseLog, message: str) -> None:
-    log.restart()
+def _failed(log: CaseLog, message: str) -> CaseLog:
+    fresh = CaseLog(log.task, log.policy)
     others: list[list[Observation]] = [[] for _ in log.task.listings[1:]]
     failure = Observation(CaseResult(log.task.name, Status.ERROR, message))
-    log.add(Measurement(log.plan(), [*others, [failure]]))
+    return fresh.after(Measurement(fresh.plan(), [*others, [failure]]))

@@ -97,7 +97,8 @@ def _run(order: Order, connection: Connection) -> Finished:
         rounds.runners[-1].on_audit = lambda *audit: finished.audits.append(audit)
         rounds.completed = min((log.rounds for log in batch.due()), default=batch.round_count)
         rounds.on_case = announce
-        batch.run(rounds, changed.append)
+        for log in batch.run(rounds):
+            changed.append(log)  # `announce` empties it meanwhile
     finished.logs = changed
     finished.control_seconds = rounds.control_seconds
     finished.provenances = [runner.provenance for runner in rounds.runners]

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kernelgate.errors import KernelgateError
@@ -48,11 +48,9 @@ class Place:
             self._dispatcher = Dispatcher(self._backend, self.rounds, seconds, costs)
         return listings
 
-    def run(self, batch: Batch, on_round: Callable[[CaseLog], None]) -> None:
-        if self._dispatcher:
-            self._dispatcher.run(batch, on_round)
-        else:
-            batch.run(self.rounds, on_round)
+    def run(self, batch: Batch) -> Iterator[CaseLog]:
+        """Yield a case's log whenever it has more rounds in it."""
+        return self._dispatcher.run(batch) if self._dispatcher else batch.run(self.rounds)
 
     def processor_of(self, log: CaseLog) -> str:
         """Name the processor that measured a case, unless that is this machine's."""

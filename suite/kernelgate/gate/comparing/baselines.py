@@ -7,9 +7,8 @@ from pathlib import Path
 from kernelgate.errors import KernelgateError
 from kernelgate.gate import selection
 from kernelgate.gate.comparing.causes import find_causes
-from kernelgate.gate.comparing.edited import rejudge_edited
 from kernelgate.gate.comparing.explaining import explain, leave_unexplained
-from kernelgate.gate.comparing.paired import measure_pairs
+from kernelgate.gate.comparing.one_suite import measure_suite
 from kernelgate.gate.comparing.stored import compare_runs
 from kernelgate.gate.comparing.verdicts import comparison_of, run_with_ratios
 from kernelgate.gate.recording import list_cases, record
@@ -23,6 +22,7 @@ from kernelgate.judge.why import Reason
 from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.side import Side
 from kernelgate.replay import environments, sides
+from kernelgate.replay.variants import Sides, Version
 from kernelgate.report.sentences import sentence
 from kernelgate.results.model import OWN_FORMAT, Run
 from kernelgate.results.store import read_run
@@ -50,28 +50,27 @@ def compare_with_baseline(
         old, baseline = _with_suites_of(project, old, baseline)
     changed = environments.changed_packages(project.interpreter, baseline.packages)
     rebuilt, notes = _in_recorded_environment(project, old, baseline, changed, request, monitor)
+    todays = project.interpreter.name
+    replayed = [Difference("Python", baseline.python, todays)] * (
+        request.replay_python and baseline.python not in ("", todays)
+    )
+    rebuilt_in = [*replayed, *changed] if rebuilt else []
+    packages = {difference.subject: difference.old for difference in rebuilt_in}
+    variants = Sides(project, Version(old, packages=packages), Version(new), rebuilt_in)
     with Scope(project, new) as scope:
         if request.changed_only:
             python = ["Python"] if baseline.python not in ("", project.interpreter.name) else []
             scope.narrow(old, [*python, *(change.subject for change in changed)])
-        paired = measure_pairs(
-            project, rebuilt or old, new, request, monitor, recorded=baseline, scope=scope
-        )
+        paired = measure_suite(project, variants, request, monitor, recorded=baseline, scope=scope)
 
-    def in_old_environment(side: Side) -> Side:
-        python = baseline.python if request.replay_python else None
-        return environments.with_environment(project, side, baseline.packages, python or None)
-
-    moved = in_old_environment if rebuilt else None
-    paired = rejudge_edited(paired, project, old, new, request, monitor, moved)
     recorded, outside = baseline.source.outside, paired.run.source.outside
     edited = tuple(name for name, code in outside.items() if recorded.get(name) != code)
-    is_same_source = old.identity.trees == new.identity.trees and not paired.read_changed_data
+    is_same_source = old.identity.trees == new.identity.trees and not paired.source_differs
     if is_same_source and not rebuilt and not edited:
         notes.append(why.SameSource())
     if baseline.python not in ("", paired.run.python):
         changed = [Difference("Python", baseline.python, paired.run.python), *changed]
-    causes = find_causes(paired, project, old, new, request, monitor, own_environment=bool(rebuilt))
+    causes = find_causes(paired, project, variants, request, monitor)
     labels = f"{file} ({old.label})", new.label
     comparison = comparison_of(
         paired, project.policy, request, labels, causes=causes, differences=changed, notes=notes
@@ -79,7 +78,7 @@ def compare_with_baseline(
     if edited and comparison.outcome in (Outcome.PASS, Outcome.INCONCLUSIVE):
         return by_numbers(why.OutsideCodeChanged(edited))
     if request.explain:
-        comparison = explain(comparison, project, rebuilt or old, new, monitor)
+        comparison = explain(comparison, paired, project, variants, monitor)
     return comparison, run_with_ratios(paired, comparison)
 
 
@@ -100,22 +99,22 @@ def compare_with_revision(
         )
     if not old.identity.trees and not new.identity.trees:
         raise KernelgateError("no suite or source lies inside the project, so none can be replayed")
+    variants = Sides(project, Version(old), Version(new))
     with Scope(project, new) as scope:
         if request.changed_only:
             scope.narrow(old)
-        paired = measure_pairs(project, old, new, request, monitor, scope=scope)
-    paired = rejudge_edited(paired, project, old, new, request, monitor)
+        paired = measure_suite(project, variants, request, monitor, scope=scope)
     outside = tuple(paired.run.source.outside)
     comparison = comparison_of(
         paired,
         project.policy,
         request,
         (old.label, new.label),
-        causes=find_causes(paired, project, old, new, request, monitor, own_environment=False),
+        causes=find_causes(paired, project, variants, request, monitor),
         notes=[why.SameOutsideCode(outside)] if outside else [],
     )
     if request.explain:
-        comparison = explain(comparison, project, old, new, monitor)
+        comparison = explain(comparison, paired, project, variants, monitor)
     return comparison, run_with_ratios(paired, comparison)
 
 

@@ -1,146 +1,167 @@
-"""Tells whether the source, the suite or the environment made a case worse."""
+"""Tells whether the source or the environment made a case worse, and which package it was."""
 
 import dataclasses
-import filecmp
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.case_log import CaseLog
-from kernelgate.gate.comparing.paired import PairedRun, measure_pairs
+from kernelgate.gate.comparing.one_suite import Basis, MeasuredCase, MeasuredSuite, same_cases
+from kernelgate.gate.experiment import Question, measure_pairs
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.judge import why
-from kernelgate.judge.model import Factor, Verdict
+from kernelgate.judge.model import Difference, Factor, Verdict
 from kernelgate.judge.paired import Criteria, Decision, Finding
-from kernelgate.judge.why import Reason
-from kernelgate.measure.side import Side
-from kernelgate.replay.identity import conftests_above
-from kernelgate.replay.sides import recorded_side
-from kernelgate.replay.trees import is_within
+from kernelgate.replay.variants import Sides, Version
 from kernelgate.settings.project import Project
+
+_Loss = tuple[str, str]  # a reported name, and a quantity that got worse
+
+
+@dataclass(frozen=True)
+class Causes:
+    factors: Mapping[_Loss, why.Cause] = dataclasses.field(default_factory=dict)
+    # By reported name. Of several, one or more is to blame.
+    packages: Mapping[str, tuple[Difference, ...]] = dataclasses.field(default_factory=dict)
 
 
 def find_causes(
-    paired: PairedRun,
-    project: Project,
-    old: Side,
-    new: Side,
-    request: Request,
-    monitor: Monitor,
-    *,
-    own_environment: bool,
-) -> dict[tuple[str, str], Reason]:
-    """Measure the worse cases again, bringing `old` up to date by one factor at a time.
+    measured: MeasuredSuite, project: Project, sides: Sides, request: Request, monitor: Monitor
+) -> Causes:
+    """Measure the worse cases again in one environment, if the sides had two."""
+    worse = [case for case in measured.cases if _losses(case)]
+    factors: dict[_Loss, why.Cause] = {}
+    packages: dict[str, tuple[Difference, ...]] = {}
+    for variants in dict.fromkeys(case.variants for case in worse):
+        cases = [case for case in worse if case.variants == variants]
+        finder = _Finder(project, sides, request, monitor, cases)
+        factors |= finder.factors(source_differs=measured.source_differs)
+        blamed = [
+            (name, decision.culprit)
+            for case in cases
+            for name, decision in case.decisions.items()
+            if (cause := factors.get((name, decision.culprit)))
+            and Factor.ENVIRONMENT in cause.certain
+        ]
+        packages |= finder.packages(blamed, imported={"Python", *measured.run.packages})
+    return Causes(factors, packages)
 
-    `old` is in today's environment. `own_environment` says that `paired` ran it in another.
-    """
-    worse, logs = worse_cases(paired)
-    if not logs:
-        return {}
-    changed, suite_trees = changed_trees(old, new), suite_trees_of(old)
-    differing = {
-        Factor.ENVIRONMENT: own_environment,
-        Factor.SUITE: bool(changed & suite_trees),
-        Factor.SOURCE: bool(changed - suite_trees) or paired.read_changed_data,
-    }
-    factors = [factor for factor, differs in differing.items() if differs]
-    again = request_again(logs, request)
-    stages: list[Mapping[str, Decision]] = [worse]
-    for factor in factors[:-1]:
-        if factor is Factor.SUITE and paired.on_old_source is not None:
-            stages.append(paired.on_old_source)
-            continue
-        monitor.announce(f"Telling the {factor}'s part in the regressions from the rest")
+
+def blame(both: Finding, source_alone: Finding | None, threshold: float) -> why.Cause:
+    """Divide a loss between the source and the environment, given the loss in one environment."""
+    if source_alone is None:
+        return why.Cause((), (Factor.SOURCE, Factor.ENVIRONMENT))
+    beyond_the_source = both.interval.low / source_alone.interval.high
+    if source_alone.verdict is Verdict.REGRESSED:
+        is_both = beyond_the_source > 1 + threshold
+        return why.Cause((Factor.SOURCE, Factor.ENVIRONMENT) if is_both else (Factor.SOURCE,))
+    if source_alone.interval.high > 1 + threshold and beyond_the_source <= 1:
+        return why.Cause((), (Factor.SOURCE, Factor.ENVIRONMENT))
+    return why.Cause((Factor.ENVIRONMENT,))
+
+
+class _Finder:
+    """Runs the experiments for cases that were measured on the same two variants."""
+
+    def __init__(
+        self,
+        project: Project,
+        sides: Sides,
+        request: Request,
+        monitor: Monitor,
+        cases: Sequence[MeasuredCase],
+    ) -> None:
+        self._project = project
+        self._sides = sides
+        self._request = dataclasses.replace(request, budget_seconds=request.budget_seconds / 4)
+        self._monitor = monitor
+        self._cases = cases
+        self._old, self._new = cases[0].variants
+
+    def factors(self, *, source_differs: bool) -> dict[_Loss, why.Cause]:
+        """Where only the source differs, that goes without saying and no cause is given."""
+        has_own = any(case.basis is Basis.OWN_VERSIONS for case in self._cases)
+        alone: Mapping[str, Decision] = {}
+        if self._sides.differences and (source_differs or has_own):
+            self._monitor.announce(
+                "Telling the environment's part in the regressions from the rest"
+            )
+            alone = self._measure(self._old.with_packages_of(self._new), self._new, self._cases)
+        causes, is_edited = {}, self._sides.old.suite_differs(self._sides.new)
+        for case in self._cases:
+            is_own = case.basis is Basis.OWN_VERSIONS
+            for name, quantity in _losses(case):
+                if not self._sides.differences:
+                    cause = why.Cause((Factor.SOURCE,))
+                elif not (source_differs or is_own):
+                    cause = why.Cause((Factor.ENVIRONMENT,))
+                else:
+                    threshold = Criteria(self._project.policy.threshold_for(name)).threshold_for
+                    rest = alone[name].findings.get(quantity) if name in alone else None
+                    both = case.decisions[name].findings[quantity]
+                    cause = blame(both, rest, threshold(quantity))
+                if is_own or is_edited or self._sides.differences:
+                    causes[name, quantity] = _or_suite(cause) if is_own else cause
+        return causes
+
+    def packages(
+        self, losses: Collection[_Loss], imported: Collection[str]
+    ) -> dict[str, tuple[Difference, ...]]:
+        """Halve the packages that differ. Those that the cases imported are tried first."""
+        likely = tuple(it for it in self._sides.differences if it.subject in imported)
+        others = tuple(it for it in self._sides.differences if it not in likely)
+        if likely and others:
+            return self._among(losses, likely, others)
+        return self._narrow(losses, likely or others)
+
+    def _narrow(
+        self, losses: Collection[_Loss], suspects: tuple[Difference, ...]
+    ) -> dict[str, tuple[Difference, ...]]:
+        if len(suspects) < 2:
+            return {name: suspects for name, _ in losses}
+        return self._among(losses, suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :])
+
+    def _among(
+        self, losses: Collection[_Loss], *parts: tuple[Difference, ...]
+    ) -> dict[str, tuple[Difference, ...]]:
+        """A loss that neither part shows alone is laid to the two together."""
+        found: dict[str, tuple[Difference, ...]] = {}
+        for part in parts:
+            if not (left := {name: quantity for name, quantity in losses if name not in found}):
+                break
+            subjects = tuple(difference.subject for difference in part)
+            self._monitor.announce(f"Measuring the change of {', '.join(subjects)} alone")
+            cases = [case for case in self._cases if not left.keys().isdisjoint(case.decisions)]
+            changed = self._old.with_packages_of(self._new, subjects)
+            # Both sides have the old source, and so its names.
+            again = self._measure(self._old, changed, cases, only_old=True)
+            shown = [
+                it for it in left.items() if it[0] in again and it[1] in again[it[0]].regressed
+            ]
+            found |= self._narrow(shown, part)
+        whole = tuple(difference for part in parts for difference in part)
+        return {name: found.get(name, whole) for name, _ in losses}
+
+    def _measure(
+        self, old: Version, new: Version, cases: Sequence[MeasuredCase], *, only_old: bool = False
+    ) -> Mapping[str, Decision]:
+        tasks = [case.log.task for case in cases]
+        if only_old:
+            tasks = [dataclasses.replace(it, listings=it.listings[:1] * 2) for it in tasks]
+        question = Question(same_cases(tasks, len(tasks)), pursues=lambda log: log.is_paired)
         try:
-            side = with_todays_suites(project, old, new) if factor is Factor.SUITE else old
-            stages.append(measure_pairs(project, side, new, again, Monitor()).decisions)
-        except KernelgateError:  # the old source may not run on today's packages, or today's suite
-            stages.append({})
-
-    causes: dict[tuple[str, str], Reason] = {}
-    for log in logs:
-        # A suite inside the measured package is replayed with it, so the two cannot be parted.
-        file = listing.file if (listing := log.task.listings[-1]) else ""
-        is_mixed = not is_within(file, suite_trees) and _differs(file, old, new)
-        if not is_mixed and set(factors) <= {Factor.SOURCE}:
-            continue  # that goes without saying
-        for name in worse.keys() & log.pairs:
-            criteria = Criteria(project.policy.threshold_for(name))
-            for quantity in worse[name].regressed:
-                found = [it[name].findings.get(quantity) if name in it else None for it in stages]
-                certain, possible = blame(factors, found, criteria.threshold_for(quantity))
-                if is_mixed and Factor.SOURCE in (*certain, *possible):
-                    certain = tuple(factor for factor in certain if factor is not Factor.SOURCE)
-                    possible = (*possible, Factor.SOURCE, Factor.SUITE)
-                causes[name, quantity] = why.Cause(certain, possible)
-    return causes
+            sides = self._sides.check_out(old), self._sides.check_out(new)
+            return measure_pairs(self._project, sides, question, self._request, Monitor()).decisions
+        except KernelgateError:  # The old source may not run on these packages.
+            return {}
 
 
-def worse_cases(paired: PairedRun) -> tuple[dict[str, Decision], list[CaseLog]]:
-    """Return the decisions that need a cause, and the logs that hold them."""
-    settled = paired.redefined | paired.rejudged
-    worse = {
-        name: it for name, it in paired.decisions.items() if it.regressed and name not in settled
-    }
-    return worse, [log for log in paired.logs if not worse.keys().isdisjoint(log.pairs)]
+def _losses(case: MeasuredCase) -> list[_Loss]:
+    return [(name, quantity) for name, it in case.decisions.items() for quantity in it.regressed]
 
 
-def request_again(logs: Sequence[CaseLog], request: Request) -> Request:
-    names = "|".join(re.escape(log.task.name) for log in logs)
-    return Request(
-        f"^(?:{names})$",
-        strict=request.strict,
-        budget_seconds=request.budget_seconds / 4,
-        jobs=request.jobs,
-        cluster=request.cluster,
-    )
-
-
-def blame(
-    factors: Sequence[Factor], findings: Sequence[Finding | None], threshold: float
-) -> tuple[tuple[Factor, ...], tuple[Factor, ...]]:
-    """Return the factors that are to blame, and those of which one or more is.
-
-    The first finding has all `factors` differ between the sides, and each next one fewer.
-    """
-    certain: tuple[Factor, ...] = ()
-    for index, factor in enumerate(factors[:-1]):
-        including, without = findings[index : index + 2]
-        if including is None or without is None:
-            return certain, tuple(factors[index:])
-        beyond_the_rest = including.interval.low / without.interval.high
-        if without.verdict is Verdict.REGRESSED:
-            certain += (factor,) * (beyond_the_rest > 1 + threshold)
-        elif without.interval.high > 1 + threshold and beyond_the_rest <= 1:
-            return certain, tuple(factors[index:])
-        else:
-            return (*certain, factor), ()
-    return (*certain, *factors[-1:]), ()
-
-
-def changed_trees(old: Side, new: Side) -> set[str]:
-    before, after = old.identity.trees, new.identity.trees
-    return {path for path in {*before, *after} if before.get(path) != after.get(path)}
-
-
-def suite_trees_of(side: Side) -> set[str]:
-    """Return the trees that hold suites and no measured source."""
-    identity = side.identity
-    conftests = conftests_above(identity.frameworks, lambda path: path in identity.trees)
-    return _trees_of([*identity.suites, *conftests], side) - _trees_of(identity.sources, side)
-
-
-def with_todays_suites(project: Project, old: Side, new: Side) -> Side:
-    after = new.identity.trees
-    todays = {path: after[path] for path in suite_trees_of(old) & after.keys()}
-    trees = {**old.identity.trees, **todays}
-    return recorded_side(project, dataclasses.replace(old.identity, trees=trees))
-
-
-def _trees_of(paths: Sequence[str], side: Side) -> set[str]:
-    return {tree for tree in side.identity.trees if any(is_within(path, [tree]) for path in paths)}
-
-
-def _differs(file: str, old: Side, new: Side) -> bool:
-    before, after = old.root / file, new.root / file
-    return before.is_file() and after.is_file() and not filecmp.cmp(before, after, shallow=False)
+def _or_suite(cause: why.Cause) -> why.Cause:
+    """Where each side ran its own benchmark, the source cannot be told from the suite."""
+    if Factor.SOURCE not in (*cause.certain, *cause.possible):
+        return cause
+    certain = tuple(factor for factor in cause.certain if factor is not Factor.SOURCE)
+    return why.Cause(certain, (*cause.possible, Factor.SOURCE, Factor.SUITE))

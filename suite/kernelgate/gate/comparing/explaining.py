@@ -1,9 +1,11 @@
 """Profiles a comparison's regressions, worst first. Nothing here changes a verdict."""
 
 import dataclasses
+import time
 from collections.abc import Mapping, Sequence
 
 from kernelgate.errors import KernelgateError
+from kernelgate.gate.comparing.one_suite import MeasuredSuite
 from kernelgate.gate.profiling import TWO_SIDES_SECONDS, differential_profile, find_case
 from kernelgate.gate.request import Monitor
 from kernelgate.gate.selection import listed_name
@@ -14,7 +16,7 @@ from kernelgate.judge.why import Reason
 from kernelgate.measure.profiling.profiler import OutOfTime, Profiler, Sampling
 from kernelgate.measure.profiling.spy import Unavailable
 from kernelgate.measure.runner import Listing
-from kernelgate.measure.side import Side
+from kernelgate.replay.variants import Sides
 from kernelgate.report.text import printable
 from kernelgate.settings.project import Project
 
@@ -22,18 +24,28 @@ LIMIT_SECONDS = 60.0
 
 
 def explain(
-    comparison: Comparison, project: Project, old: Side, new: Side, monitor: Monitor
+    comparison: Comparison,
+    measured: MeasuredSuite,
+    project: Project,
+    sides: Sides,
+    monitor: Monitor,
 ) -> Comparison:
     """Give each regressed case the functions that became slower, or the reason for naming none."""
     slower = [it for it in comparison.cases if it.verdict is Verdict.REGRESSED and _is_slower(it)]
+    slower.sort(key=lambda case: case.excuse is not None)
+    variants = {name: found.variants for found in measured.cases for name in found.log.results()}
     explained: dict[str, CaseComparison] = {}
     obstacle: Reason = why.NoTimeToProfile(LIMIT_SECONDS)
+    deadline = time.monotonic() + LIMIT_SECONDS
     try:
-        with Profiler(project, [old, new], LIMIT_SECONDS) as profiler:
-            listings = profiler.discover() if slower else []
-            for case in sorted(slower, key=lambda it: it.excuse is not None):
-                monitor.announce(f"Profiling both sides of {printable(case.name)}")
-                explained[case.name] = _explained(case, profiler, listings)
+        for pair in dict.fromkeys(variants[case.name] for case in slower):
+            if (seconds_left := deadline - time.monotonic()) <= 0:
+                break
+            with Profiler(project, list(map(sides.check_out, pair)), seconds_left) as profiler:
+                listings = profiler.discover()
+                for case in (it for it in slower if variants[it.name] == pair):
+                    monitor.announce(f"Profiling both sides of {printable(case.name)}")
+                    explained[case.name] = _explained(case, profiler, listings)
     except OutOfTime:
         pass
     except (KernelgateError, OSError) as error:
@@ -57,11 +69,11 @@ def _explained(
     case: CaseComparison, profiler: Profiler, listings: Sequence[Mapping[str, Listing]]
 ) -> CaseComparison:
     try:
+        # Today's suite lists a renamed case by its new name on both sides.
+        names = [listed_name(result) for result in (case.new, case.old) if result]
         old, new = (
-            find_case(listed, listed_name(result) if result else case.name, runner.side)
-            for listed, result, runner in zip(
-                listings, (case.old, case.new), profiler.runners, strict=True
-            )
+            find_case(listed, next((it for it in names if it in listed), names[0]), runner.side)
+            for listed, runner in zip(listings, profiler.runners, strict=True)
         )
         profile = differential_profile(profiler, (old, new), Sampling(TWO_SIDES_SECONDS))
     except (OutOfTime, Unavailable):  # These hold for the remaining cases too.

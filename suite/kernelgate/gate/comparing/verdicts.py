@@ -1,31 +1,31 @@
-"""Turns what a paired run measured into a comparison."""
+"""Turns what was measured of a suite into a comparison."""
 
 import dataclasses
 import datetime
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from kernelgate.gate.case_log import CaseLog
-from kernelgate.gate.comparing.paired import PairedRun
+from kernelgate.gate.case_log import NEW, OLD, CaseLog
+from kernelgate.gate.comparing.causes import Causes
+from kernelgate.gate.comparing.matching import Stored
+from kernelgate.gate.comparing.one_suite import Basis, MeasuredCase, MeasuredSuite
 from kernelgate.gate.request import Request
 from kernelgate.judge import why
 from kernelgate.judge.cases import Rules, judge_case, match_names
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.intervals import turned
 from kernelgate.judge.model import CaseComparison, Caution, Difference, Evidence, Verdict
-from kernelgate.judge.paired import WARNING_QUANTITIES, Decision
+from kernelgate.judge.paired import IMPORT_QUANTITIES, WARNING_QUANTITIES, Decision
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.why import Reason
 from kernelgate.results.model import CaseResult, Run, Status
-from kernelgate.results.quantities import FIRST_CALL, IMPORT, TIME, quantities_of
-
-Causes = Mapping[tuple[str, str], Reason]  # by case and quantity
+from kernelgate.results.quantities import FIRST_CALL, TIME, quantities_of
 
 _STORED_FALSE_ALARM_RATE = 0.01
 
 
 def comparison_of(
-    paired: PairedRun,
+    measured: MeasuredSuite,
     policy: Policy,
     request: Request,
     labels: tuple[str, str],
@@ -34,26 +34,30 @@ def comparison_of(
     differences: Sequence[Difference] = (),
     notes: Sequence[Reason] = (),
 ) -> Comparison:
-    today, causes = datetime.date.today(), causes or {}
-    rate = _STORED_FALSE_ALARM_RATE / max(1, len(paired.logs))
+    today, causes = datetime.date.today(), causes or Causes()
+    rate = _STORED_FALSE_ALARM_RATE / max(1, len(measured.cases))
     rules = Rules(policy, today, Evidence.PAIRED, rate, strict=request.strict)
     cases, unchecked = [], []
-    slow_imports: dict[str, Caution] = {}
-    for log in paired.logs:
-        for case in _cases_of(log, paired, rules):
-            decision = paired.decisions.get(case.name) if case.pairs else None
-            warnings = list(_warnings(case, log, decision, causes))
-            file = listing.file if (listing := log.task.listings[-1]) else ""
-            for warning in (it for it in warnings if it.kind == IMPORT):
-                slow_imports.setdefault(file, warning)  # one for each file
+    slow_imports: dict[tuple[str, str], Caution] = {}
+    for found in measured.cases:
+        log = found.log
+        file = listing.file if (listing := log.task.listings[NEW]) else ""
+        for case in _judge(found, measured.stored, rules):
+            is_judged = case.pairs and case.verdict is not Verdict.REDEFINED
+            decision = found.decisions.get(case.name) if is_judged else None
+            warnings = list(_warnings(case, file, decision, causes))
+            for warning in (it for it in warnings if it.kind in IMPORT_QUANTITIES):
+                slow_imports.setdefault((warning.kind, file), warning)
             if log.short_of_cores and case.pairs and case.verdict is not Verdict.REGRESSED:
                 unchecked.append(case.name)
             cases.append(
                 dataclasses.replace(
                     case,
-                    cause=causes.get((case.name, decision.culprit)) if decision else None,
+                    reasons=(*case.reasons, *_turns_taken(log)) if case.pairs else case.reasons,
+                    cause=causes.factors.get((case.name, decision.culprit)) if decision else None,
+                    packages=causes.packages.get(case.name, ()) if decision else (),
                     reproduce=request.command_for(log.task.name),
-                    warnings=tuple(it for it in warnings if it.kind != IMPORT),
+                    warnings=tuple(it for it in warnings if it.kind not in IMPORT_QUANTITIES),
                     watched_seconds=max(
                         (pair.watched_seconds for pair in log.pairs.get(case.name, ())), default=0
                     ),
@@ -61,7 +65,7 @@ def comparison_of(
             )
     cases += [
         CaseComparison(name, Verdict.UNAFFECTED, threshold=policy.threshold_for(name))
-        for name in paired.unaffected
+        for name in measured.unaffected
     ]
     return Comparison(
         tuple(cases),
@@ -70,12 +74,12 @@ def comparison_of(
         notes=(
             *notes,
             *policy.expired(today),
-            *policy.unused({*paired.known_names, *(case.name for case in cases)}),
+            *policy.unused({*measured.known_names, *(case.name for case in cases)}),
             *([why.ParallelismUnchecked(tuple(sorted(unchecked)))] if unchecked else []),
-            *paired.notes,
+            *measured.notes,
         ),
-        machine=paired.run.machine,
-        selection=paired.run.selection,
+        machine=measured.run.machine,
+        selection=measured.run.selection,
         strict=request.strict,
         errors=tuple(
             why.NameReportedTwice(name)
@@ -86,70 +90,105 @@ def comparison_of(
     )
 
 
-def run_with_ratios(paired: PairedRun, comparison: Comparison) -> Run:
+def run_with_ratios(measured: MeasuredSuite, comparison: Comparison) -> Run:
     """History follows paired ratios, which mean the same on any machine."""
-    results = dict(paired.run.cases)
+    results = dict(measured.run.cases)
+    decisions = {name: it for found in measured.cases for name, it in found.decisions.items()}
     for case in comparison.cases:
-        if case.pairs and case.name in paired.decisions:
-            measured = quantities_of(results[case.name])
+        is_judged = case.pairs and case.verdict is not Verdict.REDEFINED
+        if is_judged and case.name in decisions and case.name in results:
+            known = quantities_of(results[case.name])
             ratios = {
-                name: turned(finding.interval, measured[name].better)
-                for name, finding in paired.decisions[case.name].findings.items()
-                if name != TIME and name in measured
+                name: turned(finding.interval, known[name].better)
+                for name, finding in decisions[case.name].findings.items()
+                if name != TIME and name in known
             }
             results[case.name] = dataclasses.replace(
                 results[case.name], paired=case.interval, paired_quantities=ratios
             )
-    return dataclasses.replace(paired.run, cases=results)
+    return dataclasses.replace(measured.run, cases=results)
 
 
-def _cases_of(log: CaseLog, paired: PairedRun, rules: Rules) -> Iterator[CaseComparison]:
-    old, new = _old_results(log, paired.stored), log.results()
-    old_names = match_names(old, new, rules.policy)
-    for name in {**new, **old_names}:
-        decision = paired.decisions.get(name) if name in log.pairs else None
-        case = judge_case(name, old.get(old_names.get(name, "")), new.get(name), rules, decision)
-        if name in paired.redefined and case.pairs:
-            case = CaseComparison(
-                name,
-                Verdict.REDEFINED,
-                None,
-                case.threshold,
-                reasons=(why.BenchmarkEdited(),),
-                old=case.old,
-                new=case.new,
-            )
-        elif name in paired.rejudged:
-            case = dataclasses.replace(case, reasons=(*case.reasons, why.ByTodaysBenchmark()))
+def _judge(found: MeasuredCase, stored: Stored, rules: Rules) -> Iterator[CaseComparison]:
+    """Judge each name that either side reported for one listed case."""
+    olds, news = _old_results(found, stored), found.log.results(NEW)
+    # A version belongs to the suite that declares it, whichever suite ran.
+    if found.todays:
+        news = {n: dataclasses.replace(it, version=found.todays.version) for n, it in news.items()}
+    old_names = match_names(olds, news, rules.policy)
+    for name in {**news, **old_names}:
+        old, new = olds.get(old_names.get(name, "")), news.get(name)
+        case = judge_case(name, old, new, rules, found.decisions.get(name))
+        if new is None:
+            if found.basis is Basis.REMOVED and not case.excuse:
+                case = dataclasses.replace(case, reasons=(), excuse=why.RemovedByEdit())
+        elif new.ended_early:
+            pass
+        elif old and old.status is Status.ERROR and name not in found.decisions:
+            if found.may_be_repaired:
+                reasons = (why.Repaired(old.message),)
+                case = dataclasses.replace(case, verdict=Verdict.NEW, reasons=reasons)
+        elif found.basis is Basis.ADDED:
+            failures = (it.message for it in found.log.history(OLD) if it.message)
+            case = dataclasses.replace(case, reasons=tuple(map(why.NeedsNewSource, failures))[:1])
+        elif found.basis is Basis.OLD_VERSION:
+            reason = why.ByOldVersion() if found.todays else why.ByRemovedVersion()
+            case = dataclasses.replace(case, reasons=(*case.reasons, reason))
+        elif found.basis is Basis.OWN_VERSIONS and case.pairs:
+            case = _by_own_versions(case)
         yield case
 
 
-def _old_results(log: CaseLog, stored: Mapping[str, Sequence[CaseResult]]) -> dict[str, CaseResult]:
-    replayed, listing = log.results(0), log.task.listings[0]
-    recorded = stored.get(log.task.old_name, ())
-    if not replayed and not recorded and listing is not None:
-        # It is gone or redefined, so it never ran: only its name and version are known.
-        status = Status.ERROR if listing.error else Status.NOT_TIME
-        return {
-            listing.name: CaseResult(listing.name, status, listing.error, version=listing.version)
-        }
+def _by_own_versions(case: CaseComparison) -> CaseComparison:
+    """Two different benchmarks can show a slowdown, and cannot show that there is none."""
+    if case.verdict is not Verdict.REGRESSED:
+        case = dataclasses.replace(case, verdict=Verdict.REDEFINED, excuse=None)
+    return dataclasses.replace(case, reasons=(*case.reasons, why.ByOwnVersions()))
+
+
+def _old_results(found: MeasuredCase, stored: Stored) -> dict[str, CaseResult]:
+    log, former = found.log, found.former
+    if found.basis is Basis.ADDED:
+        return {}
+    replayed, recorded = log.results(OLD), stored.get(log.task.old_name, ())
+    if former and not replayed and not recorded and (former.error or not log.rounds):
+        status = Status.ERROR if former.error else Status.NOT_TIME  # It was only listed.
+        replayed = {former.name: CaseResult(former.name, status, former.error)}
+    if len(replayed) == 1 and not log.has_run(OLD) and log.has_run(NEW):
+        # A case that times itself fails or skips under its listed name, for all that it reports.
+        [ending] = replayed.values()
+        replayed = dict.fromkeys(log.results(NEW), ending)
+    if log.task.name in replayed:  # Today's suite gave it today's name.
+        replayed[log.task.old_name] = replayed.pop(log.task.name)
+    declared = recorded[0] if recorded else former
+    for name, result in replayed.items():
+        if declared:
+            replayed[name] = dataclasses.replace(result, name=name, version=declared.version)
+        else:  # It is new, so no answer was ever expected of it, and it has no version to raise.
+            replayed[name] = dataclasses.replace(result, name=name, output_digest="", answers=())
     for result in recorded:
-        again = replayed.get(result.name)
-        # What failed or ran when the baseline was recorded cannot be undone by replaying it.
-        if again is None or result.status is Status.ERROR or again.status is Status.SKIPPED:
+        # A skip in the replay does not undo that it ran when the baseline was recorded.
+        if result.name not in replayed or replayed[result.name].status is Status.SKIPPED:
             replayed[result.name] = result
     return replayed
 
 
+def _turns_taken(log: CaseLog) -> list[Reason]:
+    collides = log.habits.collision or any(it and it.collides for it in log.task.listings)
+    return [why.TookTurns(log.habits.collision or "what its import takes")] if collides else []
+
+
 def _warnings(
-    case: CaseComparison, log: CaseLog, decision: Decision | None, causes: Causes
+    case: CaseComparison, file: str, decision: Decision | None, causes: Causes
 ) -> Iterator[Caution]:
+    if case.new and case.new.message and not case.new.ended_early:
+        yield Caution("benchmark", why.Quoted(case.new.message))
     if decision is None or case.old is None or case.new is None:
         return
-    listing = log.task.listings[-1]
     for name in WARNING_QUANTITIES:
         # The first call holds an iteration, so it says nothing new of a loop that got slower.
         if name in decision.regressed and not (name == FIRST_CALL and TIME in decision.regressed):
             values = case.old.costs[name].value, case.new.costs[name].value
-            subject = listing.file if listing and name == IMPORT else ""
-            yield Caution(name, why.Grew(name, subject, *values, causes.get((case.name, name))))
+            cause = causes.factors.get((case.name, name))
+            subject = file if name in IMPORT_QUANTITIES else ""
+            yield Caution(name, why.Grew(name, subject, *values, cause))

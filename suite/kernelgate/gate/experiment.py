@@ -1,0 +1,226 @@
+"""An experiment: cases measured on two variants, in pairs of processes, until each is decided.
+
+Every flow that compares two versions chooses its variants and cases, and calls `measure_pairs`.
+"""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from kernelgate.gate.batches.batch import Batch
+from kernelgate.gate.batches.places import place_for
+from kernelgate.gate.case_log import LONG_SECONDS, NEW, OLD, CaseLog, Task
+from kernelgate.gate.comparing.stray_reads import LentReads, StrayReads
+from kernelgate.gate.recording import Recorder
+from kernelgate.gate.request import Monitor, Request
+from kernelgate.gate.scope import Scope
+from kernelgate.judge import why
+from kernelgate.judge.paired import LOOKS, SURE_PAIRS, Criteria, Decision, decide
+from kernelgate.judge.policy import Policy
+from kernelgate.judge.waivers import wants_more_pairs
+from kernelgate.judge.why import Reason
+from kernelgate.measure.rounds import Plan, Rounds
+from kernelgate.measure.runner import Listing
+from kernelgate.measure.side import Side
+from kernelgate.results.model import CaseResult, Run, Selection
+from kernelgate.results.quantities import TIME
+from kernelgate.settings.project import Project
+
+# The first pairs share this much time a side, which lets 20 cases show a cost every 100 ms.
+_SCREENING_SECONDS = 3.0
+# Late rounds hold few cases, and starting their workers costs more than watching them for longer.
+_LATE_ROUND_SECONDS = 0.5
+_LATE_CASE_SECONDS = 0.1
+_COSTLY_ROUND_SECONDS = 8.0
+
+Listings = Mapping[str, Listing]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The cases to measure."""
+
+    tasks: Sequence[Task]
+    # The false-alarm rate is shared among this many, so that it holds over all shards.
+    case_count: int = 1
+    selection: Selection = field(default_factory=Selection)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a flow wants to know. By default that is the gate's verdict on every case."""
+
+    choose: Callable[[Listings, Listings], Choice]  # is given the old and the new side's cases
+    # A case for which this is false after its first round is measured no further.
+    pursues: Callable[[CaseLog], bool] | None = None
+    # Replaces the gate's rule for stopping. It is given a reported name and the count of rounds.
+    wants_more: Callable[[str, Decision, int], bool] | None = None
+    following: str = TIME  # a quantity that every pair must measure
+
+
+@dataclass(frozen=True)
+class PairedRun:
+    choice: Choice
+    logs: Mapping[str, CaseLog]  # by listed name
+    decisions: Mapping[str, Decision]  # by reported name
+    run: Run  # the new side's results
+    notes: tuple[Reason, ...]
+    unaffected: Sequence[str] = ()  # the reported names of the cases that were left out
+    read_changed_data: bool = False  # a changed file outside the source was opened
+
+
+def measure_pairs(
+    project: Project,
+    sides: tuple[Side, Side],
+    question: Question,
+    request: Request,
+    monitor: Monitor,
+    *,
+    stored: Mapping[str, Sequence[CaseResult]] | None = None,
+    scope: Scope | None = None,
+    clock: Callable[[], float] = time.monotonic,
+) -> PairedRun:
+    scope, stored = scope or Scope(), stored or {}
+
+    def unaffected(task: Task) -> Sequence[str]:
+        return scope.unaffected_names(task, stored.get(task.old_name, ()))
+
+    with (
+        Rounds(project, sides, clock) as rounds,
+        place_for(rounds, request, monitor, scope) as place,
+        contextlib.closing(LentReads(project, *sides)) as lent_reads,
+        contextlib.closing(StrayReads(project, sides[OLD])) as stray_reads,
+    ):
+        old = new = scope.listings
+        choice = question.choose(old, new) if scope.listings else None
+        if choice is None or not all(map(unaffected, choice.tasks)):
+            old, new = place.discover()
+            rounds.require_all_code_replayable()
+            choice = question.choose(old, new)
+        logs = [CaseLog(task, project.policy) for task in choice.tasks if not unaffected(task)]
+        recorder = Recorder(project, place, logs, choice.selection, request, monitor)
+        looks = _Looks(recorder, question, choice.case_count, project.policy, request, clock)
+        if logs and scope.is_narrowed and scope.is_tracing:
+            looks.take_first_pair("Finding what the edit reaches")  # which is traced
+            lent_reads.close()
+            scope.keep(new, list(recorder.logs.values()))
+            recorder.logs = {n: log for n, log in recorder.logs.items() if not unaffected(log.task)}
+        left_out = [
+            n for task in choice.tasks if task.name not in recorder.logs for n in unaffected(task)
+        ]
+        notes = looks.take()
+        rounds.require_all_code_replayable()
+        stray_reads.close()  # Keeping the trace opens the edited files.
+        lent_reads.close()
+        logs = list(recorder.logs.values())
+        if not scope.is_narrowed:
+            scope.keep(new, logs)
+    ran = [listing for log in logs if log.pairs and (listing := log.task.listings[OLD])]
+    stray_reads.require_none(ran, started_child=rounds.runners[OLD].started_child)
+
+    decisions = {name: it for log in logs for name, it in looks.decisions(log).items()}
+    notes = (
+        *scope.notes,
+        *lent_reads.notes,
+        *notes,
+        *place.notes(),
+        *rounds.runners[NEW].left_out(),
+    )
+    # Nothing here sees which files a cluster opens.
+    has_data = bool(stray_reads.changed_data(opened_only=not request.cluster))
+    return PairedRun(choice, recorder.logs, decisions, recorder.finish(), notes, left_out, has_data)
+
+
+@dataclass(frozen=True)
+class _Planner:
+    """Holds what any part of the suite must know of the whole, and travels with each batch."""
+
+    policy: Policy
+    strict: bool
+    following: str
+    case_count: int  # of every shard and batch
+    measured_count: int  # of the cases that share the time for screening
+
+    def criteria(self, name: str, costly: bool = False) -> Criteria:
+        threshold = self.policy.threshold_for(name)
+        return Criteria(threshold, self.case_count, self.policy.gated, self.strict, costly)
+
+    def plan(self, log: CaseLog, cases_in_round: int) -> Plan:
+        first_seconds = min(LONG_SECONDS, _SCREENING_SECONDS / self.measured_count)
+        late_seconds = min(_LATE_CASE_SECONDS, _LATE_ROUND_SECONDS / cases_in_round)
+        seconds = late_seconds if log.rounds >= SURE_PAIRS else 0.0
+        return log.plan_pair(self.criteria(log.task.name), first_seconds, seconds, self.following)
+
+
+class _Looks:
+    """Takes the undecided cases from one look to the next, while the budget lasts.
+
+    Batches only measure. Every look is taken here, once, however the work was divided.
+    """
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        question: Question,
+        case_count: int,
+        policy: Policy,
+        request: Request,
+        clock: Callable[[], float],
+    ) -> None:
+        self._recorder = recorder
+        self._question = question
+        self._listed_count = self._case_count = case_count
+        self._policy = policy
+        self._request = request
+        self._clock = clock
+        self._deadline = math.inf
+
+    @property
+    def _planner(self) -> _Planner:
+        counts = self._case_count, len(self._recorder.logs)
+        return _Planner(self._policy, self._request.strict, self._question.following, *counts)
+
+    def take_first_pair(self, title: str) -> None:
+        logs = list(self._recorder.logs.values())
+        self._recorder.measure(title, Batch(logs, 1, self._planner.plan))
+
+    def take(self) -> tuple[Reason, ...]:
+        """Measure, and return notes on what was left unchecked."""
+        logs, pursues = self._recorder.logs, self._question.pursues
+        if pursues:
+            self.take_first_pair("Trying each case")
+        undecided = list(filter(pursues, logs.values()))
+        for pairs in LOOKS:
+            if not undecided:
+                break
+            if (seconds_left := self._deadline - self._clock()) <= 0:
+                return (why.OutOfBudget(self._request.budget_seconds, len(undecided)),)
+            title = f"Up to {pairs} pairs for {len(undecided)} undecided"
+            batch = Batch(undecided, pairs, self._planner.plan, seconds_left)
+            self._recorder.measure("Measuring in pairs" if pairs == LOOKS[0] else title, batch)
+            if pairs == SURE_PAIRS:
+                self._deadline = self._clock() + self._request.budget_seconds
+            # A case that times itself may report several names, each of which is judged.
+            further = sum(max(0, len(log.pairs) - 1) for log in logs.values())
+            self._case_count = self._listed_count + further
+            undecided = list(filter(self._wants_more, (logs[log.task.name] for log in undecided)))
+        return ()
+
+    def decisions(self, log: CaseLog) -> dict[str, Decision]:
+        # Only a suite that takes long as a whole has anything to gain by haste.
+        costly = (log.seconds or 0) * len(self._recorder.logs) > _COSTLY_ROUND_SECONDS
+        criteria = self._planner.criteria
+        return {name: decide(it, criteria(name, costly)) for name, it in log.pairs.items()}
+
+    def _wants_more(self, log: CaseLog) -> bool:
+        if not log.can_run or log.rounds < LOOKS[0]:
+            return log.can_run
+        rule = self._question.wants_more or self._is_undecided
+        decisions = self.decisions(log) if log.is_paired else {}
+        return any(rule(name, decision, log.rounds) for name, decision in decisions.items())
+
+    def _is_undecided(self, name: str, decision: Decision, rounds: int) -> bool:
+        return wants_more_pairs(decision, self._policy.waiver_for(name, date.today()), rounds)
