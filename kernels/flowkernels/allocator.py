@@ -27,13 +27,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from flowkernels._compile import inlined, kernel
 from flowkernels._dtypes import numpy_dtype
+from flowkernels._native.biased_lock import INSIDE, SPIN
 from flowkernels._native.memory import (
     as_bytes,
     as_owner,
     export,
     exported_address,
     load,
-    lock,
     store,
     unlock,
 )
@@ -51,6 +51,7 @@ from flowkernels._native.pool import (
     POOL_WORDS,
     RETAINED,
     give_back,
+    lock_pool,
     new_pool,
     shrink_from_python,
     take,
@@ -115,7 +116,7 @@ def _new_buffer(pool: int, size_bytes: int) -> Any:
 
 @kernel
 def _read_statistics(pool: int, clear: bool) -> tuple[int, int, int, int, int]:
-    lock(pool, LOCK)
+    held = lock_pool(pool)
     if clear:
         store(pool, NUM_ALLOCS, 0)
         store(pool, LARGEST, 0)
@@ -127,7 +128,7 @@ def _read_statistics(pool: int, clear: bool) -> tuple[int, int, int, int, int]:
         load(pool, LARGEST),
         load(pool, RETAINED),
     )
-    unlock(pool, LOCK)
+    unlock(pool, held)
     return statistics
 
 
@@ -227,9 +228,9 @@ def _set_limit(words: "ctypes.Array[ctypes.c_int64]", limit_bytes: int) -> None:
 def _abandon_locked_pools() -> None:
     # The thread that held a lock does not exist in the child, and its lists may be half changed.
     for words in _POOLS:
-        if words[LOCK]:
-            for index in (RETAINED, *range(LISTS, POOL_WORDS), LOCK):
-                words[index] = 0
+        was_held = words[LOCK + SPIN] or words[LOCK + INSIDE]
+        for index in (RETAINED, *range(LOCK, POOL_WORDS)) if was_held else range(LOCK, LISTS):
+            words[index] = 0
 
 
 if hasattr(os, "register_at_fork"):

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowkernels import InvalidArgumentError
+from flowkernels._native.biased_lock import INSIDE, SPIN
 from flowkernels._native.pool import LOCK
 from flowkernels.allocator import Allocator, allocate, allocate_in, cpu_allocator, empty
 
@@ -202,12 +203,13 @@ def test_a_bad_limit_is_refused(limit):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_child_does_not_inherit_a_held_lock(pool):
-    pool._words[LOCK] = 1
+@pytest.mark.parametrize("word", [LOCK + SPIN, LOCK + INSIDE])
+def test_a_child_does_not_inherit_a_held_lock(pool, word):
+    pool._words[word] = 1
     child = os.fork()
     if not child:
-        os._exit(pool._words[LOCK])
-    pool._words[LOCK] = 0
+        os._exit(pool._words[word])
+    pool._words[word] = 0
 
     assert os.waitpid(child, 0)[1] == 0
 

@@ -1,7 +1,7 @@
 """The allocator's free lists, in raw memory so that any thread reaches them without the GIL.
 
 A pool is an array of words. It keeps one last-in, first-out list of idle blocks for each size
-class, behind one spin lock that is never held across a call to the system.
+class, behind one lock that is never held across a call to the system.
 
 A block is a 64-byte header followed by the data. The header starts with numba's MemInfo, and the
 pool starts with numba's ExternalAllocator. So a block is an ordinary reference-counted buffer,
@@ -15,12 +15,12 @@ from numba import types
 
 from flowkernels._compile import callback, inlined
 from flowkernels._native import layouts
+from flowkernels._native.biased_lock import LOCK_WORDS, acquire
 from flowkernels._native.memory import (
     WORD_BYTES,
     bit_length,
     c_function,
     load,
-    lock,
     store,
     unlock,
 )
@@ -44,8 +44,10 @@ _NEXT = _COUNTED = layouts.DESTRUCTOR_ARGUMENT
 _ORIGIN, _CAPACITY = range(layouts.MEM_INFO_WORDS, HEADER_BYTES // WORD_BYTES)
 
 # The words of a pool. The first four are the ExternalAllocator.
-LOCK, RETAINED, LIMIT, _CLOCK, COUNTING, NUM_ALLOCS, IN_USE, PEAK, LARGEST = range(4, 13)
-LISTS = 16  # two words a size class: its first block, and the clock when it last got one
+RETAINED, LIMIT, _CLOCK, COUNTING, NUM_ALLOCS, IN_USE, PEAK, LARGEST, LOCK = range(4, 13)
+LISTS = (
+    LOCK + LOCK_WORDS
+)  # two words a size class: its first block, and the clock when it last got one
 POOL_WORDS = LISTS + 2 * _SIZE_CLASSES
 
 _int64 = types.int64
@@ -82,6 +84,12 @@ def _size_class(size_bytes: int) -> tuple[int, int]:
 
 
 @inlined
+def lock_pool(pool: int) -> int:
+    """Take the pool's lock, and return the word of the pool to `unlock`."""
+    return LOCK + acquire(pool + LOCK * WORD_BYTES)
+
+
+@inlined
 def _pop(pool: int, head: int, block: int) -> None:
     store(pool, head, load(block, _NEXT))
     store(pool, RETAINED, load(pool, RETAINED) - load(block, _CAPACITY) - _OVERHEAD_BYTES)
@@ -90,7 +98,7 @@ def _pop(pool: int, head: int, block: int) -> None:
 @callback("void(int64, int64)")
 def _shrink(pool: int, target_bytes: int) -> None:
     """Give idle blocks back to the system, stalest size class first, down to the target."""
-    lock(pool, LOCK)
+    held = lock_pool(pool)
     while load(pool, RETAINED) > target_bytes:
         stalest = 0
         for head in range(LISTS, POOL_WORDS, 2):
@@ -99,10 +107,10 @@ def _shrink(pool: int, target_bytes: int) -> None:
         while load(pool, stalest) and load(pool, RETAINED) > target_bytes:
             block = load(pool, stalest)
             _pop(pool, stalest, block)
-            unlock(pool, LOCK)
+            unlock(pool, held)
             _free(load(block, _ORIGIN))
-            lock(pool, LOCK)
-    unlock(pool, LOCK)
+            held = lock_pool(pool)
+    unlock(pool, held)
 
 
 shrink = c_function("flowkernels_shrink", _shrink, types.void(_int64, _int64))
@@ -146,16 +154,16 @@ def take(pool: int, size_bytes: int) -> int:
     if not 0 <= size_bytes <= MAX_BLOCK_BYTES:
         return 0
     head, capacity = _size_class(size_bytes)
-    lock(pool, LOCK)
+    held = lock_pool(pool)
     block: int = load(pool, head)
     if block:
         _pop(pool, head, block)
     else:
-        unlock(pool, LOCK)
+        unlock(pool, held)
         block = _grow(pool, capacity)
         if not block:
             return 0
-        lock(pool, LOCK)
+        held = lock_pool(pool)
     counted_bytes = 0
     if load(pool, COUNTING):
         counted_bytes = size_bytes
@@ -164,7 +172,7 @@ def take(pool: int, size_bytes: int) -> int:
         store(pool, NUM_ALLOCS, load(pool, NUM_ALLOCS) + 1)
         store(pool, PEAK, max(load(pool, PEAK), in_use))
         store(pool, LARGEST, max(load(pool, LARGEST), size_bytes))
-    unlock(pool, LOCK)
+    unlock(pool, held)
     store(block, _COUNTED, counted_bytes)
     store(block, _REFERENCES, 1)
     store(block, SIZE, size_bytes)
@@ -175,11 +183,11 @@ def take(pool: int, size_bytes: int) -> int:
 def give_back(pool: int, block: int) -> None:
     """Retain a block that nothing refers to any more, within the pool's limit."""
     head, capacity = _size_class(load(block, _CAPACITY))
-    lock(pool, LOCK)
+    held = lock_pool(pool)
     store(pool, IN_USE, load(pool, IN_USE) - load(block, _COUNTED))
     limit_bytes = load(pool, LIMIT)
     if capacity + _OVERHEAD_BYTES > limit_bytes:
-        unlock(pool, LOCK)
+        unlock(pool, held)
         _free(load(block, _ORIGIN))
         return
     retained_bytes = load(pool, RETAINED) + capacity + _OVERHEAD_BYTES
@@ -189,7 +197,7 @@ def give_back(pool: int, block: int) -> None:
     store(pool, head + 1, clock)
     store(pool, _CLOCK, clock)
     store(pool, RETAINED, retained_bytes)
-    unlock(pool, LOCK)
+    unlock(pool, held)
     if retained_bytes > limit_bytes:
         shrink(pool, limit_bytes)
 
