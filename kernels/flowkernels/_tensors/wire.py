@@ -48,6 +48,8 @@ _MAX_WIRE_BYTES = (1 << 31) - 1
 @inlined_subroutine
 def read_varint(position: int, end: int) -> tuple[int, int]:
     """Return the value, wrapped to 64 bits, and the next position."""
+    if position < end and load_byte(position) < 0x80:
+        return load_byte(position), position + 1
     value = shift = 0
     while position < end and shift < 64:
         byte = load_byte(position)
@@ -159,7 +161,7 @@ def _measure_strings(layout: int) -> int:
     return size_bytes
 
 
-@subroutine
+@inlined_subroutine
 def parse_wire(start: int, size_bytes: int, max_bytes: int, layout: int) -> bool:
     """Fill the layout, and return whether `decode_wire` may follow. This allocates nothing."""
     if size_bytes > _MAX_WIRE_BYTES or not _parse_fields(start, start + size_bytes, layout):
@@ -258,7 +260,7 @@ def _are_bools(position: int, end: int) -> bool:
     return seen <= 1
 
 
-@subroutine
+@inlined_subroutine
 def decode_wire(layout: int) -> int:
     """Return a pool block with a parsed tensor's elements, if it has any. 0 means declined."""
     code, size_bytes = load(layout, CODE), load(layout, SIZE_BYTES)
