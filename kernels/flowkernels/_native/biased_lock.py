@@ -26,6 +26,7 @@ from flowkernels._native.memory import (
     exported_address,
     load,
     lock,
+    observe,
     store,
     unlock,
     yield_core,
@@ -61,26 +62,13 @@ _register()
 os.register_at_fork(after_in_child=_register)
 
 
-def _pointer(builder: Any, address: Any, index: Any) -> Any:
-    return builder.gep(builder.inttoptr(address, address.type.as_pointer()), [index])
-
-
-@intrinsic
-def _observe(typing_context: Any, address: Any, index: Any) -> Any:
-    """Load a word that another thread may be writing."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_pointer(builder, *arguments), "acquire", WORD_BYTES)
-
-    return _int64(_int64, _int64), generate
-
-
 @intrinsic
 def _announce(typing_context: Any, address: Any, index: Any, value: Any) -> Any:
     """Store a word that another thread may be reading. The compiler moves nothing across this."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = _pointer(builder, *arguments[:2])
+        word = arguments[0].type
+        pointer = builder.gep(builder.inttoptr(arguments[0], word.as_pointer()), [arguments[1]])
         builder.store_atomic(arguments[2], pointer, "monotonic", WORD_BYTES)
         builder.fence("seq_cst", "singlethread")
 
@@ -94,7 +82,7 @@ def _take_spin_lock(words: int, thread: int) -> None:
     if load(words, FAVOURED):
         _announce(words, FAVOURED, 0)
         _system_call(number, _PRIVATE_EXPEDITED, 0, 0)
-        while _observe(words, INSIDE):
+        while observe(words, INSIDE):
             yield_core()
     streak = load(words, _STREAK) + 1 if load(words, _LAST) == thread else 1
     store(words, _STREAK, streak)
@@ -111,9 +99,9 @@ _take_slowly = c_function("flowkernels_spin_lock", _take_spin_lock, types.void(_
 def acquire(words: int) -> int:
     """Take the lock at this address, and return the word to `memory.unlock` there."""
     thread = _this_thread()
-    if _observe(words, FAVOURED) == thread:
+    if observe(words, FAVOURED) == thread:
         _announce(words, INSIDE, 1)
-        if _observe(words, FAVOURED) == thread:
+        if observe(words, FAVOURED) == thread:
             return INSIDE
         unlock(words, INSIDE)
     _take_slowly(words, thread)

@@ -31,11 +31,13 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import types
+from numba.core.runtime import _nrt_python
 from numba.extending import intrinsic
 from numpy import ndarray
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from flowkernels._compile import callback, inlined
+from flowkernels._native.layouts import REFERENCES
 from flowkernels._native.memory import (
     WORD_BYTES,
     as_owner,
@@ -43,6 +45,7 @@ from flowkernels._native.memory import (
     export,
     exported_address,
     load,
+    observe,
     store,
 )
 from flowkernels._native.pool import DATA, SIZE
@@ -311,6 +314,9 @@ _fill_view = c_api("PyBuffer_FillInfo", _int, _word, _word, _word, _word, _int, 
 _allocate_object = c_api("PyObject_Malloc", _word, _word)
 _init_object = c_api("PyObject_Init", _word, _word, _word)
 free_object = c_api("PyObject_Free", _void, _word)
+_destroy_block = c_function(
+    "flowkernels_destroy_block", _pointer(_nrt_python.c_helpers["MemInfo_call_dtor"]), _void(_word)
+)
 
 
 @callback("int32(int64, int64, int32)")
@@ -321,7 +327,11 @@ def _export_buffer(buffer: int, view: int, flags: int) -> Any:
 
 @callback("void(int64)")
 def _destroy_buffer(buffer: int) -> None:
-    as_owner(load(buffer, FIRST_FIELD))  # numba releases it
+    block = load(buffer, FIRST_FIELD)
+    if observe(block, REFERENCES) == 1:  # the last reference needs no atomic instruction
+        _destroy_block(block)
+    else:
+        as_owner(block)  # numba releases it
     kind = type_of(buffer)
     free_object(buffer)
     decref(kind)  # each instance holds its class

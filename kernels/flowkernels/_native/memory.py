@@ -72,6 +72,16 @@ def load(typing_context: Any, address: Any, index: Any) -> Any:
 
 
 @intrinsic
+def observe(typing_context: Any, address: Any, index: Any) -> Any:
+    """`load` of a word that another thread may write, which shows that thread's earlier writes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_word_pointer(builder, *arguments), "acquire", WORD_BYTES)
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@intrinsic
 def load_byte(typing_context: Any, address: Any) -> Any:
     """The unsigned byte at `address`, as an int64."""
 
