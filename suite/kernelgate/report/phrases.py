@@ -188,6 +188,9 @@ def deciding_metrics(case: CaseComparison) -> list[MetricComparison]:
 
 
 def raw_change(metric: MetricComparison) -> str:
+    if metric.unit == "B":
+        old, new = (format_metric(metric.name, it, metric.unit) for it in (metric.old, metric.new))
+        return f"{metric.name} went from {old} to {new}"
     return f"{metric.name} went from {metric.old:.6g} to {metric.new:.6g} {metric.unit}".rstrip()
 
 
