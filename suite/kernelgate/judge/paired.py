@@ -24,7 +24,7 @@ LOOKS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 # Up to here an undecided case goes on whatever the budget, and whichever way it leans.
 SURE_PAIRS = 6
 # These warn once they have surely doubled, unless the settings gate them.
-IMPORT_QUANTITIES = (quantities.IMPORT, quantities.IMPORT_MEMORY)
+IMPORT_QUANTITIES = (quantities.IMPORT, quantities.IMPORT_MEMORY, quantities.SUITE_IMPORT)
 WARNING_QUANTITIES = (
     *IMPORT_QUANTITIES,
     quantities.COMPILE,

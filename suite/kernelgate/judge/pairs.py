@@ -16,6 +16,7 @@ SLACK = {
     quantities.LEAK: 8,
     quantities.IMPORT: 0.01,
     quantities.IMPORT_MEMORY: 3 << 20,
+    quantities.SUITE_IMPORT: 0.01,
     quantities.COMPILE: 0.01,
     quantities.SETUP: 0.001,
     quantities.FIRST_CALL: 0.001,

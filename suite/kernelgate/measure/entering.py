@@ -102,6 +102,7 @@ def _with_start_up(seen: Observation, worker: Worker, shared_ns: int) -> Observa
         **seen.result.costs,
         quantities.IMPORT: Metric(imports.elapsed_ns / 1e9, "", "lower"),
         quantities.IMPORT_MEMORY: Metric(imports.resident_bytes, "B", "lower"),
+        quantities.SUITE_IMPORT: Metric(imports.suite_ns / 1e9, "", "lower"),
         quantities.COMPILE: Metric(compiled_ns / 1e9, "", "lower"),
     }
     if own := costs.get(quantities.SETUP):

@@ -35,6 +35,7 @@ def _growth(quantity: str, subject: str, old: float, new: float, cause: Reason |
     else:
         what = {
             quantities.IMPORT: f"importing the source for {printable(subject)}",
+            quantities.SUITE_IMPORT: f"the top level of {printable(subject)}",
             quantities.SETUP: "set-up",
             quantities.FIRST_CALL: "the first call",
         }[quantity]

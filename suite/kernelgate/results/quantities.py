@@ -10,6 +10,7 @@ TRACED_MEMORY = "traced_memory"
 LEAK = "leak"
 IMPORT = "import"
 IMPORT_MEMORY = "import_memory"
+SUITE_IMPORT = "suite_import"
 COMPILE = "compile"
 PAGE_FAULTS = "page_faults"
 SETUP = "setup"
@@ -17,7 +18,7 @@ FIRST_CALL = "first_call"
 
 _OURS = (
     *(TIME, CPU_TIME, MEMORY, TRACED_MEMORY, LEAK),
-    *(IMPORT, IMPORT_MEMORY, COMPILE, SETUP, FIRST_CALL, PAGE_FAULTS),
+    *(IMPORT, IMPORT_MEMORY, SUITE_IMPORT, COMPILE, SETUP, FIRST_CALL, PAGE_FAULTS),
 )
 
 

@@ -19,7 +19,7 @@ POLICY_KEYS = (
     "gate",
     "exclude",
 )
-_GATEABLE = ("import", "import_memory", "compile", "setup", "first_call", "leak")
+_GATEABLE = ("import", "import_memory", "suite_import", "compile", "setup", "first_call", "leak")
 
 
 def read_policy(table: Table) -> Policy:

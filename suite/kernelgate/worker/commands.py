@@ -28,6 +28,7 @@ def command_cases(request: Load) -> list[Case]:
             name=name,
             place=COMMANDS_FILE,
             version=hashlib.sha256(ascii(list(words)).encode()).hexdigest()[:8],
+            threads="auto",
             body=_Command(name, request),
         )
         for name, words in request.commands.items()

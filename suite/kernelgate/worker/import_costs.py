@@ -16,7 +16,7 @@ from typing import Any
 
 from kernelgate.worker.protocol import ImportCost
 
-Reading = tuple[int, int, int]  # the fields of an ImportCost, as running totals
+Reading = tuple[int, int, int]  # running totals of time, resident memory and compiling
 
 
 class ImportCosts:
@@ -69,11 +69,18 @@ class ImportCosts:
             self._charge()
             self._stack.pop()
 
-    def cost_of(self, files: Iterable[str], sources: Collection[str]) -> ImportCost:
-        """Add up those of the modules `sources` that `files` import, and all that those need."""
+    def cost_of(
+        self, files: Collection[str], sources: Collection[str], suites: Collection[str]
+    ) -> ImportCost:
+        """`sources` and `suites` name modules, of which those that `files` reach count."""
         reached = self._reached_from(files)
         counted = self._reached_from(reached.intersection(sources))
-        return ImportCost(self._total(counted, 0), self._total(counted, 1), self._total(reached, 2))
+        return ImportCost(
+            self._total(counted, 0),
+            self._total(counted, 1),
+            self._total(reached, 2),
+            self._total(reached.intersection([*files, *suites]) - counted, 0),
+        )
 
     def _total(self, names: Iterable[str], field: int) -> int:
         return max(0, sum(self._own[name][field] for name in names))
@@ -93,11 +100,11 @@ class ImportCosts:
         return reached & self._own.keys()
 
 
-def modules_in(sources: Iterable[str], others: Iterable[str]) -> set[str]:
-    """Name the loaded modules that lie in `sources`, unless in one of `others` within it."""
+def modules_in(folders: Iterable[str], others: Iterable[str]) -> set[str]:
+    """Name the loaded modules that lie in `folders`, unless in one of `others` within those."""
     kinds = {
-        os.path.join(os.path.normpath(path), ""): is_source
-        for paths, is_source in ((others, False), (sources, True))
+        os.path.join(os.path.normpath(path), ""): is_wanted
+        for paths, is_wanted in ((others, False), (folders, True))
         for path in paths
     }
     deepest_first = sorted(kinds, key=len, reverse=True)

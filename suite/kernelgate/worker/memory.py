@@ -71,9 +71,10 @@ def release_free_pages() -> None:
         trim(0)
 
 
-def allocated_bytes() -> int:
+def allocated_bytes(*, collect: bool) -> int:
     """Estimate what has been allocated and not freed, by Python or through glibc's malloc."""
-    gc.collect(1)  # young cycles are garbage, and a full collection could take seconds
+    # A full collection would spare the timed slices the one that is due.
+    gc.collect(2 if collect else 1)
     total = sys.getallocatedblocks() * _SMALL_OBJECT_BYTES
     if report := getattr(_LIBC, "mallinfo2", None):
         report.restype = _MallocInfo

@@ -96,6 +96,7 @@ class Inspect:
     """Ask what the process holds between two slices. The reply is `Footprint`."""
 
     memory: bool = False  # without this, its sizes are 0
+    collect: bool = False  # all garbage first, which can take seconds
     settle: bool = False  # wait a moment, then see whether other threads or children still run
 
 
@@ -149,11 +150,12 @@ class Imported:
 
 @dataclass(frozen=True)
 class ImportCost:
-    """What a suite file's imports of the measured source take, and what numba compiles in all."""
+    """What it took to import one suite file."""
 
-    elapsed_ns: int = 0
-    resident_bytes: int = 0
-    compiled_ns: int = 0
+    elapsed_ns: int = 0  # for the measured source, and the libraries that this needs
+    resident_bytes: int = 0  # likewise
+    compiled_ns: int = 0  # for anything that numba compiled
+    suite_ns: int = 0  # for the suite's own code, without what that imports
 
 
 @dataclass(frozen=True)

@@ -188,7 +188,7 @@ class CaseRunner:
         children = scheduling.descendants(os.getpid())
         between_slices_ns = _other_threads_ns() - self._helpers_in_slices_ns
         return protocol.Footprint(
-            memory.allocated_bytes() if request.memory else 0,
+            memory.allocated_bytes(collect=request.collect) if request.memory else 0,
             memory.resident_bytes() if request.memory else 0,
             between_slices_ns + scheduling.cpu_ns(children),
             bool(children),

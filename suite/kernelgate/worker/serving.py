@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import os
 import sys
 import traceback
@@ -108,13 +109,17 @@ class Server:
             listed = list(map(_listed, cases))
             self.send(protocol.Imported(file.name, listed, self._usage.take(), message))
         suites = [os.path.join(request.root, suite) for suite in request.suites]
-        sources = modules_in(request.sources, [*suites, *library_folders()])
+        in_sources = modules_in(request.sources, [*suites, *library_folders()])
+        in_suites = modules_in(suites, library_folders())
         # Files without cases are helpers, whose import every case pays for.
         helpers = [f"<{name}>" for name in has_cases if not has_cases[name]]
-        files = filter(has_cases.get, has_cases)
-        self.send(
-            protocol.Ready({it: costs.cost_of([f"<{it}>", *helpers], sources) for it in files})
-        )
+        by_file = {
+            name: costs.cost_of([f"<{name}>", *helpers], in_sources, in_suites)
+            for name in filter(has_cases.get, has_cases)
+        }
+        # Or else the imports would decide whether a full collection falls into a case's slices.
+        gc.collect()
+        self.send(protocol.Ready(by_file))
 
     def _prepare(self, request: protocol.Prepare) -> protocol.Prepared:
         self._case = case = MEMORY_CONTROL if request.control else self._cases.get(request.name)

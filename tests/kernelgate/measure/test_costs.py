@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import itertools
 import mmap
 import sys
@@ -13,6 +14,7 @@ import pytest
 from kernelgate.results.model import PEAK_MEMORY, Status
 from kernelgate.results.quantities import FIRST_CALL, LEAK, SETUP, TRACED_MEMORY
 from kernelgate.worker import memory
+from kernelgate.worker.frameworks.adapting import collector
 
 MILLISECOND = 1_000_000
 MIB = 1 << 20
@@ -111,6 +113,19 @@ def test_only_memory_that_goes_on_growing_is_a_leak(measure, machine, most_kept,
     result = measure(looping(machine, handle), seconds=0.2, tracing=True)
 
     assert result.costs[LEAK].value == pytest.approx(leak_bytes, rel=0.05, abs=8)
+
+
+@pytest.mark.skipif(not hasattr(memory._LIBC, "mallinfo2"), reason="needs glibc 2.33")
+def test_cycles_that_only_a_full_collection_frees_are_no_leak(measure, machine):
+    def handle():
+        cycle = [bytes(10_000)]
+        cycle.append(cycle)
+        gc.collect(1)  # which moves it among the old objects
+
+    with collector(enabled=False):
+        result = measure(looping(machine, handle), tracing=True)
+
+    assert result.costs[LEAK].value == 0
 
 
 def mapped(size):

@@ -266,6 +266,15 @@ def test_the_import_is_that_of_the_source_and_of_the_libraries_that_it_needs(mea
     assert 32 * MIB <= new < 34 * MIB
 
 
+def test_work_at_the_top_of_a_suite_file_is_told_from_importing_the_source(measure):
+    measured = measure(
+        "import lib\nlib.build()\ncase(loop)", ["import time\nbuild = lambda: time.sleep(0.2)"]
+    )
+
+    costs = results(measured["loop"])[0].costs
+    assert costs[quantities.SUITE_IMPORT].value > 0.1 > costs[quantities.IMPORT].value
+
+
 def test_page_faults_are_counted_for_each_iteration(measure):
     measured = measure("""
         import mmap

@@ -142,8 +142,11 @@ def _alternate(
             break
     settle = conditions.threads > 1 and not background
     _inspect(samplers, memory=conditions.tracing, settle=settle)
+    if conditions.tracing:
+        for sampler in samplers:
+            sampler.confirm_leak()
 
 
 def _inspect(samplers: Sequence[Sampler], *, memory: bool, settle: bool = False) -> None:
     for sampler in samplers:
-        sampler.inspect(Inspect(memory, settle))
+        sampler.inspect(Inspect(memory, settle=settle))

@@ -29,6 +29,7 @@ _PAUSE_FACTOR = 5
 # Ten seconds' worth at one cycle each; a loop that is still short then does nothing.
 _MOST_ITERATIONS = 1 << 35
 _BACKGROUND_SHARE = 0.03
+_INSPECTIONS = 3  # before, amid and after the slices; any more are for a leak
 # Below these, growth is the harness's own objects, or the rounding of pages.
 _LEAST_ALLOCATED_GROWTH = 2 << 10
 _LEAST_RESIDENT_GROWTH = 2 << 20
@@ -56,7 +57,7 @@ class Sampler:
         self.watched_ns = 0
         self._wall_seconds: list[float] = []
         self._cpu_seconds: list[float] = []
-        self._iterations = self._page_faults = 0
+        self._iterations = self._untimed_iterations = self._page_faults = 0
         self._iterations_at_footprints: list[int] = []
         self._suspending = suspending
         if suspending and self.running:
@@ -75,7 +76,7 @@ class Sampler:
                 self.traced.append(reply)
             case Footprint():
                 self.footprints.append(reply)
-                self._iterations_at_footprints.append(self._iterations)
+                self._iterations_at_footprints.append(self._iterations + self._untimed_iterations)
         if self._suspending:
             self.turn.worker.suspend()
         if not isinstance(reply, Timed):
@@ -147,6 +148,15 @@ class Sampler:
         self._page_faults += reply.page_faults
         self.watched_ns += reply.elapsed_ns - round(others_ns)
 
+    def confirm_leak(self) -> None:
+        """Old cycles look like a leak until they are collected, so watch between collections."""
+        if self.running and self._leak_bytes():
+            iterations = self._iterations - self._iterations_at_footprints[-2]
+            self.inspect(Inspect(memory=True, collect=True))
+            if self.running and self._ask(Time(iterations)):
+                self._untimed_iterations += iterations
+                self.inspect(Inspect(memory=True, collect=True))
+
     def recent_seconds(self) -> list[float]:
         by_cpu = self.discounts_waiting and self.conditions.threads > 1
         return (self._cpu_seconds if by_cpu else self._wall_seconds)[-5:]
@@ -155,7 +165,7 @@ class Sampler:
         """Tell whether its threads or children ran outside its slices, where no clock counts."""
         if not self.running or not self.footprints:
             return False
-        first, last = self.footprints[0], self.footprints[-1]
+        first, last = self.footprints[0], self.footprints[:_INSPECTIONS][-1]
         # The CPU time of a thread that runs on another core is counted too late to be of use.
         if self.conditions.threads > 1:
             return last.others_running
@@ -220,7 +230,7 @@ class Sampler:
         return self.listen()
 
     def _leak_bytes(self) -> float:
-        """Return the growth in each iteration that held in both halves of the timing."""
+        """Return the growth in each iteration that held between every two inspections."""
         rates = []
         marks = zip(self.footprints, self._iterations_at_footprints, strict=True)
         for (before, first), (after, last) in itertools.pairwise(marks):
@@ -230,7 +240,7 @@ class Sampler:
                 allocated if allocated > _LEAST_ALLOCATED_GROWTH else 0,
                 resident if resident > _LEAST_RESIDENT_GROWTH else 0,
             )
-            rates.append(growth / (last - first))
+            rates += [growth / (last - first)] if last > first else []
         return min(rates)
 
     def _is_cpu_bound(self) -> bool:
