@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=TIME,
         metavar="NAME",
         help="what got worse: time (the default), cpu_time, peak_memory, traced_memory, import, "
-        "setup, first_call, leak, or a counter",
+        "import_memory, suite_import, compile, setup, first_call, leak, page_faults, or a counter",
     )
     options.add_timeout(parser)
     options.add_suite(parser)
