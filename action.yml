@@ -81,13 +81,6 @@ runs:
         INPUT_JOB_INDEX: ${{ strategy.job-index }}
       run: |
         "$RUNNER_TEMP/kernelgate/bin/python" -I -m kernelgate.cli.action prepare
-    - name: Restore what --changed has learnt of the suites
-      uses: actions/cache/restore@v5
-      id: traces
-      with:
-        path: ${{ steps.prepare.outputs.traces }}
-        key: ${{ steps.prepare.outputs.name }}-traces-${{ github.sha }}
-        restore-keys: ${{ steps.prepare.outputs.name }}-traces-
     - name: Compare
       shell: bash
       working-directory: ${{ inputs.working-directory }}
@@ -123,8 +116,3 @@ runs:
       with:
         path: ${{ runner.temp }}/kernelgate-packages
         key: ${{ steps.packages.outputs.cache-primary-key }}
-    - uses: actions/cache/save@v5
-      if: ${{ !cancelled() && steps.prepare.outcome == 'success' && steps.traces.outputs.cache-hit != 'true' }}
-      with:
-        path: ${{ steps.prepare.outputs.traces }}
-        key: ${{ steps.traces.outputs.cache-primary-key }}

@@ -23,8 +23,8 @@ from typing import NamedTuple
 
 from kernelgate.gate.batches.dividing import divide
 from kernelgate.measure.rounds import Rounds
-from kernelgate.replay.sides import working_side
 from kernelgate.settings.pyproject import load_project
+from kernelgate.sides.sides import working_side
 from tests.checkouts import Checkout
 from tests.clusters import LoopbackCluster
 
@@ -111,10 +111,10 @@ def speed(scratch: Path, runs: int) -> None:
 def start_seconds_of(checkout: Checkout) -> float:
     with contextlib.chdir(checkout.root):
         project = load_project()
-    sides = [working_side(project)] * 2
-    began = time.monotonic()
-    with Rounds(project, sides) as rounds:
-        rounds.discover()
+    with working_side(project) as side:
+        began = time.monotonic()
+        with Rounds(project, [side, side]) as rounds:
+            rounds.discover()
     return 2 * (time.monotonic() - began)  # A job starts both sides on its one core.
 
 

@@ -1,5 +1,7 @@
 """Set-up shared by all tests: seeded properties, and the shared data."""
 
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,3 +26,16 @@ def shared():
     if not (SHARED / "tensorflow").is_dir():
         pytest.skip("needs the reference data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Keeps the tests' checkouts out of the developer's cache."""
+    os.environ["KERNELGATE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _no_side_outlives_its_test():
+    yield
+    if sides := sys.modules.get("tests.sides"):
+        sides.end_run()

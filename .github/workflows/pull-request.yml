@@ -33,12 +33,6 @@ jobs:
             nox-${{ runner.os }}-${{ runner.arch }}-${{ steps.python.outputs.python-version }}-${{
             hashFiles('**/pyproject.toml', '**/setup.*', '**/requirements.txt', '**/constraints.txt',
             '**/noxfile*.py') }}
-      - name: Keep what --changed has learnt of the suites
-        uses: actions/cache@v5
-        with:
-          path: .kernelgate/traces
-          key: kernelgate-traces-${{ github.sha }}
-          restore-keys: kernelgate-traces-
       # HEAD is the pull request merged into its target branch, so its first parent is their
       # merge base, and the two differ by the pull request alone. A merge queue may rebase
       # instead, and names the base itself.

@@ -1,12 +1,16 @@
 """Writes files so that a failure never costs what was there."""
 
+import contextlib
 import os
 import secrets
+import shutil
+import tempfile
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 
 STATE_FOLDER = ".kernelgate"
+CACHE_VARIABLE = "KERNELGATE_CACHE_DIR"
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -38,6 +42,43 @@ def make_folder(folder: Path) -> None:
     state = next((part for part in (folder, *folder.parents) if part.name == STATE_FOLDER), None)
     if state and not (state / ".gitignore").exists():
         (state / ".gitignore").write_text("*\n")
+
+
+def cache_home(repository: Path) -> Path:
+    """Return a private folder outside `repository`, for what can be made again."""
+    if chosen := os.environ.get(CACHE_VARIABLE):
+        folders = [Path(chosen)]
+    else:
+        caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        folders = [
+            Path(caches, "kernelgate"),
+            Path(tempfile.gettempdir(), f"kernelgate-{os.getuid()}"),
+        ]
+    for folder in (folder.resolve() for folder in folders):
+        # Tools read their settings from every folder above a checkout.
+        with contextlib.suppress(OSError):
+            if not folder.is_relative_to(repository):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if folder.stat().st_uid == os.getuid():
+                    folder.chmod(0o700)
+                    return folder
+    raise KernelgateError(
+        f"cannot keep a cache in {folders[0]}; set {CACHE_VARIABLE} to a folder of your own that "
+        f"lies outside {repository}"
+    )
+
+
+def remove(path: str | Path) -> None:
+    """Delete whatever is at `path`, without following a link."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        Path(path).unlink(missing_ok=True)
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.exists(path):  # Some tools leave folders that nobody may write to.
+        os.chmod(path, 0o700)
+        for name in os.listdir(path):
+            remove(os.path.join(path, name))
+        os.rmdir(path)
 
 
 def require_writable(path: Path) -> None:

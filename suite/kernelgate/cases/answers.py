@@ -12,9 +12,11 @@ import reprlib
 from array import array
 from collections.abc import Mapping, Sequence, ValuesView
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 from kernelgate.cases.digest import digest_of
+from kernelgate.cases.paths import portable
 
 MAX_NUMBERS = 1 << 21
 BLOCKS = 128
@@ -242,8 +244,8 @@ _ABBREVIATOR.maxset = _ABBREVIATOR.maxfrozenset = 100
 
 def _text_of(value: Any) -> str:
     if isinstance(value, str | bytes | bytearray):
-        return repr(value[:_LIVE_CHARACTERS])
-    return _ABBREVIATOR.repr(value)
+        return portable(repr(value[:_LIVE_CHARACTERS]))
+    return portable(repr(value) if isinstance(value, PurePath) else _ABBREVIATOR.repr(value))
 
 
 def _clipped(parts: Sequence[Part], characters: int) -> tuple[Part, ...]:

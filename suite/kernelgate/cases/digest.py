@@ -7,6 +7,8 @@ import numbers
 from collections.abc import Iterable, Mapping, Sequence, Set, ValuesView
 from typing import Any
 
+from kernelgate.cases.paths import portable
+
 _SPELLED_OUT = ("datetime", "ipaddress", "pathlib", "pathlib._local", "uuid")
 
 
@@ -15,7 +17,7 @@ def digest_of(value: Any) -> bytes:
     if value is None or isinstance(value, bool | enum.Enum):
         return _hash("constant", [repr(value).encode()])
     if isinstance(value, str):
-        return _hash("text", [value.encode("utf-8", "surrogatepass")])
+        return _hash("text", [portable(value).encode("utf-8", "surrogatepass")])
     if isinstance(value, bytes | bytearray | memoryview):
         return _hash("bytes", [bytes(value)])
     if isinstance(value, numbers.Integral):
@@ -38,7 +40,7 @@ def digest_of(value: Any) -> bytes:
             f"state.output cannot digest a {type(value).__name__}; "
             "pass numbers, strings, bytes, arrays, or lists and dicts of them"
         )
-    return _hash("repr", [repr(value).encode("utf-8", "surrogatepass")])
+    return _hash("repr", [portable(repr(value)).encode("utf-8", "surrogatepass")])
 
 
 def _array_digest(value: Any) -> bytes:

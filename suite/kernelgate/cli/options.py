@@ -6,6 +6,7 @@ import math
 import re
 from pathlib import Path
 
+from kernelgate.cases.paths import without_folders
 from kernelgate.cli.places import with_place
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
@@ -141,7 +142,8 @@ def find_baseline(name: Path, project: Project) -> Path:
 
 def shown(path: Path) -> str:
     """Relative to the current folder, if it lies below."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    here = Path.cwd()
+    return str(path.relative_to(here)) if path.is_relative_to(here) else without_folders(str(path))
 
 
 def file_name(text: str) -> Path:

@@ -13,11 +13,11 @@ from kernelgate.gate.commit_pairs import CommitPairs, IsSettled, Ratio
 from kernelgate.gate.request import Monitor
 from kernelgate.gate.reverts import possible_reverts
 from kernelgate.judge.paired import LOOKS
-from kernelgate.replay.commits import describe, line_between, merged_lines
 from kernelgate.report.text import printable
 from kernelgate.results.model import Interval
 from kernelgate.results.quantities import TIME
 from kernelgate.settings.project import Project
+from kernelgate.sides.commits import describe, line_between, merged_lines
 
 # Measures the second commit against the first. Raises KernelgateError if either does not run.
 Measure = Callable[[str, str, IsSettled], Ratio]

@@ -23,10 +23,10 @@ from kernelgate.measure.cores import usable_cores
 from kernelgate.measure.machine import describe_machine
 from kernelgate.measure.processes import ProcessTree
 from kernelgate.measure.side import Side
-from kernelgate.replay.sides import working_side
-from kernelgate.replay.variants import Sides, Version
 from kernelgate.report.phrases import headline
 from kernelgate.settings.project import Project
+from kernelgate.sides.sides import Sides
+from kernelgate.sides.today import Today
 from kernelgate.worker import scheduling
 
 
@@ -40,18 +40,20 @@ def calibrate(
     restart: bool,
 ) -> Calibration:
     """`wanted` is the number of runs for each slowdown. Those of earlier calls count."""
-    side = working_side(project)
-    journal = Journal(project, side, request, busy=busy)
-    if restart:
-        journal.clear()
-    if earlier := len(journal.trials()):
-        monitor.announce(f"Resuming after {earlier} run(s); --restart forgets them.")
-    to_do, began = journal.still_to_do(wanted), time.monotonic()
-    with busy_cores() if busy else contextlib.nullcontext():
-        monitor.begin("Calibrating", len(to_do))
-        for done, slowdown in enumerate(to_do, 1):
-            journal.add(_run_trial(project, side, request, slowdown))
-            monitor.step("", (time.monotonic() - began) / done * (len(to_do) - done))
+    today = Today(project)
+    # As in any comparison, each side has a checkout of its own.
+    with Sides(today, dataclasses.replace(today.version, label="copy"), today.version) as sides:
+        journal = Journal(project, sides.check_out(sides.new), request, busy=busy)
+        if restart:
+            journal.clear()
+        if earlier := len(journal.trials()):
+            monitor.announce(f"Resuming after {earlier} run(s); --restart forgets them.")
+        to_do, began = journal.still_to_do(wanted), time.monotonic()
+        with busy_cores() if busy else contextlib.nullcontext():
+            monitor.begin("Calibrating", len(to_do))
+            for done, slowdown in enumerate(to_do, 1):
+                journal.add(_run_trial(project, sides, request, slowdown))
+                monitor.step("", (time.monotonic() - began) / done * (len(to_do) - done))
     return summarise(journal.trials(), project.policy)
 
 
@@ -61,7 +63,7 @@ class Journal:
     def __init__(self, project: Project, side: Side, request: Request, *, busy: bool) -> None:
         machine = describe_machine(project.interpreter)
         subject = (
-            side.cache_folder.name,  # a hash of all measured source
+            side.code_key,
             side.identity.suites,
             (machine.cpu, machine.cores_allowed, project.interpreter.name, busy),
             *[request.jobs] * (request.jobs > 1),
@@ -96,11 +98,10 @@ class Journal:
         return [slowdown for _, slowdown in sorted(places)]
 
 
-def _run_trial(project: Project, side: Side, request: Request, slowdown: float) -> Trial:
+def _run_trial(project: Project, sides: Sides, request: Request, slowdown: float) -> Trial:
     began = time.monotonic()
     slowed = dataclasses.replace(request, slowdown=slowdown)
-    version = Version(side)
-    measured = measure_suite(project, Sides(project, version, version), slowed, Monitor())
+    measured = measure_suite(project, sides, slowed, Monitor())
     comparison = comparison_of(measured, project.policy, request, ("", ""))
     if comparison.outcome is Outcome.ERROR:
         raise KernelgateError(f"cannot calibrate: {headline(comparison)}")

@@ -13,11 +13,14 @@ from kernelgate.gate.experiment import Choice, Listings, Question, measure_pairs
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.judge.paired import Decision
 from kernelgate.measure.side import Side
-from kernelgate.replay.sides import revision_side
-from kernelgate.replay.variants import Sides, Version
+from kernelgate.report.sentences import sentence
 from kernelgate.results.model import Interval
 from kernelgate.results.quantities import quantities_of
 from kernelgate.settings.project import Project
+from kernelgate.sides.sides import Sides
+from kernelgate.sides.today import Today
+from kernelgate.sides.version import Version
+from kernelgate.sides.versions import revision_version
 
 _Item = TypeVar("_Item")
 IsSettled = Callable[[Interval, int], bool]  # is asked at each look, with the count of pairs
@@ -41,12 +44,15 @@ class CommitPairs:
         self._project = dataclasses.replace(project, policy=policy)
         self._name = policy.current_name(name)
         self._quantity = quantity
-        self._latest = Version(revision_side(project, latest))
+        self._today = Today(self._project)
+        self._latest = revision_version(self._today, latest)
 
     def measure(self, old: str, new: str, is_settled: IsSettled) -> Ratio:
         """Raise KernelgateError if the case does not run at both commits."""
-        before, after = (Version(revision_side(self._project, commit)) for commit in (old, new))
-        with Sides(self._project, before, after) as sides:
+        before, after = (revision_version(self._today, commit) for commit in (old, new))
+        with Sides(self._today, before, after) as sides:
+            for unmet in sides.unmet:
+                raise KernelgateError(f"cannot install {', '.join(unmet.subjects)}: {unmet.error}")
 
             def measure(old: Version, new: Version) -> Ratio:
                 interval = self._measure(sides.check_out(old), sides.check_out(new), is_settled)
@@ -71,6 +77,8 @@ class CommitPairs:
         question = Question(choose, pursues, wants_more, following=quantity)
         request = Request(budget_seconds=math.inf)
         paired = measure_pairs(self._project, (old, new), question, request, Monitor())
+        for reason in paired.unchecked:
+            raise KernelgateError(sentence(reason))
         for index, side in ((OLD, old), (NEW, new)):
             self._require_quantity(paired.logs, index, side.label)
         decision = self._by_current_name(paired.decisions).get(name)

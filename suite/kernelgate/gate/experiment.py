@@ -13,10 +13,10 @@ from datetime import date
 from kernelgate.gate.batches.batch import Batch
 from kernelgate.gate.batches.places import place_for
 from kernelgate.gate.case_log import LONG_SECONDS, NEW, OLD, CaseLog, Task
-from kernelgate.gate.comparing.stray_reads import LentReads, StrayReads
 from kernelgate.gate.recording import Recorder
 from kernelgate.gate.request import Monitor, Request
-from kernelgate.gate.scope import Scope
+from kernelgate.gate.stray_reads import StrayReads
+from kernelgate.gate.unaffected import Scope
 from kernelgate.judge import why
 from kernelgate.judge.paired import LOOKS, SURE_PAIRS, Criteria, Decision, decide
 from kernelgate.judge.policy import Policy
@@ -25,7 +25,7 @@ from kernelgate.judge.why import Reason
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.runner import Listing
 from kernelgate.measure.side import Side
-from kernelgate.results.model import CaseResult, Run, Selection
+from kernelgate.results.model import Run, Selection
 from kernelgate.results.quantities import TIME
 from kernelgate.settings.project import Project
 
@@ -59,6 +59,7 @@ class Question:
     # Replaces the gate's rule for stopping. It is given a reported name and the count of rounds.
     wants_more: Callable[[str, Decision, int], bool] | None = None
     following: str = TIME  # a quantity that every pair must measure
+    narrow: Callable[[Sequence[Task]], Scope] | None = None  # finds the chosen cases to leave out
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class PairedRun:
     run: Run  # the new side's results
     notes: tuple[Reason, ...]
     unaffected: Sequence[str] = ()  # the reported names of the cases that were left out
-    read_changed_data: bool = False  # a changed file outside the source was opened
+    unchecked: tuple[Reason, ...] = ()  # While there are any, no comparison may pass.
 
 
 def measure_pairs(
@@ -79,59 +80,36 @@ def measure_pairs(
     request: Request,
     monitor: Monitor,
     *,
-    stored: Mapping[str, Sequence[CaseResult]] | None = None,
-    scope: Scope | None = None,
     clock: Callable[[], float] = time.monotonic,
 ) -> PairedRun:
-    scope, stored = scope or Scope(), stored or {}
-
-    def unaffected(task: Task) -> Sequence[str]:
-        return scope.unaffected_names(task, stored.get(task.old_name, ()))
-
     with (
+        contextlib.closing(StrayReads(project, sides[OLD])) as old_reads,
+        contextlib.closing(StrayReads(project, sides[NEW])) as new_reads,
         Rounds(project, sides, clock) as rounds,
-        place_for(rounds, request, monitor, scope) as place,
-        contextlib.closing(LentReads(project, *sides)) as lent_reads,
-        contextlib.closing(StrayReads(project, sides[OLD])) as stray_reads,
+        place_for(rounds, request, monitor) as place,
     ):
-        old = new = scope.listings
-        choice = question.choose(old, new) if scope.listings else None
-        if choice is None or not all(map(unaffected, choice.tasks)):
-            old, new = place.discover()
-            rounds.require_all_code_replayable()
-            choice = question.choose(old, new)
-        logs = [CaseLog(task, project.policy) for task in choice.tasks if not unaffected(task)]
+        choice, scope = question.choose(*place.discover()), Scope()
+        if question.narrow:
+            rounds.end_workers()  # They may hold a port that the traced ones need.
+            scope = question.narrow(choice.tasks)
+        tasks = [task for task in choice.tasks if task.name not in scope.unaffected]
+        logs = [CaseLog(task, project.policy) for task in tasks]
         recorder = Recorder(project, place, logs, choice.selection, request, monitor)
         looks = _Looks(recorder, question, choice.case_count, project.policy, request, clock)
-        if logs and scope.is_narrowed and scope.is_tracing:
-            looks.take_first_pair("Finding what the edit reaches")  # which is traced
-            lent_reads.close()
-            scope.keep(new, list(recorder.logs.values()))
-            recorder.logs = {n: log for n, log in recorder.logs.items() if not unaffected(log.task)}
-        left_out = [
-            n for task in choice.tasks if task.name not in recorder.logs for n in unaffected(task)
-        ]
         notes = looks.take()
-        rounds.require_all_code_replayable()
-        stray_reads.close()  # Keeping the trace opens the edited files.
-        lent_reads.close()
-        logs = list(recorder.logs.values())
-        if not scope.is_narrowed:
-            scope.keep(new, logs)
-    ran = [listing for log in logs if log.pairs and (listing := log.task.listings[OLD])]
-    stray_reads.require_none(ran, started_child=rounds.runners[OLD].started_child)
-
-    decisions = {name: it for log in logs for name, it in looks.decisions(log).items()}
-    notes = (
-        *scope.notes,
-        *lent_reads.notes,
-        *notes,
-        *place.notes(),
-        *rounds.runners[NEW].left_out(),
+    logs, unchecked = list(recorder.logs.values()), []
+    for index, reads in ((OLD, old_reads), (NEW, new_reads)):
+        ran = [listing for log in logs if log.pairs and (listing := log.task.listings[index])]
+        unchecked += reads.check(rounds.runners[index].provenance, ran)
+    return PairedRun(
+        choice,
+        recorder.logs,
+        {name: it for log in logs for name, it in looks.decisions(log).items()},
+        recorder.finish(),
+        (*scope.notes, *new_reads.notes(), *notes, *place.notes(), *rounds.runners[NEW].left_out()),
+        [name for names in scope.unaffected.values() for name in names],
+        tuple(dict.fromkeys(unchecked)),
     )
-    # Nothing here sees which files a cluster opens.
-    has_data = bool(stray_reads.changed_data(opened_only=not request.cluster))
-    return PairedRun(choice, recorder.logs, decisions, recorder.finish(), notes, left_out, has_data)
 
 
 @dataclass(frozen=True)

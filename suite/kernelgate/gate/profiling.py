@@ -79,8 +79,6 @@ def differential_profile(
         explained = sum(it.share for it in changes.values())
         if explained >= _ENOUGH_EXPLAINED or (is_late and (explained or not _needs_more(pairs))):
             break
-    for runner in profiler.runners:
-        runner.require_all_replayable()
 
     rises = [it for it, change in changes.items() if change.new_seconds > change.old_seconds]
     kernels = [it for it in rises if it.compiled][:_LISTED_KERNELS] if assembly else []

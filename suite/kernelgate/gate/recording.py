@@ -13,16 +13,16 @@ from kernelgate.gate.batches.places import Place, place_for
 from kernelgate.gate.case_log import CaseLog, Task
 from kernelgate.gate.forecast import Forecast
 from kernelgate.gate.request import Monitor, Request
-from kernelgate.gate.scope import Scope
 from kernelgate.gate.selection import listed_name, select, take_shard
 from kernelgate.measure.machine import describe_machine
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.measure.side import Side
-from kernelgate.replay.environments import package_versions
-from kernelgate.replay.working_tree import code_files
 from kernelgate.report.sentences import sentences
 from kernelgate.results.model import CaseResult, Run, Selection, Status
+from kernelgate.settings.interpreter import interpreter_at
 from kernelgate.settings.project import Project
+from kernelgate.sides.packages import package_versions
+from kernelgate.sides.working_tree import code_files
 from kernelgate.worker.controls import MEMORY_CONTROL
 
 ROUNDS = 6
@@ -39,26 +39,18 @@ def list_cases(project: Project, side: Side, request: Request) -> list[str]:
     return take_shard(names, request)[0]
 
 
-def record(
-    project: Project, side: Side, request: Request, monitor: Monitor, *, for_replay: bool = False
-) -> Run:
+def record(project: Project, side: Side, request: Request, monitor: Monitor) -> Run:
     with (
-        Scope(project, side) as scope,
         Rounds(project, [side]) as rounds,
-        place_for(rounds, request, monitor, scope) as place,
+        place_for(rounds, request, monitor) as place,
     ):
         [listings] = place.discover()
         broken = [name for name, listing in listings.items() if listing.error]
         names = select({name: it.tags for name, it in listings.items()}, request, always=broken)
-        if for_replay:
-            rounds.require_all_code_replayable()
         names, selection = take_shard(names, request)
         logs = [CaseLog(Task(name, (listings[name],)), project.policy) for name in names]
         recorder = Recorder(project, place, logs, selection, request, monitor)
         recorder.measure("Measuring", Batch(logs, ROUNDS, _plan_alone))
-        if for_replay:  # a case may import as it runs
-            rounds.require_all_code_replayable()
-        scope.keep(listings, list(recorder.logs.values()))
     notes = sentences([*place.notes(), *rounds.runners[0].left_out()])
     return dataclasses.replace(recorder.finish(), notes=tuple(notes))
 
@@ -124,13 +116,15 @@ class Recorder:
 
     def finish(self) -> Run:
         provenance, run = self._runner.provenance, self._so_far()
+        side, project = self._runner.side, self._runner.project
+        interpreter = interpreter_at(side.python) if side.pins else project.interpreter
         # A cluster names places of its own, which give way to the same code here.
         places = sorted(provenance.outside, key=lambda path: (path.exists(), path))
         outside = {path.name: _digest_of_code(path) for path in places}
         return dataclasses.replace(
             run,
             complete=True,
-            packages=package_versions(self._runner.project.interpreter, provenance.libraries),
+            packages=package_versions(interpreter, provenance.libraries),
             source=dataclasses.replace(run.source, outside=outside),
         )
 

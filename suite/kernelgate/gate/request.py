@@ -3,7 +3,9 @@
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from kernelgate.cases.paths import without_folders
 from kernelgate.results.model import Run
 
 DEFAULT_BUDGET_SECONDS = 120.0
@@ -22,6 +24,7 @@ class Request:
     budget_seconds: float = DEFAULT_BUDGET_SECONDS  # for pairs beyond the first look
     ignore_machine: bool = False
     replay_python: bool = False
+    old_python: Path | None = None  # the old side's interpreter, which is used as it is
     slowdown: float = 0.0  # calibration: extra work in every case of the new side
     jobs: int = 1  # batches at once on this machine
     cluster: str = ""  # the address of a Dask scheduler, whose workers then run the batches
@@ -32,7 +35,7 @@ class Request:
             return ""
         # Not re.escape: it also escapes spaces and hyphens, which makes names hard to read.
         pattern = "".join("\\" + c if c in r"\.^$*+?{}[]|()" else c for c in name)
-        return shlex.join([*self.command, "--benchmarks", f"^{pattern}$"])
+        return shlex.join([*map(without_folders, self.command), "--benchmarks", f"^{pattern}$"])
 
 
 class Monitor:

@@ -304,13 +304,24 @@ class Edited(_Reason, frozen=True):
 class Built(_Reason, frozen=True): ...
 
 
-class NoRepository(_Reason, frozen=True): ...
+class Reached(_Reason, frozen=True):
+    count: int
+    paths: tuple[str, ...]
 
 
-class NoCommit(_Reason, frozen=True): ...
+class NotTraced(_Reason, frozen=True):
+    names: tuple[str, ...]
 
 
 # These decide an outcome.
+
+
+class ReadsUnknown(_Reason, frozen=True):
+    paths: tuple[str, ...]
+
+
+class NotBuilt(_Reason, frozen=True):
+    paths: tuple[str, ...]
 
 
 class IncompleteRun(_Reason, frozen=True):

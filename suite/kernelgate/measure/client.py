@@ -6,10 +6,10 @@ import os
 import subprocess
 import threading
 from collections.abc import Callable, Collection
-from pathlib import Path
 
 import msgspec
 
+from kernelgate.cases.paths import without_folders
 from kernelgate.measure import processes
 from kernelgate.measure.asv_variables import asv_variables
 from kernelgate.measure.children_memory import ChildrensPeak
@@ -27,9 +27,6 @@ _TRACING_PATIENCE = 20
 _WATCH_SECONDS = 0.25
 _EXIT_GRACE_SECONDS = 2.0
 
-# Hears what was used by the import of a suite file or, if one is named, by a case.
-UsageListener = Callable[[Usage, str, str | None], None]
-
 
 class Worker:
     """One process and its forks. The death of either, or a hang, arrives as `Ended`."""
@@ -39,9 +36,8 @@ class Worker:
         side: Side,
         project: Project,
         load: Load,
-        on_usage: UsageListener,
+        on_usage: Callable[[Usage], None],
         *,
-        folder: Path,
         seed: int,
         threads: int,
     ) -> None:
@@ -55,14 +51,13 @@ class Worker:
         self.last_file = ""  # that it began to import
         self._load_error: str | None = None
         self._on_usage = on_usage
-        self._case = ""
         self._case_timeout_seconds: float | None = None
         self._timeout_seconds = self._limit_seconds = project.timeout_seconds
-        self._folders = (folder, side.root, project.root)
+        self._folders, self._project_root = side.folders, str(project.root)
         self._printed = Printed()
         self.tree = processes.ProcessTree(
             processes.launch_command(side, "serving"),
-            folder=folder,
+            folder=side.root,
             # Both sides of a pair share a hash seed, which takes its luck out of their ratio.
             environment={
                 "PYTHONHASHSEED": str(seed),
@@ -97,7 +92,7 @@ class Worker:
                     self.last_file = reply.file
                 elif isinstance(reply, Imported):
                     self.files[reply.file] = reply
-                    self._on_usage(reply.usage, reply.file, None)
+                    self._on_usage(reply.usage)
             if isinstance(reply, protocol.Ready):
                 self.import_costs = reply.costs
             self._load_error = (reply.error or "") if isinstance(reply, Ended) else ""
@@ -112,7 +107,7 @@ class Worker:
 
     def prepare(self, request: protocol.Prepare, file: str) -> None:
         """Begin a case, which lies in `file`."""
-        self._case, self.last_file, self.endings = request.name, file, []
+        self.last_file, self.endings = file, []
         self._case_timeout_seconds = request.timeout_seconds
         self.send(request)
 
@@ -159,10 +154,9 @@ class Worker:
         if isinstance(reply, protocol.Exited):
             reply = Ended(error=self._describe_exit(reply.status))
         if isinstance(reply, protocol.Prepared):
-            return dataclasses.replace(reply, ended=self._hear_of(reply.ended, None))
+            return dataclasses.replace(reply, ended=self._hear_of(reply.ended))
         if isinstance(reply, Ended):
-            succeeded = reply.error is None and reply.skip_reason is None
-            return self._hear_of(reply, self._case if succeeded else None)
+            return self._hear_of(reply)
         if isinstance(reply, Imported):
             return dataclasses.replace(reply, error=self._without_folders(reply.error))
         return reply
@@ -202,8 +196,8 @@ class Worker:
         self._has_fork &= not isinstance(reply, protocol.Exited)
         return reply
 
-    def _hear_of(self, ended: Ended, case: str | None) -> Ended:
-        self._on_usage(ended.usage, self.last_file, case)
+    def _hear_of(self, ended: Ended) -> Ended:
+        self._on_usage(ended.usage)
         cleaned, done = self._without_folders, ended.finished
         ended = dataclasses.replace(
             ended,
@@ -226,9 +220,8 @@ class Worker:
 
     def _without_folders(self, text: str) -> str:
         """Messages are stored in results, which hold no path of this machine."""
-        for folder in self._folders:
-            text = text.replace(os.path.join(folder, ""), "")
-        text = text.replace(os.path.join(Path.home(), ""), "~" + os.sep)
+        text = text.replace(os.path.join(self._project_root, ""), "")
+        text = without_folders(text, *self._folders)
         return text.encode(errors="backslashreplace").decode()
 
     def _watch(self) -> None:

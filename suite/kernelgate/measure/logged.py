@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from kernelgate.cases.paths import without_folders
 from kernelgate.errors import KernelgateError
 from kernelgate.measure import gpu, processes
 from kernelgate.measure.provenance import Provenance
@@ -31,7 +31,7 @@ _OLD_FLAG_REFUSED = re.compile(r"(unknown|unrecognized) command.line flag\W+benc
 def build_logged(benchmark: LoggedBenchmark, side: Side, timeout_seconds: float) -> None:
     """Run the build command in `side.root`, unless it has succeeded there already.
 
-    `side.root` is an export, whose sources never change. Benchmarks with one command share a build.
+    `side.root` is a private checkout. Benchmarks with one command share a build.
     """
     if not benchmark.build or _lacks_gpu(benchmark):
         return
@@ -210,5 +210,5 @@ def _log_tail(scratch: Path, side: Side) -> str:
             text = file.read().decode(errors="replace").strip()
         if text:
             whole_lines = text.split("\n", 1)[-1] if start else text
-            return ":\n" + whole_lines.replace(os.path.join(side.root, ""), "")
+            return ":\n" + without_folders(whole_lines, *side.folders)
     return ""

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Self
 
+from kernelgate.cases import paths
 from kernelgate.errors import KernelgateError
 from kernelgate.measure.side import Side
 from kernelgate.worker import launch, layout, scheduling
@@ -49,16 +50,17 @@ _RLIMIT_LOCKS = 10  # Linux has not enforced it since 2.4, so Python gives it no
 
 def environment_for(side: Side, threads: int | None = None) -> dict[str, str]:
     """Return the environment of a process that measures `side`, on `threads` cores if given."""
-    environment = {**_PASSIVE_WAITING, **os.environ}
+    environment = {**_PASSIVE_WAITING, **os.environ, **side.variables}
     if threads is not None:
         sizes = [environment.get(name, "") for name in _POOL_SIZES]
         limit = min([threads, *(int(size) for size in sizes if size.isdecimal() and int(size))])
         environment |= dict.fromkeys(_POOL_SIZES, str(limit))
     if side.python != Path(sys.executable):
         # `uv tool run` puts the tool's own `python` first, where a case's child would find it.
-        folders = [str(side.python.parent), *os.get_exec_path()]
+        folders = [str(side.python.parent), *os.get_exec_path(environment)]
         environment["PATH"] = os.pathsep.join(folders)
     environment["NUMBA_CACHE_DIR"] = str(side.cache_folder / "numba")
+    environment |= zip((paths.ROOT, paths.TOP, paths.SCRATCH), side.folders, strict=False)
     # Many container images set this; each worker would then take a second longer to start.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     return environment
@@ -96,9 +98,9 @@ def loading_request(
 def _import_path_for(side: Side) -> list[Path]:
     """List the folders that must lead `sys.path` for Python to import `side`'s code."""
     suites = [suite for suite in side.identity.suites if (side.root / suite).exists()]
-    paths = suites if side.installed else [*side.identity.sources, *suites]
+    entries = suites if side.installed else [*side.identity.sources, *suites]
     folders = [side.installed] if side.installed else []
-    for path in paths:
+    for path in entries:
         folders += layout.import_folders(side.root, side.root / path)
     return folders
 

@@ -17,9 +17,9 @@ from kernelgate.measure.alternation.choice import labelled
 from kernelgate.measure.client import Worker
 from kernelgate.measure.cores import usable_cores
 from kernelgate.measure.entering import Visit, visit
-from kernelgate.measure.overlay import working_folder
 from kernelgate.measure.pool import Needs, WorkerPool
 from kernelgate.measure.runner import Listing, SideRunner
+from kernelgate.measure.scratch import with_scratch
 from kernelgate.measure.side import Side
 from kernelgate.settings.project import Project
 from kernelgate.worker import scheduling
@@ -76,6 +76,15 @@ class Measurement:
         return next((result.message for result in results if result.ended_early), None)
 
 
+@dataclass(frozen=True)
+class Traced:
+    listing: Listing
+    names: Sequence[str]  # under which it reports
+    succeeded: bool
+    imports: Sequence[Usage]  # what its process used before any case
+    used: Sequence[Usage]  # by the case, and by the set-up that it shares with earlier ones
+
+
 class Rounds:
     """Measures one side, or two side by side. Leaving the `with` block ends every worker."""
 
@@ -84,10 +93,7 @@ class Rounds:
     ) -> None:
         self._folders = contextlib.ExitStack()
         self.runners = [
-            SideRunner(
-                side, project, self._folders.enter_context(working_folder(side, project.root))
-            )
-            for side in sides
+            SideRunner(self._folders.enter_context(with_scratch(side)), project) for side in sides
         ]
         self.completed = 0
         self.control_seconds: list[float] = []  # of the last side, one for each early round
@@ -113,10 +119,6 @@ class Rounds:
         frameworks = self.runners[-1].side.identity.frameworks.values()
         return self._pool.discover(len(self._cores) if {ASV, PYTEST} & {*frameworks} else 1)
 
-    def require_all_code_replayable(self) -> None:
-        for runner in reversed(self.runners):
-            runner.require_all_replayable()
-
     def run(self, plans: Sequence[Plan]) -> Iterator[Measurement]:
         """Run one round. Cases with equal numbers of threads share workers, whose pools fit."""
         batches: dict[int, list[Plan]] = defaultdict(list)
@@ -136,26 +138,23 @@ class Rounds:
         if self.completed % 2 == 0:
             self._cores = [*self._cores[1:], self._cores[0]]
 
-    def trace(
-        self, side: int, listings: Sequence[Listing]
-    ) -> Iterator[tuple[Listing, list[Usage]]]:
-        """Run each case once on one side, and tell all that its process used, imports included.
-
-        The list is empty for a case that did not succeed. Every file of the suite is imported.
-        """
+    def trace(self, side: int, listings: Sequence[Listing]) -> Iterator[Traced]:
+        """Run each case once on one side, in a process that has imported every suite file."""
         runner, waiting = self.runners[side], list(reversed(listings))
         conditions = Conditions(self._cores, len(self._cores), verifying=True, once=True)
         needs = Needs(conditions.threads, audit=True)
         while waiting:
             with self._pool.alone(runner, needs, self._pool.new_seed()) as worker:
                 runner.require_same_files(worker)
-                shared = [file.usage for file in worker.files.values()]
+                imports = [file.usage for file in worker.files.values()]
+                shared: list[Usage] = []
                 while waiting and worker.alive and not worker.is_spent:
                     self.on_case((listing := waiting.pop()).name)
                     turns = {side: Turn(runner, worker, listing)}
                     done = visit(turns, {side: worker}, conditions, claims="")[side]
                     used = [ended.usage for ended in done.endings]
-                    yield listing, [*shared, *used] if used and done.failure is None else []
+                    names = [seen.result.name for seen in done.observations]
+                    yield Traced(listing, names, done.failure is None, imports, [*shared, *used])
                     shared += used[:-1]  # later cases may rely on what this one's `prepare` made
 
     def end_workers(self) -> None:

@@ -1,20 +1,17 @@
 """Starts one side's workers, and keeps what they tell of its suites."""
 
 import dataclasses
-import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.judge import why
 from kernelgate.measure import logged, processes
-from kernelgate.measure.client import UsageListener, Worker
+from kernelgate.measure.client import Worker
 from kernelgate.measure.provenance import Provenance
 from kernelgate.measure.side import Side
 from kernelgate.settings.project import LoggedBenchmark, Project
 from kernelgate.worker.protocol import Listed
-from kernelgate.worker.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -37,14 +34,11 @@ class CannotImport(KernelgateError):
 
 
 class SideRunner:
-    def __init__(self, side: Side, project: Project, folder: Path) -> None:
+    def __init__(self, side: Side, project: Project) -> None:
         self.side = side
         self.project = project
-        self.provenance = Provenance(side, project.root)
-        self.on_audit: UsageListener | None = None  # hears from the workers that audit
-        self.started_child = False
+        self.provenance = Provenance(side)
         self.excluded: list[Listing] = []  # a file stands for its cases, under its own name
-        self._folder = folder
         self._files_with_cases: set[str] = set()
         self._broken: dict[str, str] = {}  # the errors, by file
 
@@ -73,8 +67,7 @@ class SideRunner:
             self.side,
             self.project,
             load,
-            functools.partial(self._on_usage, audit),
-            folder=self._folder,
+            self.provenance.take_in,
             seed=seed,
             threads=threads,
         )
@@ -139,21 +132,6 @@ class SideRunner:
     def require_all_imported(self) -> None:
         if self._broken:
             raise self._cannot_import(next(iter(self._broken.values())))
-
-    def require_all_replayable(self) -> None:
-        if unlisted := sorted(self.provenance.unlisted):
-            raise KernelgateError(
-                f"the benchmarks of the {self.side.label} import {', '.join(unlisted)}, which "
-                "would not be replayed, so a slowdown there would pass. Add it to `sources` in "
-                "[tool.kernelgate], and record the baseline again."
-            )
-
-    def _on_usage(self, audit: bool, usage: Usage, file: str, case: str | None) -> None:
-        if audit and self.on_audit:
-            self.on_audit(usage, file, case)
-        self.started_child |= usage.started_child
-        self.provenance.check(usage.modules)
-        self.provenance.check_files(usage.files)
 
     def _cannot_import(self, error: str) -> KernelgateError:
         return CannotImport(self.side, error)

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from kernelgate.cases.paths import without_folders
 from kernelgate.judge import why
 from kernelgate.judge.model import Factor
 from kernelgate.judge.why import Reason
@@ -148,8 +149,8 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.SamePython: "Both sides ran today's Python; --replay-python gives the baseline its own.",
     why.OwnEnvironment: "The baseline ran in its recorded environment.",
     why.EnvironmentUnchecked: (
-        "Only the source was compared; the change of {subjects:list} was not checked, because the "
-        "baseline's environment could not be rebuilt: {error}"
+        "Only the source was compared; the change of {subjects:list} was not checked, because a "
+        "side's packages could not be installed: {error}"
     ),
     why.NotReplayed: "Stored numbers were compared, because {because:clause}.",
     why.NoSource: "the baseline records no source inside the project to replay",
@@ -158,9 +159,17 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     ),
     why.AllMeasured: "--changed left out no case, because {because:clause}.",
     why.Edited: "{subject:name} changed",
-    why.Built: "a build may read any file",
-    why.NoRepository: "git cannot list the project's files",
-    why.NoCommit: "the baseline's commit is not in this repository",
+    why.Built: "a package was built for each side, and a build may read any file",
+    why.Reached: "--changed measured {count} case(s) that an edit reaches: {paths:names}.",
+    why.NotTraced: "--changed measured {names:names}, which it could not follow to the end.",
+    why.ReadsUnknown: (
+        "A side may have read another version of {paths:names} from native code or a child. "
+        "Checking that needs Linux's inotify, with watches to spare."
+    ),
+    why.NotBuilt: (
+        "{paths:names} changed, and nothing builds that for each side. In [tool.kernelgate], give "
+        "the command that does as `prepare`, or set `build = true`."
+    ),
     why.IncompleteRun: "The {side} run is incomplete: it was interrupted.",
     why.ShardEndedEarly: "{file} ended early; run that shard again.",
     why.SomeFailed: "{count} of the cases failed, first {first:name}.",
@@ -192,8 +201,8 @@ def sentence(reason: Reason) -> str:
     assert isinstance(reason, msgspec.Struct)
     fields = msgspec.structs.asdict(reason)
     if isinstance(template, str):
-        return _Formatter().format(template, **fields)
-    return template(**fields)
+        return without_folders(_Formatter().format(template, **fields))
+    return without_folders(template(**fields))
 
 
 def sentences(reasons: Iterable[Reason]) -> list[str]:

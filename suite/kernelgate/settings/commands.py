@@ -29,18 +29,23 @@ def read_commands(table: Table) -> Commands:
 def read_command(table: Table) -> tuple[str, tuple[str, ...]]:
     table.refuse_unknown_keys(("name", "run"))
     name = check_name(table.text("name"), table.place_of("name"))
-    table.get("run", list, [], f"a list of words, which no shell reads, as {_EXAMPLE}")
-    words = table.texts("run")
-    if not words or not words[0].strip():
-        raise table.error("run", f"names no program; write it as {_EXAMPLE}")
-    if any("\0" in word for word in words):
-        raise table.error("run", "a word cannot hold a null character")
-    if words[0].startswith(f"{PYTHON} "):
-        raise table.error("run", f"give each word its own quotes, as {_EXAMPLE}")
+    words = read_words(table, "run", _EXAMPLE)
     if _PYTHON_PROGRAM.fullmatch(words[0]) and {"I", "E"} & set(_read_python(words[1:])[0]):
         problem = "with -I or -E, Python would import the same installed code on both sides"
         raise table.error("run", f"{problem}; leave the option out")
     return name, words
+
+
+def read_words(table: Table, key: str, example: str) -> tuple[str, ...]:
+    table.get(key, list, [], f"a list of words, which no shell reads, as {example}")
+    words = table.texts(key)
+    if not words or not words[0].strip():
+        raise table.error(key, f"names no program; write it as {example}")
+    if any("\0" in word for word in words):
+        raise table.error(key, "a word cannot hold a null character")
+    if words[0].startswith(f"{PYTHON} "):
+        raise table.error(key, f"give each word its own quotes, as {example}")
+    return words
 
 
 def files_run_by(commands: Commands, root: Path) -> Iterator[str]:

@@ -24,6 +24,10 @@ def configured_path(
     root: Path, text: str, place: str, *, python: Path | None, allow_installed: bool
 ) -> str:
     """An entry of `suites` or `sources`: a path that exists, or the name of a module."""
+    if allow_installed and (outside := outside_path(root, text)):
+        if not os.path.exists(outside):
+            raise KernelgateError(f"{place}: there is no file or folder {text!r} in {root}")
+        return outside
     relative = project_path(root, text, place)
     if os.path.exists(root / relative):
         return relative
@@ -33,6 +37,12 @@ def configured_path(
         if allow_installed:
             return text
     raise KernelgateError(f"{place}: there is no file or folder {text!r} in {root}")
+
+
+def outside_path(root: Path, text: str) -> str:
+    """Return the absolute path of a suite that lies outside the project, or else ""."""
+    path = root if "\0" in text else _real(root / text.replace("\\", "/"))
+    return "" if path.is_relative_to(root) else str(path)
 
 
 def chosen_suite(root: Path, text: str, *, python: Path | None) -> str:

@@ -1,11 +1,13 @@
 """A project's settings, as `[tool.kernelgate]` and the command line give them."""
 
+import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
-from kernelgate.files import STATE_FOLDER, make_folder
+from kernelgate.files import STATE_FOLDER, cache_home, make_folder
 from kernelgate.judge.policy import Policy
 from kernelgate.settings.asv_conf import AsvConf
 from kernelgate.settings.interpreter import interpreter_at
@@ -44,6 +46,7 @@ class Project:
     frameworks: Mapping[str, str] = field(default_factory=dict)  # by suite, unless it is our own
     commands: Commands = field(default_factory=dict)
     python: Path | None = None  # absolute; None stands for the one that runs kernelgate
+    prepare: tuple[str, ...] = ()  # the words of the command that makes a side's ignored code
     pytest_args: tuple[str, ...] = ()
     asv: AsvConf | None = None  # if it has an asv suite
 
@@ -53,8 +56,11 @@ class Project:
         return interpreter_at(self.python)
 
     def state_folder(self) -> Path:
-        """`.kernelgate/`, made on first use and ignored by git."""
+        """Return `.kernelgate/`, or for a read-only checkout a folder in the user's cache."""
         folder = self.root / STATE_FOLDER
+        if not os.access(folder if folder.exists() else self.root, os.W_OK):
+            name = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:20]
+            folder = cache_home(self.root) / "state" / name
         try:
             make_folder(folder)
         except OSError as error:

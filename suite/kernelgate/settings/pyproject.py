@@ -7,21 +7,23 @@ from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.settings.asv_conf import shared_asv_conf
-from kernelgate.settings.commands import files_run_by, read_commands
+from kernelgate.settings.commands import files_run_by, read_commands, read_words
 from kernelgate.settings.interpreter import chosen_python
 from kernelgate.settings.logged import read_logged
-from kernelgate.settings.paths import chosen_suite, configured_path, project_path
+from kernelgate.settings.paths import chosen_suite, configured_path, outside_path, project_path
 from kernelgate.settings.policy import POLICY_KEYS, read_policy
 from kernelgate.settings.project import DEFAULT_TIMEOUT_SECONDS, Project
 from kernelgate.settings.suites import read_suites
 from kernelgate.settings.table import Table, parse_settings
 from kernelgate.worker.frameworks import ASV
 
+_PREPARE_EXAMPLE = '["{python}", "generate.py"]'
 _KEYS = (
     "suites",
     "sources",
     "python",
     "build",
+    "prepare",
     "timeout",
     "commands",
     "logged",
@@ -76,6 +78,7 @@ def load_project(
         frameworks={suite: framework for suite, framework in frameworks.items() if framework},
         commands={} if suites else commands,
         python=python,
+        prepare=read_words(table, "prepare", _PREPARE_EXAMPLE) if "prepare" in table.values else (),
         pytest_args=table.texts("pytest_args"),
         asv=asv,
     )
@@ -102,7 +105,12 @@ def _nearest_settings() -> tuple[Path, Table | None]:
 def _suites(table: Table, root: Path, python: Path | None, *, must_exist: bool) -> dict[str, str]:
     place = table.place_of("suites")
     existing = functools.partial(configured_path, python=python, allow_installed=True)
-    resolve = functools.partial(existing if must_exist else project_path, root, place=place)
+
+    def resolve(text: str) -> str:
+        if must_exist:
+            return existing(root, text, place)
+        return outside_path(root, text) or project_path(root, text, place)
+
     return read_suites(root, table.texts("suites"), resolve, place, must_exist=must_exist)
 
 

@@ -20,7 +20,7 @@ def prepare_imports(request: Load) -> None:
     sys.path[:0] = request.import_path
     # A Python that a benchmark starts must import this side's code too, and so the harness.
     inherited = filter(None, [os.environ.get("PYTHONPATH")])
-    os.environ["PYTHONPATH"] = os.pathsep.join([*request.import_path, HARNESS_PATH, *inherited])
+    os.environ["PYTHONPATH"] = os.pathsep.join([HARNESS_PATH, *request.import_path, *inherited])
 
 
 def import_file(root: Path, suite: Path, file: Path) -> ModuleType:

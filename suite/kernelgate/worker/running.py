@@ -11,6 +11,7 @@ from types import CoroutineType
 from typing import Any, Protocol
 
 from kernelgate.cases.meters import Meters, Stopwatch
+from kernelgate.cases.paths import portable
 from kernelgate.cases.registry import Case, LoopCase, Report, SelfTimedCase
 from kernelgate.cases.state import CheckFailed, Counter, Slice, State, Summary
 from kernelgate.worker import memory, protocol, scheduling
@@ -239,7 +240,7 @@ def _keep_busy(cpu_ns: int) -> None:
 def _reported(report: Report) -> protocol.Reported:
     fields: dict[str, Any] = {**vars(report), "counters": _plain_counters(report.counters)}
     fields["label"] = protocol.shortened(report.label)
-    return protocol.Reported(**fields)
+    return protocol.Reported(**{**fields, "name": portable(report.name)})
 
 
 def _plain_counters(counters: Mapping[str, Any]) -> protocol.Counters:

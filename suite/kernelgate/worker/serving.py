@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
+from kernelgate.cases.paths import portable
 from kernelgate.cases.registry import Case, LoopCase, RegistrationError, SelfTimedCase
 from kernelgate.cases.state import CheckFailed, Skipped
 from kernelgate.worker import protocol, scheduling
@@ -104,6 +105,8 @@ class Server:
                     cases = file.collect()
             except BaseException as error:  # sys.exit() in a file is its failure too
                 message = describe_error(error)
+            # A parameter that was made from `__file__` would differ between the sides.
+            cases = [dataclasses.replace(case, name=portable(case.name)) for case in cases]
             self._cases.update((case.name, case) for case in cases)
             has_cases[file.name] = bool(cases)
             listed = list(map(_listed, cases))

@@ -1,8 +1,7 @@
 """Records what a process uses: modules, files, folders and child processes."""
 
-import builtins
 import contextlib
-import importlib._bootstrap
+import functools
 import json
 import os
 import site
@@ -14,6 +13,7 @@ from types import FrameType
 from typing import Any
 
 from kernelgate.worker import scheduling
+from kernelgate.worker.startup import write_guard
 
 _HARNESS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 # Both list every folder on `sys.path`, for the sake of its modules or packages alone.
@@ -33,8 +33,8 @@ _CHILD_EVENTS = (
 _IGNORES_CONTENT = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 # A loop that opens a new file each time must not make the log grow without end.
 _MAX_PATHS = 20_000
-# Walking the stack costs more than opening a file, so a loop does not keep paying for it.
-_MAX_STACKS_PER_PATH = 16
+# A process that is traced and not timed has this variable.
+TRACE_PROBES = "KERNELGATE_TRACE_PROBES"
 
 # The code that this process's children have run, until a `UsageLog` takes it.
 _childrens_modules: list[tuple[str, str, bool]] = []
@@ -42,17 +42,17 @@ _childrens_modules: list[tuple[str, str, bool]] = []
 
 @dataclass(frozen=True)
 class Usage:
-    """What a process used during one stretch of its life."""
+    """What a process used during one stretch of its life. Paths are real ones."""
 
-    # The name, the file, and whether it is installed, for each module that is new to the process
-    # or, in an audit, was imported again.
+    # The name, the file, and whether it is installed, for each module that is new to the process.
     modules: list[tuple[str, str, bool]] = field(default_factory=list)
-    # The real path of each file that Python code tried to read, with the source files that were on
-    # the stack, any of which may keep the content for a later case. Libraries are left out of both.
-    files: dict[str, list[str]] = field(default_factory=dict)
-    folders: dict[str, list[str]] = field(default_factory=dict)  # likewise, for listings
+    files: list[str] = field(default_factory=list)  # that Python code tried to read
+    # A suite's tool lists and probes files of its own accord, so these two hold only what the
+    # project's code asked for, directly or through a library.
+    folders: list[str] = field(default_factory=list)  # that it listed
+    probed: list[str] = field(default_factory=list)  # whose status it asked for, under TRACE_PROBES
     started_child: bool = False
-    audited: bool = False  # whether the three fields above are complete
+    audited: bool = False  # whether the four fields above are complete
 
 
 class UsageLog:
@@ -66,23 +66,22 @@ class UsageLog:
         self._libraries = library_folders()
         self._not_ours = (*self._libraries, _HARNESS, "/proc/", "/sys/", "<")
         self._modules: set[str] = set()
-        self._asked_for: set[str] = set()
-        self._files: dict[str, set[str]] = {}
-        self._folders: dict[str, set[str]] = {}
-        self._counts: dict[tuple[str, object], int] = {}
+        self._found: dict[str, set[str]] = {"files": set(), "folders": set(), "probed": set()}
         self._started_child = self._overflowed = False
         self._children = scheduling.ended_children()
         if audit:
             handlers = dict.fromkeys(_CHILD_EVENTS, self._on_child)
-            handlers |= dict.fromkeys(("open", "os.listdir", "os.scandir"), self._on_path)
-            handlers["os.chdir"] = lambda event, arguments: self._counts.clear()
+            handlers |= dict.fromkeys(("os.listdir", "os.scandir"), self._on_listing)
+            handlers["open"] = self._on_open
 
             def hook(event: str, arguments: tuple[Any, ...]) -> None:
                 if event in handlers:
-                    handlers[event](event, arguments)
+                    handlers[event](arguments)
 
             sys.addaudithook(hook)
-            self._follow_imports()
+            write_guard.install()
+            for name in ("stat", "lstat", "access") if os.environ.get(TRACE_PROBES) else ():
+                self._follow(name)
 
     def take(self) -> Usage:
         """Return what has been used since the last call."""
@@ -93,76 +92,56 @@ class UsageLog:
         # Native code and multiprocessing start children without an audit event.
         children, self._children = self._children, scheduling.ended_children()
         has_child = children != self._children or bool(scheduling.descendants(os.getpid()))
-        files, folders, self._files, self._folders = self._files, self._folders, {}, {}
+        found, self._found = self._found, {kind: set() for kind in self._found}
         started_child, overflowed = self._started_child or has_child, self._overflowed
         self._started_child = self._overflowed = False
-        self._counts.clear()
-        return Usage(modules, _resolved(files), _resolved(folders), started_child, not overflowed)
+        files, folders, probed = map(_resolved, found.values())
+        return Usage(modules, files, folders, probed, started_child, not overflowed)
 
-    def _follow_imports(self) -> None:
-        """Python raises no event for a module that it has, so a second user would go unseen."""
-        bootstrap: Any = importlib._bootstrap
-        by_statement, by_name, note = (
-            builtins.__import__,
-            bootstrap._gcd_import,
-            self._asked_for.add,
-        )
+    def _follow(self, name: str) -> None:
+        """Python raises no event when code asks whether a file exists, or how large it is."""
+        plain = getattr(os, name)
 
-        def on_statement(
-            name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
-        ) -> Any:
-            module = by_statement(name, globals, locals, fromlist, level)
-            if not level:
-                note(name)
-                for member in fromlist or ():
-                    note(f"{name}.{member}")
-            return module
+        @functools.wraps(plain)
+        def followed(path: Any, *words: Any, **named: Any) -> Any:
+            if self._is_for_the_project(sys._getframe(1)):
+                self._add("probed", path)
+            return plain(path, *words, **named)
 
-        def on_name(name: str, package: str | None = None, level: int = 0) -> Any:
-            module = by_name(name, package, level)
-            note(bootstrap._resolve_name(name, package, level) if level else name)
-            return module
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            able.update([followed] if plain in able else [])
+        setattr(os, name, followed)
 
-        builtins.__import__, bootstrap._gcd_import = on_statement, on_name
-
-    def _on_child(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _on_child(self, arguments: tuple[Any, ...]) -> None:
         self._started_child = True
 
-    def _on_path(self, event: str, arguments: tuple[Any, ...]) -> None:
-        given = "." if arguments[0] is None else arguments[0]
-        if isinstance(given, int) or (event == "open" and arguments[2] & _IGNORES_CONTENT):
-            return
-        path = os.fsdecode(given)
-        count = self._counts.get((event, path), 0)
-        if count >= _MAX_STACKS_PER_PATH or path.startswith(self._not_ours):
-            return
-        frame = sys._getframe(1).f_back  # past the hook
-        importing = frame is not None and frame.f_code.co_filename.startswith(_IMPORT_SYSTEM)
-        # `pkgutil.get_data` reads from there too, and a Python file may be its data.
-        if importing and (event != "open" or _loads_code(frame)):
-            return
-        found = self._files if event == "open" else self._folders
-        if len(found) >= _MAX_PATHS:
-            self._overflowed = True
-            return
-        self._counts[event, path] = count + 1
-        try:
-            absolute = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-        except OSError:  # the working folder is gone, so nothing in it can be read
-            return
-        found.setdefault(absolute, set()).update(self._callers(frame))
+    def _on_open(self, arguments: tuple[Any, ...]) -> None:
+        # `pkgutil.get_data` reads through the import system too, and a module may be its data.
+        if not arguments[2] & _IGNORES_CONTENT and not _loads_code(sys._getframe(1).f_back):
+            self._add("files", arguments[0])
 
-    def _callers(self, frame: FrameType | None) -> list[str]:
-        callers = []
-        while frame is not None:
-            if not (file := frame.f_code.co_filename).startswith(self._not_ours):
-                callers.append(file)
+    def _on_listing(self, arguments: tuple[Any, ...]) -> None:
+        frame = sys._getframe(1).f_back  # past the hook
+        is_importing = frame and frame.f_code.co_filename.startswith(_IMPORT_SYSTEM)
+        if not is_importing and self._is_for_the_project(frame):
+            self._add("folders", "." if arguments[0] is None else arguments[0])
+
+    def _add(self, kind: str, given: Any) -> None:
+        # Without a working folder nothing in it can be read, and a number is an open file.
+        with contextlib.suppress(OSError, TypeError):
+            path, found = os.fsdecode(given), self._found[kind]
+            if len(found) >= _MAX_PATHS:
+                self._overflowed = True
+            elif not path.startswith(self._not_ours):
+                found.add(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+
+    def _is_for_the_project(self, frame: FrameType | None) -> bool:
+        while frame is not None and frame.f_code.co_filename.startswith(self._not_ours):
             frame = frame.f_back
-        return callers
+        return frame is not None
 
     def _newly_imported(self) -> list[tuple[str, str, bool]]:
-        fresh = (sys.modules.keys() - self._modules) | (sys.modules.keys() & self._asked_for)
-        self._asked_for.clear()
+        fresh = sys.modules.keys() - self._modules
         self._modules |= fresh
         modules = []
         for name in fresh:
@@ -209,12 +188,10 @@ def library_folders() -> tuple[str, ...]:
 def _loads_code(frame: FrameType | None) -> bool:
     """Tell whether the import system opened a file in order to run it."""
     caller = frame and frame.f_back
-    return caller is not None and caller.f_code.co_name == "get_code"
+    is_importing = frame is not None and frame.f_code.co_filename.startswith(_IMPORT_SYSTEM)
+    return is_importing and caller is not None and caller.f_code.co_name == "get_code"
 
 
-def _resolved(found: dict[str, set[str]]) -> dict[str, list[str]]:
-    real: dict[str, set[str]] = {}
-    for path, callers in list(found.items()):  # a case's thread may still be adding to it
-        if "\0" not in path:
-            real.setdefault(os.path.realpath(path), set()).update(callers)
-    return {path: sorted(callers) for path, callers in real.items()}
+def _resolved(paths: set[str]) -> list[str]:
+    # A case's thread may still be adding to the set.
+    return sorted({os.path.realpath(path) for path in list(paths) if "\0" not in path})

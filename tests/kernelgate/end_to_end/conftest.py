@@ -16,11 +16,10 @@ from kernelgate.gate.comparing.one_suite import measure_suite
 from kernelgate.gate.comparing.verdicts import comparison_of
 from kernelgate.gate.request import Monitor, Request
 from kernelgate.measure.rounds import Plan, Rounds
-from kernelgate.replay.sides import keep_snapshot, revision_side, working_side
-from kernelgate.replay.variants import Sides, Version
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.settings.pyproject import load_project
 from tests.checkouts import Checkout
+from tests.sides import against, working_side
 
 SUITE = """
 import os, signal, subprocess, sys, time
@@ -86,9 +85,7 @@ class Sandbox:
     def compare_here(self):
         """Compare with HEAD in this process, where no budget runs out. Return the JSON report."""
         project, request, monitor = self._load(), Request(), Monitor()
-        old, new = revision_side(project, "HEAD"), working_side(project)
-        keep_snapshot(project, new)
-        with Sides(project, Version(old), Version(new)) as sides:
+        with against(project) as sides:
             measured = measure_suite(project, sides, request, monitor, clock=lambda: 0.0)
             causes = find_causes(measured, project, sides, request, monitor)
         comparison = comparison_of(measured, project.policy, request, ("old", "new"), causes=causes)

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from kernelgate.errors import KernelgateError
 from kernelgate.measure.rounds import Plan, Rounds
-from kernelgate.replay.sides import revision_side, working_side
 from kernelgate.results.model import Status
 from kernelgate.settings.commands import files_run_by, read_command
 from kernelgate.settings.pyproject import load_project
 from kernelgate.settings.table import parse_settings
 from tests.pythons import bare_environment
+from tests.sides import both_sides
 
 pytestmark = pytest.mark.slow
 
@@ -37,13 +37,11 @@ def loaded(project):
 def beside_head(project):
     """Return the old and the new result of each case, after one short round."""
     settings = loaded(project)
-    sides = [revision_side(settings, "HEAD", as_declared=True), working_side(settings)]
+    sides = both_sides(settings)
     with Rounds(settings, sides) as rounds:
         old, new = rounds.discover()
         plans = [Plan(name, (old[name], new[name])) for name in new]
-        results = {it.plan.name: [s[0].result for s in it.sides] for it in rounds.run(plans)}
-        rounds.require_all_code_replayable()
-    return results
+        return {it.plan.name: [s[0].result for s in it.sides] for it in rounds.run(plans)}
 
 
 def program(project, name, text):

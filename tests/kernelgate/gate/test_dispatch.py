@@ -120,7 +120,7 @@ class PretendedBackend:
                 later = log.after(Measurement(log.plan(), [[seen]], seconds=0.1))
                 batch = batch.updated([later])
                 yield Progress([later], "")
-        yield Finished(provenances=[None], started_child=[False])
+        yield Finished(provenances=[None])
 
 
 def dispatch(backend, count=12):

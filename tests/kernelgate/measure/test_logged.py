@@ -72,7 +72,7 @@ def executable(**options):
 
 
 def provenance_of(side):
-    return Provenance(side, side.root.parents[2])
+    return Provenance(side)
 
 
 def run(benchmark, side, limit_seconds=LIMIT_SECONDS):

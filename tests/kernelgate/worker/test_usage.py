@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from kernelgate.worker.usage import Usage
+from kernelgate.worker.usage import TRACE_PROBES, Usage
 
 
 @pytest.fixture
@@ -24,18 +24,24 @@ def usages(tmp_path):
     return run
 
 
-def test_a_read_is_laid_to_its_step_and_to_every_caller(usages, tmp_path):
+def test_a_read_is_laid_to_its_step_and_an_import_is_no_read(usages, tmp_path):
     (tmp_path / "lib.py").write_text("import pathlib\npathlib.Path('data').read_text()")
     (tmp_path / "data").touch()
-    lib, main, data = (str(tmp_path / name) for name in ("lib.py", "main.py", "data"))
+    lib, data = (str(tmp_path / name) for name in ("lib.py", "data"))
 
     first, second, third = usages("import lib", "import lib", "open(b'data')")
 
     assert ["lib", lib, False] in first.modules
-    assert (first.files, first.folders) == ({data: [lib, main]}, {})
-    assert ["lib", lib, False] in second.modules
-    assert (second.files, second.folders) == ({}, {})
-    assert third.files == {data: [main]}
+    assert [it.files for it in (first, second, third)] == [[data], [], [data]]
+    assert first.folders == []
+
+
+def test_a_traced_process_tells_which_files_it_asked_about(usages, tmp_path, monkeypatch):
+    monkeypatch.setenv(TRACE_PROBES, "1")
+
+    (usage,) = usages("import pathlib; os.path.exists('a'); pathlib.Path('b').is_file()")
+
+    assert usage.probed == [str(tmp_path / "a"), str(tmp_path / "b")]
 
 
 def test_listings_and_failed_reads_count_but_writes_do_not(usages, tmp_path):
@@ -84,4 +90,4 @@ def test_without_auditing_only_modules_are_known(usages):
     (usage,) = usages("import colorsys; open('main.py')", audit=False)
 
     assert [name for name, _, installed in usage.modules if installed] == ["colorsys"]
-    assert (usage.files, usage.audited) == ({}, False)
+    assert (usage.files, usage.audited) == ([], False)

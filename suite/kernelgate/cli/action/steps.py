@@ -15,11 +15,10 @@ from kernelgate.cli.log_safety import safe_output
 from kernelgate.cli.main import EXIT_ERROR, main
 from kernelgate.cli.messages import describe_error
 from kernelgate.errors import KernelgateError
-from kernelgate.files import STATE_FOLDER
 from kernelgate.git import GitFailed, run_git
 from kernelgate.judge.model import Outcome, Verdict
-from kernelgate.replay.uv import UvFailed, run_uv
 from kernelgate.settings.interpreter import python_in
+from kernelgate.sides.uv import UvFailed, run_uv_in
 
 _REPORTS = {
     "json": "compare.json",
@@ -40,8 +39,7 @@ def _prepare() -> int:
     """Leave reports that tell of a failure, in case the comparison never replaces them."""
     shutil.rmtree(_folder(), ignore_errors=True)
     report_error("The comparison did not finish.", _reports())
-    traces = Path.cwd() / STATE_FOLDER / "traces"
-    _set_outputs(name=_name(), reports=str(_folder() / "reports"), traces=str(traces))
+    _set_outputs(name=_name(), reports=str(_folder() / "reports"))
     return 0
 
 
@@ -132,11 +130,9 @@ def _new_environment() -> str:
     environment, here = _folder() / "environment", Path.cwd()
     python = python_in(environment)
     try:
-        run_uv(
-            "venv", "--no-project", f"--python={_input('BASE_PYTHON')}", environment, folder=here
-        )
+        run_uv_in(here, "venv", "--no-project", f"--python={_input('BASE_PYTHON')}", environment)
         if requirements := _words("INSTALL"):
-            run_uv("pip", "install", f"--python={python}", *requirements, folder=here)
+            run_uv_in(here, "pip", "install", f"--python={python}", *requirements)
     except UvFailed as error:
         raise KernelgateError(f"cannot install the project; check `install`:\n{error}") from error
     os.environ["PATH"] = os.pathsep.join([str(python.parent), os.environ["PATH"]])

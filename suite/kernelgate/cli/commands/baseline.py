@@ -10,12 +10,12 @@ from kernelgate.cli.reporting import print_run
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.recording import record, require_no_failure
 from kernelgate.gate.selection import is_selected, listed_name
-from kernelgate.replay.sides import keep_snapshot, working_side
 from kernelgate.report.refresh import describe_refresh
 from kernelgate.report.text import printable
 from kernelgate.results.model import Run, Status
 from kernelgate.results.store import read_run, write_run
 from kernelgate.settings.project import Project
+from kernelgate.sides.sides import working_side
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,12 +47,10 @@ def execute(arguments: argparse.Namespace) -> int:
                 if not is_selected(listed_name(case), case.tags, request)
             ],
         )
-    side = working_side(project)
-    keep_snapshot(project, side)
     # The results land here first, so that a refused run is not lost.
     results = project.state_folder() / options.LATEST_RESULTS
-    with monitored(results) as monitor:
-        run = record(project, side, request, monitor, for_replay=True)
+    with monitored(results) as monitor, working_side(project, snapshot=True) as side:
+        run = record(project, side, request, monitor)
         write_run(run, results)
     print_run(run)
     require_no_failure(run, ", so the baseline was not written")

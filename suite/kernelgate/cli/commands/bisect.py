@@ -7,14 +7,14 @@ from kernelgate.cli import options
 from kernelgate.cli.progress import monitored
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.bisection import Culprit, Probe, find_culprit
-from kernelgate.replay.commits import describe, recorded_commit
-from kernelgate.replay.sides import resolve_revision
 from kernelgate.report.text import printable
 from kernelgate.results.model import PEAK_MEMORY, Interval
 from kernelgate.results.quantities import MEMORY, TIME
 from kernelgate.results.store import read_run
 from kernelgate.settings.policy import parse_threshold
 from kernelgate.settings.project import Project
+from kernelgate.sides.commits import describe, recorded_commit
+from kernelgate.sides.versions import resolve_revision
 
 _EXIT_INCONCLUSIVE = 3
 

@@ -23,6 +23,7 @@ from kernelgate.gate.selection import recorded_costs
 from kernelgate.judge.comparison import Comparison
 from kernelgate.results.model import Run
 from kernelgate.results.store import read_run
+from kernelgate.settings.interpreter import chosen_python
 from kernelgate.settings.project import Project
 from kernelgate.settings.pyproject import load_project
 
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--last", action="store_true", help="CURRENT is the latest `run`")
     parser.add_argument("--against", metavar="REV", help="replay this git revision, not a baseline")
     parser.add_argument(
-        "--changed", action="store_true", help="measure only the suite files that an edit can reach"
+        "--changed", action="store_true", help="measure only the cases that touch a changed file"
     )
     parser.add_argument("--strict", action="store_true", help="exit 3 on any inconclusive case")
     parser.add_argument(
@@ -65,6 +66,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--replay-python", action="store_true", help="run the baseline on the Python it recorded"
+    )
+    parser.add_argument(
+        "--old-python",
+        metavar="PATH",
+        help="run the old side on this interpreter, and leave both environments as they are",
     )
     options.add_outputs(parser)
     options.add_timeout(parser)
@@ -103,6 +109,7 @@ def _compare(arguments: argparse.Namespace) -> tuple[Project, Comparison, Run]:
         budget_seconds=arguments.budget,
         ignore_machine=arguments.ignore_machine,
         replay_python=arguments.replay_python,
+        old_python=_old_python(arguments),
         command=_command(arguments, project),
     )
     return project, *(_judge_files if stored else _measure)(arguments, project, request)
@@ -115,13 +122,23 @@ def _check_combination(arguments: argparse.Namespace, *, stored: bool) -> None:
         raise KernelgateError("--against replaces the baseline file; give one of them")
     if arguments.against == "":
         raise KernelgateError("--against needs a revision, and got an empty string")
+    if arguments.old_python is not None and arguments.replay_python:
+        raise KernelgateError("--old-python and --replay-python both choose a Python; give one")
     if stored and arguments.explain:
         raise KernelgateError("--explain runs both sides, and two files are only judged")
     measuring = ("changed", "output", "record", "shard", "suite", "timeout", "replay_python")
-    for flag in (*measuring, "python", "jobs", "cluster"):
+    for flag in (*measuring, "python", "old_python", "jobs", "cluster"):
         if stored and getattr(arguments, flag):
             name = flag.replace("_", "-")
             raise KernelgateError(f"--{name} is for measuring, and two files are only judged")
+
+
+def _old_python(arguments: argparse.Namespace) -> Path | None:
+    if arguments.old_python is None:
+        return None
+    if not (python := chosen_python(arguments.old_python, Path.cwd())).is_file():
+        raise KernelgateError(f"--old-python: there is no Python at {arguments.old_python!r}")
+    return python
 
 
 def _command(arguments: argparse.Namespace, project: Project) -> tuple[str, ...]:
@@ -131,6 +148,7 @@ def _command(arguments: argparse.Namespace, project: Project) -> tuple[str, ...]
     words += [f"--against={_pinned(arguments.against, project)}"] if arguments.against else []
     words += [f"--suite={suite}" for suite in arguments.suite]
     words += [f"--python={arguments.python}"] if arguments.python else []
+    words += [f"--old-python={arguments.old_python}"] if arguments.old_python else []
     words += [f"--timeout={arguments.timeout:g}"] if arguments.timeout else []
     words += [f"--budget={arguments.budget:g}"] if arguments.budget > DEFAULT_BUDGET_SECONDS else []
     flags = ("last", "strict", "ignore_machine", "replay_python")
@@ -139,7 +157,7 @@ def _command(arguments: argparse.Namespace, project: Project) -> tuple[str, ...]
 
 def _pinned(revision: str, project: Project) -> str:
     """A name such as HEAD^1 means another commit on another branch, and an id does not."""
-    from kernelgate.replay.git import Repository
+    from kernelgate.sides.git import Repository
 
     repository = Repository.find(project.root)
     return (repository and repository.commit(revision)) or revision
@@ -208,7 +226,7 @@ def _measure(
             )
         else:
             comparison, run = baselines.compare_with_baseline(
-                project, baseline, options.shown(path), request, monitor
+                project, baseline, path, options.shown(path), request, monitor
             )
     saving.save(run, output, arguments.record)
     return comparison, run

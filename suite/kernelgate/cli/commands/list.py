@@ -6,7 +6,7 @@ import sys
 from kernelgate.cli import options
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.checking import list_selected
-from kernelgate.replay.sides import working_side
+from kernelgate.sides.sides import working_side
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     project = options.project_from(arguments)
     request = options.with_default_costs(options.request_from(arguments), project)
-    listings, notes = list_selected(project, working_side(project), request)
+    with working_side(project) as side:
+        listings, notes = list_selected(project, side, request)
     for listing in listings:
         if not listing.error:
             print(listing.name)

@@ -10,18 +10,22 @@ from kernelgate.cli.reporting import refuse_to_overwrite
 from kernelgate.errors import KernelgateError
 from kernelgate.files import require_writable, write_atomically
 from kernelgate.gate import profiling
-from kernelgate.gate.comparing.baselines import replayed_side
+from kernelgate.gate.comparing.baselines import replayed
 from kernelgate.gate.comparing.one_suite import with_one_suite
-from kernelgate.gate.request import Monitor
+from kernelgate.gate.request import Monitor, Request
+from kernelgate.judge import why
 from kernelgate.judge.profiles import CaseProfile
 from kernelgate.measure.profiling.profiler import Sampling
-from kernelgate.replay.sides import revision_side, working_side
-from kernelgate.replay.variants import Sides, Version
 from kernelgate.report.flame_graph import render_flame_graph
 from kernelgate.report.profiles import assembly_lines, profile_lines, profile_to_json
+from kernelgate.report.sentences import sentence
 from kernelgate.report.speedscope import to_speedscope
 from kernelgate.results.store import read_run
 from kernelgate.settings.project import Project
+from kernelgate.sides.sides import Sides, working_side
+from kernelgate.sides.today import Today
+from kernelgate.sides.version import Version
+from kernelgate.sides.versions import revision_version
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -95,17 +99,22 @@ def _check_outputs(outputs: list[Path], baseline: Path | None) -> None:
 def _profile(
     arguments: argparse.Namespace, project: Project, baseline: Path | None, monitor: Monitor
 ) -> CaseProfile:
-    name, new = arguments.case, working_side(project)
-    if baseline:
-        old = replayed_side(project, read_run(baseline), monitor)
-    elif arguments.against:
-        old = revision_side(project, arguments.against, as_declared=not arguments.suite)
-    else:
+    name = arguments.case
+    if not (baseline or arguments.against):
         seconds = arguments.duration or profiling.ONE_SIDE_SECONDS
         sampling = Sampling(seconds, arguments.native, by_line=True)
-        return profiling.profile_alone(project, new, name, sampling, monitor)
+        with working_side(project) as side:
+            return profiling.profile_alone(project, side, name, sampling, monitor)
+    today = Today(project)
+    if baseline:
+        sides = replayed(today, read_run(baseline), baseline, Request(), monitor)
+    else:
+        old = revision_version(today, arguments.against, as_declared=not arguments.suite)
+        sides = Sides(today, old, today.version, announce=monitor.announce)
     sampling = Sampling(arguments.duration or profiling.TWO_SIDES_SECONDS, arguments.native)
-    with Sides(project, Version(old), Version(new)) as sides:
+    with sides:
+        for unmet in sides.unmet:
+            monitor.announce(sentence(why.EnvironmentUnchecked(unmet.subjects, unmet.error)))
 
         def profile(old: Version, new: Version) -> CaseProfile:
             pair = sides.check_out(old), sides.check_out(new)

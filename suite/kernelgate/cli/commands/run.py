@@ -11,10 +11,10 @@ from kernelgate.errors import KernelgateError
 from kernelgate.gate.checking import run_once
 from kernelgate.gate.recording import record, require_no_failure
 from kernelgate.gate.request import Request
-from kernelgate.replay.sides import keep_snapshot, working_side
 from kernelgate.report.runs import render_checks
 from kernelgate.results.store import write_run
 from kernelgate.settings.project import Project
+from kernelgate.sides.sides import working_side
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,9 +39,10 @@ def execute(arguments: argparse.Namespace) -> int:
         return _run_once(arguments, project, request)
     output = saving.checked_output(arguments, project)
     saving.latest_run(project).unlink(missing_ok=True)  # should this run fail, `--last` must too
-    side = working_side(project)
-    keep_snapshot(project, side)
-    with monitored(None if export.skipped else output) as monitor:
+    with (
+        monitored(None if export.skipped else output) as monitor,
+        working_side(project, snapshot=True, private=bool(request.cluster)) as side,
+    ):
         run = export.labelled(record(project, side, request, monitor))
         write_run(run, saving.latest_run(project))
     if not export.skipped:
@@ -57,8 +58,8 @@ def _run_once(arguments: argparse.Namespace, project: Project, request: Request)
             raise KernelgateError(
                 f"--quick measures nothing, so --{flag.replace('_', '-')} does not go with it"
             )
-    with monitored() as monitor:
-        run = run_once(project, working_side(project), request, monitor)
+    with monitored() as monitor, working_side(project) as side:
+        run = run_once(project, side, request, monitor)
     print_report(render_checks, run)
     require_no_failure(run)
     return 0

@@ -26,9 +26,7 @@ from kernelgate.gate.batches.dispatch import News
 from kernelgate.gate.batches.job import Order, Progress, Setting, Stopped
 from kernelgate.gate.batches.nodes import Grant, Node
 from kernelgate.gate.request import Monitor
-from kernelgate.measure.side import Side
-from kernelgate.replay import shipping
-from kernelgate.settings.project import Project
+from kernelgate.sides import shipping
 
 _CONNECT_SECONDS = 5.0
 _FIRST_WORKER_SECONDS = 2.0
@@ -64,7 +62,7 @@ class _Gone(Exception):
 
 @contextlib.contextmanager
 def connect(
-    address: str, project: Project, sides: Sequence[Side], monitor: Monitor
+    address: str, pack: Callable[[], shipping.Shipment], monitor: Monitor
 ) -> Iterator["Cluster"]:
     """Leaving the `with` block stops whatever still runs on the workers."""
     # Dask logs, with a traceback, each fault that it also raises.
@@ -84,7 +82,7 @@ def connect(
             monitor.announce("Waiting for another run to leave the cluster")
             lock.acquire()
         cleanup.callback(_quietly, lock.release)
-        cluster = Cluster(client, shipping.pack(project, sides))
+        cluster = Cluster(client, pack())
         cleanup.callback(_quietly, cluster.close)
         cluster.require_workers(_FIRST_WORKER_SECONDS, f"the cluster at {address} has no workers")
         monitor.announce("Sending the source to the cluster")
@@ -223,7 +221,7 @@ class Cluster:
             call(dask_worker.warm_up, min(found.node.jobs, len(found.node.cores)))
             with self._stores[found.node.host, found.container, found.home]:
                 lacking = call(shipping.lacking, found.home, self._shipment)
-                for parcel in shipping.parcels(self._shipment.project, lacking):
+                for parcel in shipping.parcels(self._shipment, lacking):
                     call(shipping.receive, found.home, parcel)
                 return Member(found, call(shipping.unpack, found.home, self._shipment))
         except (KernelgateError, OSError) as error:

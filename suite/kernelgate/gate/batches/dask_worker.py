@@ -20,10 +20,9 @@ from kernelgate.gate.batches.job import Ending, Order, Progress
 from kernelgate.gate.batches.job_pool import JobPool
 from kernelgate.gate.batches.nodes import Node, this_node
 from kernelgate.measure.machine import describe_machine
-from kernelgate.replay import store
 from kernelgate.results.model import Machine
 from kernelgate.settings.interpreter import interpreter_at
-from kernelgate.settings.project import Project
+from kernelgate.sides import shipping
 
 _HARNESS = Path(__file__).parents[2]
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -99,7 +98,7 @@ def warm_up(jobs: int) -> None:
 
 def clear_up(home: Path) -> None:
     _pool.close()
-    store.release(Project(home))
+    shipping.release(home)
 
 
 class _Reporter:

@@ -164,14 +164,8 @@ class Dispatcher:
     def _learn_from(self, finished: Finished) -> None:
         runners = self._rounds.runners
         self._rounds.control_seconds += finished.control_seconds
-        for runner, provenance, started_child in zip(
-            runners, finished.provenances, finished.started_child, strict=True
-        ):
+        for runner, provenance in zip(runners, finished.provenances, strict=True):
             runner.provenance.absorb(provenance)
-            runner.started_child |= started_child
-        if on_audit := runners[-1].on_audit:
-            for audit in finished.audits:
-                on_audit(*audit)
 
     def _recover(self, part: _Part, grant: Grant, stopped: Stopped) -> CaseLog | None:
         """Queue what is left of a part, and apart from it the case that may have stopped it.

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
 from kernelgate.errors import KernelgateError
@@ -16,7 +16,6 @@ from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.side import Side
 from kernelgate.settings.project import Project
 from kernelgate.worker import scheduling
-from kernelgate.worker.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,6 @@ class Finished:
     logs: Sequence[CaseLog] = ()
     control_seconds: Sequence[float] = ()
     provenances: Sequence[Provenance] = ()  # by side
-    started_child: Sequence[bool] = ()
-    audits: list[tuple[Usage, str, str | None]] = field(default_factory=list)  # of the last side
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,6 @@ def _run(order: Order, connection: Connection) -> Finished:
     with Rounds(setting.project, setting.sides) as rounds:
         for runner, files in zip(rounds.runners, setting.files, strict=True):
             runner.suite_files = files
-        rounds.runners[-1].on_audit = lambda *audit: finished.audits.append(audit)
         rounds.completed = min((log.rounds for log in batch.due()), default=batch.round_count)
         rounds.on_case = announce
         for log in batch.run(rounds):
@@ -102,5 +98,4 @@ def _run(order: Order, connection: Connection) -> Finished:
     finished.logs = changed
     finished.control_seconds = rounds.control_seconds
     finished.provenances = [runner.provenance for runner in rounds.runners]
-    finished.started_child = [runner.started_child for runner in rounds.runners]
     return finished

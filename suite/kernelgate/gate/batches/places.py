@@ -12,14 +12,16 @@ from kernelgate.gate.batches.dispatch import Backend, Dispatcher
 from kernelgate.gate.batches.local_jobs import LocalJobs
 from kernelgate.gate.case_log import CaseLog
 from kernelgate.gate.request import Monitor, Request
-from kernelgate.gate.scope import Scope
 from kernelgate.judge import why
 from kernelgate.judge.model import Difference
 from kernelgate.judge.why import Reason
 from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.runner import Listing
-from kernelgate.replay.environments import package_versions
 from kernelgate.results.model import Machine
+from kernelgate.sides import shipping
+from kernelgate.sides.packages import package_versions
+from kernelgate.sides.today import Today
+from kernelgate.sides.trees import is_within
 
 if TYPE_CHECKING:
     from kernelgate.gate.batches.cluster import Cluster
@@ -95,11 +97,26 @@ class _OnCluster(Place):
         return [known[processor] for processor in sorted(used)]
 
 
+def _shipment(rounds: Rounds, monitor: Monitor) -> shipping.Shipment:
+    """Find which ignored files the cases need, and pack the sides with those alone."""
+    project, sides = rounds.runners[0].project, [runner.side for runner in rounds.runners]
+    today = Today(project)
+    ignored, needed = shipping.ignored_files(today), set[str]()
+    for side in sides if ignored else ():
+        with Rounds(project, [side]) as alone:
+            [listings] = alone.discover()
+            provenance = alone.runners[0].provenance
+            if any(is_within(path, today.measured) for path in ignored - provenance.read):
+                monitor.announce(f"Finding which ignored files the {side.label} needs")
+                cases = [it for it in listings.values() if not (it.error or it.program)]
+                list(alone.trace(0, cases))
+            needed |= ignored & provenance.read
+    return shipping.pack(today, sides, needed)
+
+
 @contextlib.contextmanager
-def place_for(rounds: Rounds, request: Request, monitor: Monitor, scope: Scope) -> Iterator[Place]:
-    """Leaving the `with` block stops whatever still runs. `scope` hears what the cases use."""
-    runners = rounds.runners
-    runners[-1].on_audit = scope.on_usage
+def place_for(rounds: Rounds, request: Request, monitor: Monitor) -> Iterator[Place]:
+    """Leaving the `with` block stops whatever still runs."""
     if request.cluster:
         try:
             from kernelgate.gate.batches.cluster import connect
@@ -107,9 +124,7 @@ def place_for(rounds: Rounds, request: Request, monitor: Monitor, scope: Scope) 
             raise KernelgateError(
                 f"--cluster needs Dask ({error}); install kernelgate[cluster]"
             ) from error
-        scope.stop_tracing()
-        sides = [runner.side for runner in runners]
-        with connect(request.cluster, runners[0].project, sides, monitor) as cluster:
+        with connect(request.cluster, lambda: _shipment(rounds, monitor), monitor) as cluster:
             yield _OnCluster(rounds, request, cluster)
     elif request.jobs > 1:
         with contextlib.closing(LocalJobs(request.jobs)) as backend:

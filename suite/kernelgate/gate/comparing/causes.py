@@ -11,8 +11,9 @@ from kernelgate.gate.request import Monitor, Request
 from kernelgate.judge import why
 from kernelgate.judge.model import Difference, Factor, Verdict
 from kernelgate.judge.paired import Criteria, Decision, Finding
-from kernelgate.replay.variants import Sides, Version
 from kernelgate.settings.project import Project
+from kernelgate.sides.sides import Sides
+from kernelgate.sides.version import Version
 
 _Loss = tuple[str, str]  # a reported name, and a quantity that got worse
 

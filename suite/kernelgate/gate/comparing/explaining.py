@@ -16,9 +16,9 @@ from kernelgate.judge.why import Reason
 from kernelgate.measure.profiling.profiler import OutOfTime, Profiler, Sampling
 from kernelgate.measure.profiling.spy import Unavailable
 from kernelgate.measure.runner import Listing
-from kernelgate.replay.variants import Sides
 from kernelgate.report.text import printable
 from kernelgate.settings.project import Project
+from kernelgate.sides.sides import Sides
 
 LIMIT_SECONDS = 60.0
 

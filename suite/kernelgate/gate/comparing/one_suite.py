@@ -18,7 +18,7 @@ from kernelgate.gate.case_log import NEW, OLD, CaseLog, Task
 from kernelgate.gate.comparing.matching import Matches, Stored, match, stored_results
 from kernelgate.gate.experiment import Choice, Listings, PairedRun, Question, measure_pairs
 from kernelgate.gate.request import Monitor, Request, Unsaved
-from kernelgate.gate.scope import Scope
+from kernelgate.gate.unaffected import Edit, Scope, find_unaffected
 from kernelgate.judge import why
 from kernelgate.judge.model import Verdict
 from kernelgate.judge.paired import Decision
@@ -27,9 +27,11 @@ from kernelgate.judge.why import Reason
 from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.runner import CannotImport, Listing
 from kernelgate.measure.side import Side
-from kernelgate.replay.variants import Sides, Version
 from kernelgate.results.model import Run, Status
 from kernelgate.settings.project import Project
+from kernelgate.sides.packages import all_package_versions
+from kernelgate.sides.sides import Sides
+from kernelgate.sides.version import Version
 from kernelgate.worker.commands import COMMANDS_FILE
 
 _Result = TypeVar("_Result")
@@ -65,6 +67,7 @@ class MeasuredSuite:
     notes: tuple[Reason, ...]
     unaffected: Sequence[str]
     source_differs: bool
+    unchecked: tuple[Reason, ...]  # While there are any, the comparison may not pass.
 
 
 def measure_suite(
@@ -74,11 +77,10 @@ def measure_suite(
     monitor: Monitor,
     *,
     recorded: Run | None = None,
-    scope: Scope | None = None,
     clock: Callable[[], float] = time.monotonic,
 ) -> MeasuredSuite:
     """`recorded` is the baseline file, if any: a case that it holds must still be accounted for."""
-    return _Comparer(project, sides, request, monitor, recorded, clock).measure(scope)
+    return _Comparer(project, sides, request, monitor, recorded, clock).measure()
 
 
 def with_one_suite(
@@ -134,13 +136,14 @@ class _Comparer:
         self._clock = clock
         self._is_edited = sides.old.suite_differs(sides.new)
         self._notes: list[Reason] = [why.SuiteEdited()] if self._is_edited else []
+        self._unchecked: list[Reason] = []
         self._matches = Matches({}, {}, {})  # known once the sides have listed their cases
 
-    def measure(self, scope: Scope | None) -> MeasuredSuite:
+    def measure(self) -> MeasuredSuite:
         old, new = self._sides.old, self._sides.new
         variants = old.with_suite_of(new), new
-        first = self._measure_todays_version(variants, scope)
-        source_differs = old.source_differs(new) or first.read_changed_data
+        first = self._measure_todays_version(variants)
+        source_differs = old.source_differs(new)
         differs = source_differs or self._is_edited or bool(self._sides.differences)
         cases = {
             name: self._first_finding(log, first, variants, differs=differs)
@@ -159,11 +162,22 @@ class _Comparer:
             tuple(dict.fromkeys((*first.notes, *self._notes))),
             first.unaffected,
             source_differs,
+            tuple(dict.fromkeys((*first.unchecked, *self._unchecked, *self._unmet(first.run)))),
         )
 
-    def _measure_todays_version(
-        self, variants: tuple[Version, Version], scope: Scope | None
-    ) -> PairedRun:
+    def _unmet(self, run: Run) -> list[Reason]:
+        """An installed package that no case uses may be of any version."""
+        installed = all_package_versions(self._project.interpreter) if self._sides.unmet else {}
+        is_known = not (self._project.logged or self._project.commands)
+        return [
+            why.EnvironmentUnchecked(unmet.subjects, unmet.error)
+            for unmet in self._sides.unmet
+            if self._recorded
+            or not is_known
+            or any(it in run.packages or it not in installed for it in unmet.subjects)
+        ]
+
+    def _measure_todays_version(self, variants: tuple[Version, Version]) -> PairedRun:
         former = self._list_old_suite() if self._is_edited else None
         trees = self._sides.old.identity.trees, self._sides.new.identity.trees
 
@@ -182,14 +196,15 @@ class _Comparer:
         old, new = map(self._sides.check_out, variants)
 
         def measure(old: Side) -> PairedRun:
+            def narrow(tasks: Sequence[Task]) -> Scope:
+                return self._find_unaffected(variants, (old, new), tasks)
+
             return measure_pairs(
                 self._project,
                 (old, new),
-                Question(choose),
+                Question(choose, narrow=narrow if self._request.changed_only else None),
                 self._request,
                 self._monitor,
-                stored=self._stored,
-                scope=scope,
                 clock=self._clock,
             )
 
@@ -202,6 +217,27 @@ class _Comparer:
         # Today's suite must still be run on the new source, and the programs on both.
         no_suites = dataclasses.replace(old.identity, suites=(), frameworks={})
         return measure(dataclasses.replace(old, identity=no_suites))
+
+    def _find_unaffected(
+        self, variants: tuple[Version, Version], sides: tuple[Side, Side], tasks: Sequence[Task]
+    ) -> Scope:
+        (old, new), differences = variants, self._sides.differences
+        if differences or sides[OLD].builds != sides[NEW].builds:
+            because = why.Edited(differences[0].subject) if differences else why.Built()
+            return Scope(notes=[why.AllMeasured(because)])
+        changed = old.changed_files(new)
+        edit = Edit(
+            changed | old.unknown,
+            changed - (old.files.keys() & new.files.keys()),
+            self._sides.old.changed_files(old),
+        )
+        # A fault that the baseline file holds must still be reported.
+        sound = [
+            task
+            for task in tasks
+            if not any(result.ended_early for result in self._stored.get(task.old_name, ()))
+        ]
+        return find_unaffected(self._project, sides, sound, edit, self._monitor)
 
     def _list_old_suite(self) -> Callable[[Listings], Listings]:
         """Return a function of today's cases, which stand for a suite that cannot be imported."""
@@ -313,6 +349,7 @@ class _Comparer:
                 raise
             return {}
         self._notes += paired.notes
+        self._unchecked += paired.unchecked
         return {
             name: dataclasses.replace(
                 cases[name],

@@ -78,6 +78,7 @@ def comparison_of(
             *([why.ParallelismUnchecked(tuple(sorted(unchecked)))] if unchecked else []),
             *measured.notes,
         ),
+        incomparable=measured.unchecked,
         machine=measured.run.machine,
         selection=measured.run.selection,
         strict=request.strict,

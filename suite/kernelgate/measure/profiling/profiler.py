@@ -21,13 +21,13 @@ from kernelgate.errors import KernelgateError
 from kernelgate.judge.profiles import Function, Profile
 from kernelgate.measure.client import Worker
 from kernelgate.measure.cores import usable_cores
-from kernelgate.measure.overlay import working_folder
 from kernelgate.measure.pool import Needs, WorkerPool
 from kernelgate.measure.profiling import addresses, spy
 from kernelgate.measure.profiling.assembly import instructions
 from kernelgate.measure.profiling.sources import Sources
 from kernelgate.measure.profiling.stacks import StackReader
 from kernelgate.measure.runner import Listing, SideRunner
+from kernelgate.measure.scratch import with_scratch
 from kernelgate.measure.side import Side
 from kernelgate.settings.project import Project
 from kernelgate.worker import protocol
@@ -81,10 +81,7 @@ class Profiler:
     ) -> None:
         self._folders = contextlib.ExitStack()
         self.runners = [
-            SideRunner(
-                side, project, self._folders.enter_context(working_folder(side, project.root))
-            )
-            for side in sides
+            SideRunner(self._folders.enter_context(with_scratch(side)), project) for side in sides
         ]
         self.sources = list(map(Sources, sides))
         self._is_out_of_time = False

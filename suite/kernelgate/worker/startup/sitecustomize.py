@@ -1,4 +1,4 @@
-"""Runs first in each Python of a whole command, when `worker/commands.py` puts it on the path.
+"""Runs first in each Python of a whole command, or of a side that shares data with the user.
 
 It may be timed, so it imports nothing that Python has not loaded by now.
 """
@@ -38,6 +38,8 @@ def _run_the_usual_one() -> None:
 
 
 if __name__ == "sitecustomize":
+    if os.environ.get("KERNELGATE_GUARD_EVERY_PROCESS"):
+        __import__("write_guard").install()
     if _BUILT:
         sys.meta_path.insert(0, _BuiltFirst())
     if _MODULE_LISTS:

@@ -1,1 +1,0 @@
-"""Works out which suite files an edit can reach, for `compare --changed`."""

@@ -1,1 +1,0 @@
-"""Rebuilds the source tree and the environment that a baseline was measured on."""

@@ -1,0 +1,160 @@
+"""Reads the dependencies that a file declares: in pyproject.toml, a lock or a requirements file."""
+
+import ast
+import configparser
+import contextlib
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from kernelgate.errors import KernelgateError
+from kernelgate.results.text import decode_text
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_LOCK_FILE = re.compile(r"(uv|poetry|pdm|Pipfile)\.lock|pylock(\..+)?\.toml")
+_LIST_FILE = re.compile(r".*\.(txt|in|pip|lock)|.*(environment|conda).*\.ya?ml")
+_LIST_NAME = re.compile(r"requirements|constraints|(^|[-_./])(reqs?|deps)([-_./]|$)", re.IGNORECASE)
+_CONDA_LINE = re.compile(r"^\s*-\s*(?:[\w-]+::)?([\w.-]+)\s*(?:(==|[<>]=?|=)\s*([\w.*]+))?", re.M)
+
+
+class Section(NamedTuple):
+    """Requirements that are installed together, such as one extra."""
+
+    requirements: list[Requirement]
+    is_lock: bool = False  # It pins the packages of every section, wanted or not.
+    is_runtime: bool = False  # The project's own code needs them.
+
+
+def is_projects_own(name: str) -> bool:
+    """Tell whether a file of this name declares only for the project in its folder."""
+    return name in _PROJECT_FILES or bool(_LOCK_FILE.fullmatch(name))
+
+
+def may_declare(name: str) -> bool:
+    return is_projects_own(name) or bool(_LIST_FILE.fullmatch(name))
+
+
+def read_sections(path: str, content: bytes) -> dict[str, Section]:
+    """Return a file's sections by name. One that is not what its name suggests has none."""
+    name = path.rpartition("/")[2]
+    # A tool that installs from a malformed file refuses it, so nothing was installed from it.
+    malformed = (ValueError, SyntaxError, TypeError, AttributeError, KeyError, RecursionError)
+    with contextlib.suppress(*malformed, configparser.Error, KernelgateError):
+        text = decode_text(content)
+        if name == "pyproject.toml":
+            return dict(_pyproject(tomllib.loads(text)))
+        if name == "setup.cfg":
+            return _setup_cfg(text)
+        if name == "setup.py":
+            return _setup_py(text)
+        if name == "Pipfile.lock":
+            return {"": Section(_parsed(_pipfile_lock(json.loads(text))), is_lock=True)}
+        if _LOCK_FILE.fullmatch(name):
+            return {"": Section(_parsed(_toml_lock(tomllib.loads(text))), is_lock=True)}
+        if name.endswith((".yml", ".yaml")):
+            return {"": Section(_parsed(_conda_environment(text)), is_lock=True)}
+        return _requirements_file(path, text)
+    return {}
+
+
+def read_pyproject(content: bytes) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, RecursionError, KernelgateError):
+        return tomllib.loads(decode_text(content))
+    return {}
+
+
+def _pyproject(settings: dict[str, Any]) -> Iterator[tuple[str, Section]]:
+    project, tools = settings.get("project", {}), settings.get("tool", {})
+    yield "dependencies", Section(_parsed(project.get("dependencies", ())), is_runtime=True)
+    for extra, lines in project.get("optional-dependencies", {}).items():
+        yield f"extra {extra}", Section(_parsed(lines))
+    for group, lines in settings.get("dependency-groups", {}).items():
+        yield f"group {group}", Section(_parsed(lines))
+    for key in ("dev-dependencies", "constraint-dependencies", "override-dependencies"):
+        yield key, Section(_parsed(tools.get("uv", {}).get(key, ())), is_lock=key[0] != "d")
+    poetry = tools.get("poetry", {})
+    for group, table in {"": poetry, **poetry.get("group", {})}.items():
+        lines = (_from_poetry(*item) for item in table.get("dependencies", {}).items())
+        yield f"poetry {group}", Section(_parsed(lines), is_runtime=not group)
+
+
+def _from_poetry(name: str, constraint: Any) -> str:
+    text = constraint.get("version", "*") if isinstance(constraint, dict) else constraint
+    if name == "python" or not isinstance(text, str):
+        return ""
+    if bounded := re.fullmatch(r"([~^])([0-9]+(?:\.[0-9]+)*)", text):
+        parts = bounded[2].split(".")
+        leading = next((i for i, part in enumerate(parts) if int(part)), len(parts) - 1)
+        fixed = parts[: leading + 1 if bounded[1] == "^" else 2]
+        return f"{name}>={bounded[2]},=={'.'.join(fixed)}.*"
+    return name if text == "*" else f"{name}=={text}" if text[0].isdigit() else name + text
+
+
+def _setup_cfg(text: str) -> dict[str, Section]:
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read_string(text)
+    lines = parser.get("options", "install_requires", fallback="").splitlines()
+    sections = {"": Section(_parsed(lines), is_runtime=True)}
+    if parser.has_section("options.extras_require"):
+        extras = parser["options.extras_require"].items()
+        sections |= {extra: Section(_parsed(it.splitlines())) for extra, it in extras}
+    return sections
+
+
+def _setup_py(text: str) -> dict[str, Section]:
+    """It cannot be run, so every string that bounds a version counts."""
+    nodes = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant))
+    found = _parsed(node.value for node in nodes)
+    return {"": Section([requirement for requirement in found if requirement.specifier])}
+
+
+def _toml_lock(lock: dict[str, Any]) -> Iterator[str]:
+    for package in lock.get("package", lock.get("packages", ())):
+        source = package.get("source", {})
+        markers = " or ".join(f"({it})" for it in package.get("resolution-markers", ()))
+        condition = markers or package.get("marker")
+        suffix = f" ; {condition}" if condition else ""
+        if url := source.get("git"):
+            address, _, commit = url.partition("#")
+            yield f"{package['name']} @ git+{address.partition('?')[0]}@{commit}{suffix}"
+        elif "version" in package and not source.keys() & {"editable", "virtual", "directory"}:
+            yield f"{package['name']}=={package['version']}{suffix}"
+
+
+def _pipfile_lock(lock: dict[str, Any]) -> Iterator[str]:
+    for group in ("default", "develop"):
+        yield from (name + it.get("version", "") for name, it in lock.get(group, {}).items())
+
+
+def _conda_environment(text: str) -> Iterator[str]:
+    for name, operator, version in _CONDA_LINE.findall(text):
+        is_prefix = operator == "="  # conda's `=1.2` means `1.2.*`
+        yield f"{name}=={version.rstrip('.*')}.*" if is_prefix else name + operator + version
+
+
+def _requirements_file(path: str, text: str) -> dict[str, Section]:
+    lines = (
+        re.split(r"(?:^|\s)#|\s--", it)[0].strip()
+        for it in re.sub(r"\\\r?\n", " ", text).splitlines()
+    )
+    wanted = [line for line in lines if line and not line.startswith("-")]
+    found = _parsed(wanted)
+    # Any list of words would parse, so a file of another name must bound a version.
+    is_one = _LIST_NAME.search(path) or (
+        len(found) == len(wanted) and any(it.specifier for it in found)
+    )
+    is_runtime = path.rpartition("/")[2] in ("requirements.txt", "base.txt")
+    return {"": Section(found, is_runtime=is_runtime)} if is_one else {}
+
+
+def _parsed(lines: Iterable[object]) -> list[Requirement]:
+    """Leave out what is no requirement: a path, an option, or a group that is included."""
+    found = []
+    for line in lines:
+        with contextlib.suppress(InvalidRequirement):
+            found += [Requirement(line.strip())] if isinstance(line, str) else []
+    return found

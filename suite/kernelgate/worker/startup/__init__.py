@@ -1,0 +1,1 @@
+"""Holds what runs as a Python starts, when this folder is on its path."""
