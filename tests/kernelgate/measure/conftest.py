@@ -97,6 +97,7 @@ def machine(monkeypatch):
     machine = Machine()
     monkeypatch.setattr(scheduling, "queued_ns", lambda: machine.queued_ns)
     monkeypatch.setattr(scheduling, "descendants", lambda pid: machine.children)
+    monkeypatch.setattr(scheduling.HelperWork, "is_seen", lambda self: False)
     monkeypatch.setattr(scheduling, "cpu_ns", lambda pids: 0)
     monkeypatch.setattr(
         scheduling, "others_keep_running", lambda pids: threading.current_thread().has_busy_thread

@@ -80,6 +80,25 @@ def test_waiting_behind_a_server_counts(measure, machine, crowded, has_children)
     assert measure(body, crowded=crowded).wall_seconds == pytest.approx(3e-6)
 
 
+def test_on_crowded_cores_no_side_is_forgiven_its_wait_if_only_one_has_helpers(
+    measure, machine, monkeypatch
+):
+    is_new = lambda self: threading.current_thread() is machine.workers[-1]  # noqa: E731
+    monkeypatch.setattr(scheduling.HelperWork, "is_seen", is_new)
+
+    def waiting(wait):
+        def body(state):
+            for count in state.batches():
+                machine.work(count * 1000)
+                wait(count * 2000)
+
+        return body
+
+    old, new = measure(waiting(machine.preempt), waiting(machine.sleep), crowded=True)
+
+    assert (old.wall_seconds, new.wall_seconds) == pytest.approx((3e-6, 3e-6))
+
+
 def test_waiting_behind_its_own_threads_counts(measure, machine):
     def body(state):
         for count in state.batches():

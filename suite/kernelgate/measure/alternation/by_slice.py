@@ -123,10 +123,9 @@ def _alternate(
     ]
     unslowed = next((sampler for sampler, _ in costs if not sampler.turn.slowdown), None)
     _inspect(samplers, memory=conditions.tracing)
-    # On a free core, or beside a child, whatever the case waits behind may be working for it.
-    has_children = any(it.has_children for sampler in samplers for it in sampler.footprints)
+    discounts = conditions.crowded and _wait_alike(samplers)
     for sampler in samplers:
-        sampler.discounts_waiting = conditions.crowded and not has_children
+        sampler.discounts_waiting = discounts
     # ABAB, not ABBA: every slice then finds the caches as the other side left them. With ABBA
     # half of them found their own data, and memory-bound ratios spread twice as widely.
     for done in range(1, 2 * slices + 1):
@@ -145,6 +144,18 @@ def _alternate(
     if conditions.tracing:
         for sampler in samplers:
             sampler.confirm_leak()
+
+
+def _wait_alike(samplers: Sequence[Sampler]) -> bool:
+    """Tell whether it is fair to leave out the time for which each main thread waited for a core.
+
+    Beside a child, whatever it waits behind may be working for it. And a side that hands its work
+    to threads would be left with their waiting, while the other side's was forgiven.
+    """
+    started = [sampler.started for sampler in samplers if sampler.started]
+    has_children = any(it.has_children for sampler in samplers for it in sampler.footprints)
+    has_children |= any(it.has_children and it.is_parallel for it in started)
+    return not has_children and len({it.is_parallel for it in started}) < 2
 
 
 def _inspect(samplers: Sequence[Sampler], *, memory: bool, settle: bool = False) -> None:

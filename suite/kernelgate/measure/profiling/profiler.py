@@ -169,6 +169,9 @@ class Profiler:
             turn.start()
         for turn in self._turns:
             turn.await_first_call()
+        is_auto = all(it.threads == "auto" for it in listings)
+        if is_auto and not any(turn.is_parallel for turn in self._turns):
+            threads = 1
         for turn in self._turns:
             turn.worker.pin(cores[:threads])
             turn.warm_up()
@@ -218,6 +221,7 @@ class _Turn:
     ) -> None:
         self.worker = worker
         self.timed = _Cost()
+        self.is_parallel = True  # until its first call shows otherwise
         self.sample_seconds = 1e-9  # for which the sampler held it each time
         self._side = side
         self._listing = listing
@@ -236,9 +240,14 @@ class _Turn:
         self.worker.prepare(request, listing.file)
         prepared = self._receive(protocol.Prepared)
         self._checked(prepared.ended, Ended)
-        self._checked(self.worker.enter(fork=False) or Ended(), Ended)
+        forks_first = prepared.has_precomputation and prepared.can_fork
+        self._checked(self.worker.enter(fork=forks_first) or Ended(), Ended)
         if prepared.has_precomputation:
             self._ask(protocol.Precompute(), Ended)
+        if forks_first:
+            self.worker.ask_to_leave()
+            self.worker.await_leaving()
+            self._checked(self.worker.enter(fork=False) or Ended(), Ended)
 
     def start(self) -> None:
         self._check_time()
@@ -248,7 +257,7 @@ class _Turn:
         if self._listing.self_timed:
             self._await_reports()
         else:
-            self._receive(protocol.Started)
+            self.is_parallel = self._receive(protocol.Started).is_parallel
         self._exposed = self._ask(Expose(os.getpid()), Exposed)
         self.worker.suspend()
 
