@@ -68,7 +68,7 @@ def render_checks(run: Run, width: int) -> Segments:
     endings = {Status.ERROR: "failed", Status.SKIPPED: "skipped"}
     rows = [(case.name, endings.get(case.status, "ran")) for case in run.cases.values()]
     for case, (name, ending) in zip(run.cases.values(), rows, strict=True):
-        sheet.line(f"{ending:9}{printable(name)}", _STATUS_STYLES.get(case.status, ""))
+        sheet.line(f"{ending:9}{name}", _STATUS_STYLES.get(case.status, ""))
         sheet.paragraph(case.message, lead=" " * 9)
     sheet.bullets("Notes", list(run.notes))
     sheet.gap()
