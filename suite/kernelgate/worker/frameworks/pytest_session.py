@@ -120,7 +120,7 @@ class BenchmarkSession:
         """Go through the test's set-up, so that its skips apply, but without its own fixtures."""
 
         def set_up() -> None:
-            for name in getattr(item, "fixturenames", ()):
+            for name in item.fixturenames:
                 definitions = item._fixtureinfo.name2fixturedefs.get(name)
                 if definitions and definitions[-1].scope != "function":
                     item._request.getfixturevalue(name)
@@ -128,14 +128,13 @@ class BenchmarkSession:
         seed_random()
         self._endings = []
         self._session._setupstate.teardown_exact(item)
-        vars(item)["setup"] = set_up
-        try:
-            call_and_report(item, "setup", log=False)
-            call_and_report(item, "teardown", log=False, nextitem=item.parent)
-        finally:
-            del vars(item)["setup"]
-        if hasattr(item, "_initrequest"):
-            item._initrequest()
+        if not isinstance(item, pytest.Function):  # a plugin's own kind of test has no fixtures
+            return
+        item._initrequest()
+        vars(item._request)["_fillfixtures"] = set_up
+        call_and_report(item, "setup", log=False)
+        call_and_report(item, "teardown", log=False, nextitem=item.parent)
+        item._initrequest()
         self._raise_ending()
 
     def _run(
