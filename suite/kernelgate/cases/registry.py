@@ -23,7 +23,6 @@ class Case:
     tags: tuple[str, ...] = ()
     version: str = "1"
     threads: Threads = 1
-    code: str = ""  # digests its own code, in a framework whose cases need raise no version
     timeout_seconds: float | None = None  # replaces the project's
     # Set-up that several cases share, which runs before the worker forks for this case. It may
     # return a function, which then runs in a fork of its own, so that only its files remain.

@@ -128,7 +128,6 @@ class Listed:
     threads: Threads = 1
     self_timed: bool = False
     manual_time: bool = False
-    code: str = ""
     timeout_seconds: float | None = None
     fresh: bool = False
 

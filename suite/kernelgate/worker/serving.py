@@ -209,7 +209,6 @@ def _listed(case: Case) -> protocol.Listed:
         case.threads,
         self_timed,
         manual_time,
-        case.code,
         case.timeout_seconds,
         isinstance(case, SelfTimedCase) and case.fresh,
     )

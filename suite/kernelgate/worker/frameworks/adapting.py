@@ -1,10 +1,7 @@
 """What it takes to make a case of a plain function, whichever framework declared it."""
 
 import contextlib
-import functools
 import gc
-import hashlib
-import inspect
 import itertools
 import math
 import random
@@ -12,9 +9,9 @@ import re
 import sys
 import time
 import tracemalloc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import AsyncGeneratorType, CodeType, GeneratorType
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, NoReturn
 
 from kernelgate.cases.registry import Case, LoopCase
@@ -182,21 +179,3 @@ def one_line(name: str) -> str:
     """Make a name fit for a result file, and the same in every process."""
     name = re.sub(r" at 0x[0-9a-fA-F]+(?=>)", "", " ".join(name.splitlines()))
     return name.replace("\0", r"\x00").encode(errors="backslashreplace").decode()
-
-
-def code_digest(functions: Iterable[Any]) -> str:
-    """Identify what the functions do, whatever their comments, layout and place in the file."""
-    codes = (getattr(inspect.unwrap(function), "__code__", None) for function in functions)
-    parts = [_code_digest(code) for code in codes if code is not None]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-@functools.cache
-def _code_digest(code: CodeType) -> str:
-    constants = [
-        _code_digest(constant) if isinstance(constant, CodeType) else constant
-        for constant in code.co_consts
-    ]
-    # The order of a set follows the hash seed.
-    constants = [sorted(map(repr, it)) if isinstance(it, frozenset) else it for it in constants]
-    return hashlib.sha256(repr((code.co_code, code.co_names, constants)).encode()).hexdigest()

@@ -19,7 +19,7 @@ from kernelgate.cases.registry import Case, LoopCase, Report, SelfTimedCase
 from kernelgate.cases.state import CheckFailed, Counter, Skipped, State
 from kernelgate.children import ChildFailed, run_child
 from kernelgate.worker import memory
-from kernelgate.worker.frameworks.adapting import code_digest, time_calls, unconsumed_generator
+from kernelgate.worker.frameworks.adapting import time_calls, unconsumed_generator
 from kernelgate.worker.frameworks.asv_benchmark import (
     Benchmark,
     Prepared,
@@ -56,7 +56,6 @@ def case_of(
     """`kind` is a prefix or a plugin's class. `combination` is an index, and the parameters."""
     index, parameters = combination
     prepare = functools.partial(prepared, benchmark.declaration, parameters, workspace)
-    own_code = [benchmark.function, *benchmark.setups, benchmark.setup_cache]
     # A module's `version` may be something that it imported, whose text holds an address.
     version = benchmark.setting("version")
     declared: dict[str, Any] = {
@@ -64,7 +63,6 @@ def case_of(
         "place": benchmark.declaration.module.__name__,
         "version": str(version) if isinstance(version, str | numbers.Real | tuple) else "",
         "threads": "auto",
-        "code": code_digest(own_code),
         "timeout_seconds": _timeout_seconds(benchmark),
         "prepare": functools.partial(workspace.cache_maker, benchmark),
     }

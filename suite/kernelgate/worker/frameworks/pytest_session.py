@@ -20,7 +20,7 @@ from _pytest.runner import call_and_report
 from kernelgate.cases.registry import Case, LoopCase, RegistrationError, Report, SelfTimedCase
 from kernelgate.cases.state import CheckFailed, Skipped, State, replace_time, warn
 from kernelgate.worker.frameworks import PYTEST, is_excluded, pytest_inspection, pytest_options
-from kernelgate.worker.frameworks.adapting import code_digest, one_line, seed_random, unrunnable
+from kernelgate.worker.frameworks.adapting import one_line, seed_random, unrunnable
 from kernelgate.worker.frameworks.pytest_fixture import Benchmark, Rules
 from kernelgate.worker.frameworks.pytest_stand_in import CURRENT, NAMES, StandIn
 from kernelgate.worker.imports import always_import_from, name_below
@@ -108,7 +108,6 @@ class BenchmarkSession:
             "tags": (str(rules.group),) if rules.group else (),
             "version": "",
             "threads": "auto",
-            "code": code_digest([getattr(item, "function", None)]),
             "prepare": functools.partial(self._set_up_wider_fixtures, item),
         }
         if not is_whole and pytest_inspection.may_call_pedantic(item):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 from kernelgate.cases.registry import REGISTRY, Case, RegistrationError, Report
 from kernelgate.cases.state import Skipped
 from kernelgate.worker.frameworks import TF, SuiteFile
-from kernelgate.worker.frameworks.adapting import code_digest
 from kernelgate.worker.frameworks.native import registered_by
 from kernelgate.worker.frameworks.tf_methods import BENCHMARK_MODULE, TAGS, Capture, method_names
 from kernelgate.worker.frameworks.tf_names import MethodNames
@@ -78,11 +76,6 @@ def _file_of(cls: Any) -> Path:
 
 def _cases_of(cls: Any, program: Program, root: Path, names: MethodNames) -> Iterator[Case]:
     file = _file_of(cls)
-    helpers = [
-        member
-        for name, member in inspect.getmembers(cls, inspect.isroutine)
-        if not name.startswith("benchmark") and not _is_tensorflows(member)
-    ]
     for method in method_names(cls):
         name = names.of(cls, method, file)
         case = reporting_case(
@@ -92,30 +85,9 @@ def _cases_of(cls: Any, program: Program, root: Path, names: MethodNames) -> Ite
             version="",
             tags=TAGS,
             threads="all",  # TensorFlow's sessions use every core
-            code=code_digest([*_with_wrapped(getattr(cls, method)), *helpers]),
         )
         case.body.__module__ = cls.__module__  # by which a file that is imported twice is known
         yield case
-
-
-def _is_tensorflows(function: object) -> bool:
-    return str(getattr(function, "__module__", "")).startswith("tensorflow.")
-
-
-def _with_wrapped(method: Any) -> Iterator[Any]:
-    """A parameterised or decorated method holds the real one in its closure."""
-    pending, seen = [method], set()
-    while pending:
-        function = pending.pop()
-        yield function
-        for cell in getattr(function, "__closure__", None) or ():
-            try:
-                inner = cell.cell_contents
-            except ValueError:  # the variable was deleted, or never set
-                continue
-            if inspect.isfunction(inner) and inner not in seen:
-                seen.add(inner)
-                pending.append(inner)
 
 
 def _run(program: Program, cls: Any, method: str, name: str, listener: Listener) -> None:
