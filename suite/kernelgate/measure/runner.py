@@ -41,6 +41,7 @@ class SideRunner:
         self.excluded: list[Listing] = []  # a file stands for its cases, under its own name
         self._files_with_cases: set[str] = set()
         self._broken: dict[str, str] = {}  # the errors, by file
+        self._hanging: set[str] = set()
 
     @property
     def suite_files(self) -> Mapping[str, str]:
@@ -85,8 +86,13 @@ class SideRunner:
         """Wait for a worker's imports, and return how each file raised or ended the process."""
         error = worker.await_imports()
         broken = {file: it.error for file, it in worker.files.items() if it.error}
-        if error and (worker.timed_out or not worker.last_file):
+        if error and not worker.last_file:
             raise self._cannot_import(error)
+        if worker.timed_out:
+            self._hanging.add(worker.last_file)
+            # They may share the cause, and every further file would wait for the limit again.
+            if len(self._hanging) > 1:
+                raise self._cannot_import(f"{' and '.join(sorted(self._hanging))} {error}")
         return broken | {worker.last_file: error} if error else broken
 
     def set_aside_broken(self, worker: Worker) -> bool:
