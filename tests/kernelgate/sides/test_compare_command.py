@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import shutil
 import subprocess
 import sys
@@ -101,7 +100,7 @@ def test_source_that_the_baseline_did_not_record_is_never_taken_from_today(
     assert "lib" in printed
 
 
-def test_an_environment_that_cannot_be_rebuilt_leaves_the_source_compared(
+def test_an_environment_that_cannot_be_rebuilt_never_passes(
     baselined, compare, monkeypatch
 ):
     monkeypatch.setenv("UV_OFFLINE", "1")
@@ -110,8 +109,8 @@ def test_an_environment_that_cannot_be_rebuilt_leaves_the_source_compared(
 
     status, report = compare(baselined)
 
-    assert (status, verdicts(report)) == (0, [("unchanged", 1, True)])
-    assert "numpy was not checked" in " ".join(report["notes"])
+    assert (status, verdicts(report)) == (3, [("unchanged", 1, True)])
+    assert "numpy was not checked" in report["summary"]
 
 
 def test_two_runs_at_once_both_get_the_right_answer(gated):
@@ -121,7 +120,6 @@ def test_two_runs_at_once_both_get_the_right_answer(gated):
     runs = [subprocess.Popen(command, cwd=gated.root) for _ in range(2)]
 
     assert [run.wait() for run in runs] == [1, 1]
-    assert len(os.listdir(gated.root / ".kernelgate/exports")) == 1
 
 
 EXTENSION = {
@@ -176,12 +174,12 @@ def test_both_sides_of_a_c_extension_are_built(gated, kernelgate, compare, tmp_p
         cluster.add_workers(1, "--no-nanny")
         status, report = compare(clone, "--cluster", cluster.address)
     assert (status, verdicts(report)) == (1, [("regressed", 3, True)])
-    assert len(list(cluster.folder.glob("**/builds/*/lib/core*.so"))) == 2
+    assert len(list(cluster.folder.glob("**/packages/*/files/lib/core*.so"))) == 2
 
     clone.write({"c/speed.h": "#error unfinished\n"})
     status, printed = kernelgate(clone, "compare")
     assert status == 2
-    assert "cannot build working tree" in printed
+    assert "cannot build the working tree" in printed
     assert "unfinished" in printed
 
 

@@ -3,9 +3,12 @@
 import site
 import subprocess
 import sys
+import types
 import venv
 
 import pytest
+
+from kernelgate.measure import reads
 
 SUITE = """
 import ctypes, os, pathlib, subprocess, sys
@@ -58,7 +61,7 @@ def test_a_new_untracked_input_is_named_until_a_baseline_has_it(gated, kernelgat
     gated.commit({"benches/bench.py": SUITE.format(size=size), "conf/size": "1"})
     gated.write({"conf/more": "3", "notes.txt": ""})
 
-    [note] = about_git("--against=HEAD", "--changed")
+    [note] = about_git("--against=HEAD")
     assert note.startswith("Both sides read today's conf/more, which")
     assert kernelgate(gated, "baseline")[0] == 0
     assert about_git() == []
@@ -103,4 +106,18 @@ def test_a_child_runs_old_code_under_an_editable_install_or_is_named(
     found, printed = kernelgate(gated, "compare", "--against=HEAD")
 
     assert found == status, printed
-    assert ("reads today's src/lib/core.py" in " ".join(printed.split())) == (status == 2)
+    assert ("use today's src/lib/core.py" in " ".join(printed.split())) == (status == 2)
+
+
+@pytest.mark.parametrize(("edited", "status"), [("conf/size", 3), ("README.md", 0)])
+def test_without_inotify_a_read_that_could_go_unseen_never_passes(
+    gated, kernelgate, monkeypatch, edited, status
+):
+    read = f"natively({str(gated.root / 'conf/size')!r})"
+    gated.commit({"benches/bench.py": SUITE.format(size=f"int({read})"), "conf/size": "1"})
+    gated.write({edited: "3"})
+    monkeypatch.setattr(reads, "sys", types.SimpleNamespace(platform="darwin"))
+
+    found, printed = kernelgate(gated, "compare", "--against=HEAD")
+
+    assert (found, "inotify" in printed) == (status, status == 3)
