@@ -1,5 +1,6 @@
 """A version of the repository, with the environment that it runs in."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Collection, Mapping
@@ -15,8 +16,8 @@ PYTHON = "Python"  # It stands beside the names of packages.
 NOT_INSTALLED = "not installed"
 # These sit above a suite, and its tool reads them as part of it.
 _PYTEST_FILES = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
-# A package of such a name around a suite holds its helpers. Any other may be the code under test.
-_SUITE_PACKAGE = re.compile(r"(^|/)(tests?|testing|bench[^/]*)$")
+# A package of such a name holds benchmarks and their helpers. Any other may be the code under test.
+_SUITE_NAME = re.compile(r"(^|/)_?(tests?|perf|[^/]*bench[^/]*)$")
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Version:
         return [
             tree
             for tree in self.identity.trees
-            if (tree in suites or (tree in folders_of(suites) and _SUITE_PACKAGE.search(tree)))
+            if (tree in suites or (tree in folders_of(suites) and _SUITE_NAME.search(tree)))
             and not any(is_within(it, [tree]) or is_within(tree, [it]) for it in sources)
         ]
 
@@ -114,6 +115,10 @@ class Version:
             suites |= {it.from_top(path) for it in both for path in it.identity.suites}
             suites |= {it.from_top(path) for it in both for path in it._suite_trees()}
         suites -= {"", self.from_top("."), *sources, *folders_of(sources)}
+        # Within the source, only its name tells a folder of benchmarks from one that has some.
+        suites = {
+            it for it in suites if not is_within(it, sources) or _is_named_for_tests(it, sources)
+        }
         tests = {
             it.from_top(path)
             for it in both
@@ -129,6 +134,11 @@ class Version:
             or path in above
             or (is_within(path, tests) and _is_test_file(path))
         }
+
+
+def _is_named_for_tests(suite: str, sources: Collection[str]) -> bool:
+    parts = itertools.takewhile(lambda path: path not in sources, (suite, *ancestors(suite)))
+    return any(map(_SUITE_NAME.search, parts))
 
 
 def _is_test_file(path: str) -> bool:

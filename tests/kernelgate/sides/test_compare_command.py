@@ -100,9 +100,7 @@ def test_source_that_the_baseline_did_not_record_is_never_taken_from_today(
     assert "lib" in printed
 
 
-def test_an_environment_that_cannot_be_rebuilt_never_passes(
-    baselined, compare, monkeypatch
-):
+def test_an_environment_that_cannot_be_rebuilt_never_passes(baselined, compare, monkeypatch):
     monkeypatch.setenv("UV_OFFLINE", "1")
     path = baselined.root / "baselines/baseline.pb"
     write_run(dataclasses.replace(read_run(path), packages={"numpy": "0.0.1"}), path)

@@ -207,15 +207,17 @@ def test_compiled_code_serves_every_checkout_of_the_same_inputs(checkout, edited
     ("suites", "sources", "moved"),
     [
         (("benches",), ("src/lib",), {"benches/bench.py"}),
-        (("src/lib/speed",), ("src/lib",), {"src/lib/speed/b.py"}),
-        (("src/lib/speed",), (), set()),
+        (("src/lib/bench",), ("src/lib",), {"src/lib/bench/b.py"}),
+        (("src/lib/bench",), (), set()),
+        (("src/lib/parser",), ("src/lib",), set()),
         (("src",), ("src/lib",), set()),
         ((".",), ("src/lib",), set()),
     ],
 )
 def test_a_suite_is_laid_over_old_source_and_never_replaces_it(checkout, suites, sources, moved):
-    paths = ["benches/bench.py", "src/lib/core.py", "src/lib/speed/b.py", "helper.py"]
-    checkout.commit(dict.fromkeys([*paths, "src/lib/speed/__init__.py"], ""))
+    paths = ["benches/bench.py", "src/lib/core.py", "src/lib/bench/b.py", "helper.py"]
+    paths += ["src/lib/parser/lexer.py"]
+    checkout.commit(dict.fromkeys([*paths, "src/lib/bench/__init__.py"], ""))
     checkout.write(dict.fromkeys(paths, "# new"))
     sides = against(checkout.project(suites=suites, sources=sources))
 
