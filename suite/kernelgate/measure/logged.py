@@ -40,7 +40,7 @@ def build_logged(benchmark: LoggedBenchmark, side: Side, timeout_seconds: float)
     with FileLock(side.root / ".kernelgate-build.lock"):
         if stamp.exists():
             return
-        # A program built by hand and not ignored is exported too, and would look up to date.
+        # A program built by hand and not ignored is checked out too, and would look up to date.
         target = side.root / benchmark.target
         if _is_binary(target):
             target.unlink()

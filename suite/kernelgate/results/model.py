@@ -107,7 +107,7 @@ class SourceIdentity:
     dirty: bool = False  # the trees differ from that commit's
     # Digests, by name, of code that ran but is neither in the project nor installed from an index.
     outside: Mapping[str, str] = field(default_factory=dict)
-    # Identifies the project's files outside `trees`, in the form of `replay.data_files.describe`.
+    # Identifies the repository's files outside `trees`, in the form of `sides.descriptions`.
     data: Mapping[str, str] = field(default_factory=dict)
     conda: tuple[str, ...] = ()  # the distributions that conda installed
     frameworks: Mapping[str, str] = field(default_factory=dict)  # by suite, unless it is our own

@@ -99,7 +99,7 @@ def _environment(request: Load) -> dict[str, str]:
     environment = {
         **os.environ,
         "PATH": os.pathsep.join([*_script_folders(request), *os.get_exec_path()]),
-        # A checkout's own bytecode may be stale, and an export has none.
+        # The user's own bytecode may be stale, and a private checkout has none.
         "PYTHONPYCACHEPREFIX": request.bytecode,
     }
     built = request.installed

@@ -53,7 +53,8 @@ def test_a_module_that_the_process_imports_reaches_every_case_and_is_named(proje
 
     project.gate(*CHANGED, status=1)
 
-    assert verdicts(project) == dict(BM_Library="regressed", first="unchanged", second="unchanged")
+    expected = {"BM_Library": "regressed", "first": "unchanged", "second": "unchanged"}
+    assert verdicts(project) == expected
     assert "reaches: src/mylib/" in " ".join(project.comparison()["notes"])
 
 

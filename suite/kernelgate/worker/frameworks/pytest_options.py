@@ -36,7 +36,7 @@ _AGAINST_BENCHMARKS = re.compile(r"\bnot[\s(]+\w*(bench|codspeed|perf)", re.IGNO
 def configuration(root: Path, suite: Path) -> tuple[Path, list[str]]:
     """Return the configuration file that applies to `suite`, and the words of its `addopts`.
 
-    pytest's own search would go on above `root`, and so from an export into today's project.
+    pytest's own search would go on above `root`, and so out of a side's own files.
     """
     for folder in (suite, *suite.parents):
         for file in (folder / name for name in _CONFIGURATION_FILES):
