@@ -211,6 +211,23 @@ def test_split_accepts_the_same_shapes(shape, count, axis):
     assert_same("Split", [np.int32(axis), whole], num_split=count)
 
 
+@pytest.mark.parametrize("shape", [(3,), (1 << 16,), (1031, 5), (1_000_003,)])
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_a_fused_chain_rounds_and_flushes_as_tensorflows_ops_do(dtype, shape):
+    rng, graph = np.random.default_rng(0), Graph()
+    scales = [-0.0, 1, 1e-20, 1e-160] if np.dtype(dtype).kind == "f" else [1, 1e8]
+    feeds = {
+        f"{name}:0": (rng.standard_normal(dims) * rng.choice(scales, dims)).astype(dtype)
+        for name, dims in (("x", shape), ("y", shape), ("row", shape[-1:]))
+    }
+    value, other, row = (graph.placeholder(dtype, name=name[:-2]) for name in feeds)
+    for _ in range(3):
+        value = graph.add("Relu", value * other + other) * row
+    graph.add("Relu", value, name="out")
+
+    assert ours(graph, ["out:0"], feeds) == theirs(graph.to_graph_def(), ["out:0"], feeds)
+
+
 def test_tensorflow_runs_a_loop_from_the_builder():
     graph = Graph()
     graph.while_loop(lambda i, x: i < 5, lambda i, x: (i + 1, x * 2.0), [0, 1.0], name="loop")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from flowkernels.graph.analysis import indices
+from flowkernels.graph.analysis import indices, needed_by
 from flowkernels.graph.dtypes import Array
 from flowkernels.graph.layout import Kind
 from flowkernels.graph.ops.arithmetic import STEP_OF
@@ -71,6 +71,7 @@ def _find_chains(graph: "Subgraph") -> Iterator[Chain]:
     is_step[: len(table)] = fusable[indices(table.operation_of)]
     is_private = np.bincount(graph.all_edges()[0], minlength=count) == 1
     links = np.flatnonzero((is_step & is_private)[graph.sources] & is_step[graph.targets])
+    links = links[~_held_up_by_a_message(graph, links)]
     # Where both operands could lead to a node, the first does, and the other ends its own chain.
     links = links[np.unique(graph.targets[links], return_index=True)[1]]
     successors = map(Member, graph.targets[links].tolist(), graph.positions[links].tolist())
@@ -81,6 +82,21 @@ def _find_chains(graph: "Subgraph") -> Iterator[Chain]:
             whole.append(successor_of[whole[-1].node])
         for start in range(0, len(whole) - 1, MAX_STEPS):
             yield whole[start : start + MAX_STEPS]
+
+
+def _held_up_by_a_message(graph: "Subgraph", links: Array) -> Array:
+    """Return which of these edges lead to a node with another input that comes from a Recv.
+
+    Were the op before it to fail, its error would wait for that message, and use it up.
+    """
+    is_transfer = graph.kinds == Kind.TRANSFER
+    if not is_transfer.any():
+        return np.zeros(len(links), np.bool_)
+    sources, targets = graph.all_edges()
+    is_received = needed_by(is_transfer, targets, sources)[sources]
+    counts = np.bincount(targets[is_received], minlength=len(graph.kinds))
+    held_up: Array = counts[graph.targets[links]] > is_received[links]
+    return held_up
 
 
 def kernel_of(table: NodeTable, chain: Chain) -> Kernel:

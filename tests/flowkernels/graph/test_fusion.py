@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from flowkernels import Graph, InvalidArgumentError, Session
 from flowkernels.allocator import cpu_allocator
 from flowkernels.graph import Executor, lower_while_loops
+from flowkernels.rendezvous import Rendezvous, create_key, parse_key
 
 EDGES = np.float32([-0.0, -0.0, 0.0, -1.5, 1 / 3, 7, 1e-20, -1e-20, 3e19, 1 + 2**-23])
 
@@ -125,6 +126,22 @@ def test_an_error_names_the_op_that_fails_and_its_own_inputs(spoiled):
         messages.append(str(raised.value))
 
     assert messages[0] == messages[1]
+
+
+def test_an_op_that_fails_does_not_use_up_the_message_of_a_later_one():
+    graph, rendezvous, device = Graph(), Rendezvous(), "/job:a/replica:0/task:0/device:CPU:0"
+    key = parse_key(create_key(device, 1, device, "x"))
+    route = {"send_device": device, "recv_device": device, "tensor_name": "x"}
+    received = graph.add("Recv", tensor_type=np.float32, **route)
+    result = (graph.constant([1.0, 2.0]) * [1.0, 2.0, 3.0] + received) * 2
+    executor = Executor(graph, result, rendezvous=rendezvous)
+    rendezvous.send(key, 5.0)
+
+    with pytest.raises(InvalidArgumentError, match="Mul"):
+        executor()
+
+    assert chain_lengths(executor) == [2]
+    assert rendezvous.recv(key, timeout=0).value == 5
 
 
 def test_running_out_of_memory_names_the_op_whose_result_is_too_large():
