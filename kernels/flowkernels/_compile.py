@@ -1,6 +1,7 @@
 """How every kernel is compiled and cached. Compile through this module only."""
 
 import contextlib
+import contextvars
 import gc
 import inspect
 from collections.abc import Callable, Iterator
@@ -25,6 +26,12 @@ from numba.core.untyped_passes import InlineClosureLikes
 from flowkernels._sources import digest_of_reachable, files_named_in
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_MAY_COMPILE = contextvars.ContextVar("may_compile", default=True)
+
+
+class _NotCachedError(Exception):
+    pass
 
 
 def kernel(function: _Function) -> _Function:
@@ -66,6 +73,14 @@ def callback(signature: Any) -> Callable[[Callable[..., Any]], Any]:
         return compiled
 
     return compile_now
+
+
+def preload(action: Callable[[], object]) -> None:
+    """Call `action` to load the cached code that it uses. Stop where it would have to compile."""
+    context = contextvars.copy_context()
+    context.run(_MAY_COMPILE.set, False)
+    with contextlib.suppress(_NotCachedError):
+        context.run(action)
 
 
 @contextlib.contextmanager
@@ -167,8 +182,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         # numba would first load all that it can compile, and scipy.linalg with it, for half a
         # second. Finished code needs only the runtime, and imports the modules that it came from.
         rtsys.initialize(context)
+        code = None
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            code = self._load_overload(signature, context)
+        if code is None and not _MAY_COMPILE.get():
+            raise _NotCachedError
+        return code
 
 
 class _StampedFiles:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,8 +39,6 @@ def _time(
     expected_bits: Callable[[NDArray[Any]], NDArray[Any]],
     widens: bool = False,
 ) -> None:
-    import ml_dtypes  # here, since it is slow and the other ports' workers do not need it
-
     source = patterned((ELEMENTS,), ml_dtypes.bfloat16 if widens else np.float32)
     target = allocator.empty(ELEMENTS, np.float32 if widens else ml_dtypes.bfloat16)
     for _ in state:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flowkernels._compile import preload
 from flowkernels.graph import Executor, Graph
 from flowkernels.rendezvous import Rendezvous, create_key, parse_key
 from kernelgate import State, benchmark
@@ -39,20 +40,20 @@ def random_control_edges(width: int, depth: int) -> tuple[int, Indices, Indices]
     """A node count, and the sources and targets of a graph that joins and fans out at random."""
     numbers, shuffler = philox(2 * depth + 1), np.random.default_rng(0)
     count = 1 + next(numbers) % width
-    ready = list(range(count))
-    joined: list[int] = []
+    ready = np.arange(count)
+    joined = []
     joins, fan_ins, fan_outs = [], [], []
     for _ in range(depth):
         shuffler.shuffle(ready)
         fan_in, fan_out = 1 + next(numbers) % len(ready), 1 + next(numbers) % width
-        joined += ready[-fan_in:]
-        ready[-fan_in:] = range(count + 1, count + 1 + fan_out)
+        joined.append(ready[-fan_in:])
+        ready = np.concatenate([ready[:-fan_in], np.arange(count + 1, count + 1 + fan_out)])
         joins.append(count)
         fan_ins.append(fan_in)
         fan_outs.append(fan_out)
         count += 1 + fan_out
     successors = np.delete(np.arange(count), joins)[joins[0] :]
-    sources = np.concatenate([joined, np.repeat(joins, fan_outs)])
+    sources = np.concatenate([*joined, np.repeat(joins, fan_outs)])
     return count, sources, np.concatenate([np.repeat(joins, fan_ins), successors])
 
 
@@ -144,3 +145,6 @@ def BM_FeedInputFetchOutput(state: State) -> None:
     state.check(total.dtype == np.float32 and total == np.float32(6.28), f"the sum is {total!r}")
     state.output(total)
     state.set_items_processed(state.iterations)
+
+
+preload(lambda: Executor(const_identity_graph(1, 1)[0], prune=False).repeat(1))

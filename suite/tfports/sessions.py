@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flowkernels._compile import preload
 from flowkernels.graph import Graph, Session
 from kernelgate import State, benchmark
 
@@ -146,3 +147,12 @@ def BM_CreateAndDestroySession(state: State) -> None:
     survivors = weakref.WeakSet([session, graph])
     del session, graph
     state.check(not survivors, "a dropped session, or its graph, is still alive")
+
+
+@preload
+def _repeat_requests() -> None:
+    session = Session(_square_graph())
+    call = session.make_callable("product:0")
+    for _ in range(_WARM_UP_RUNS):
+        session.run("product:0")
+        call()

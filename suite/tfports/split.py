@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowkernels import InvalidArgumentError
+from flowkernels._compile import preload
 from flowkernels._native.threads import worth_sharing
 from flowkernels.allocator import cpu_allocator, empty
 from flowkernels.graph import Executor, Graph
@@ -174,3 +175,10 @@ for _case in CASES:
     benchmark(name=_case.name, tags=["split"], version=_version, threads="all" if _threaded else 1)(
         functools.partial(_time, _case)
     )
+
+
+@preload
+def _split_once() -> None:
+    graph = Graph()
+    graph.add("Split", 0, np.float32([1, 2]), num_split=2)
+    Executor(graph, prune=False).repeat(1)

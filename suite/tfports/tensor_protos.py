@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowkernels import compress_proto
-from flowkernels._compile import kernel
+from flowkernels._compile import kernel, preload
 from flowkernels.compiled import Tensor, from_proto
 from flowkernels.protos import TensorProto
 from kernelgate import Counter, State, arg_range, benchmark, do_not_optimize
+from tfports._inputs import fingerprint
 from tfports._rounding import rounded_bits
 
 SIZES = arg_range(1, 1 << 20)
+_LONGEST_KEPT_BYTES = 128
 _DTYPES = {"float32": "DT_FLOAT", "bfloat16": "DT_BFLOAT16"}
 
 
@@ -38,11 +40,19 @@ def field_proto(values: NDArray[np.float32], *, compressed: bool) -> Any:
     return message
 
 
+def _output(state: State, data: NDArray[np.uint8]) -> None:
+    """The harness would take a quarter of a second to summarise each MiB."""
+    if state.verifying:
+        state.output(
+            data if data.size <= _LONGEST_KEPT_BYTES else fingerprint(data.view(np.uint32))
+        )
+
+
 def _check_same(state: State, tensor: Tensor, values: NDArray[Any]) -> None:
     decoded = tensor.numpy()
     state.check((decoded.dtype, decoded.shape) == (values.dtype, values.shape), "wrong type")
     state.check(np.array_equal(decoded.view(np.uint8), values.view(np.uint8)), "wrong elements")
-    state.output(decoded.view(np.uint8))
+    _output(state, decoded.view(np.uint8))
 
 
 @kernel
@@ -68,17 +78,17 @@ def _decode(state: State, values: NDArray[np.float32], kept: int | None = None) 
     _check_same(state, decode_once(wire), values)
 
 
-@benchmark(args=SIZES, tags=["proto"], version=2)
+@benchmark(args=SIZES, tags=["proto"], version=3)
 def BM_FromProto(state: State) -> None:
     _decode(state, all_42(state.range(0)))
 
 
-@benchmark(args=SIZES, tags=["proto"], version=2)
+@benchmark(args=SIZES, tags=["proto"], version=3)
 def BM_FromProtoCompressed(state: State) -> None:
     _decode(state, all_42(state.range(0)), kept=1)
 
 
-@benchmark(args=SIZES, tags=["proto"], version=2)
+@benchmark(args=SIZES, tags=["proto"], version=3)
 def BM_FromProtoCompressedZero(state: State) -> None:
     _decode(state, one_then_zeros(state.range(0)), kept=2)
 
@@ -104,7 +114,7 @@ def BM_PythonFromMessage(state: State) -> None:
     _decode_from_python(state, lambda message: message)
 
 
-@benchmark(args=product(_DTYPES, ["constant", "random"], [256, 1 << 20]), tags=["proto"], version=2)
+@benchmark(args=product(_DTYPES, ["constant", "random"], [256, 1 << 20]), tags=["proto"], version=3)
 def BM_ProtoRoundTrip(state: State) -> None:
     """Encode, compress, serialise, parse and decode. TensorFlow has no such benchmark."""
     dtype, pattern, count = (state.range(index) for index in range(3))
@@ -125,7 +135,10 @@ def BM_ProtoRoundTrip(state: State) -> None:
         decoded = Tensor.from_proto(TensorProto.FromString(wire))
     result = decoded.to_proto()
     state.check(result == original, "the tensor has changed")
-    state.output(np.frombuffer(result.tensor_content, np.uint8))
+    _output(state, np.frombuffer(result.tensor_content, np.uint8))
     state.counters["compressed_bytes"] = Counter(len(wire), better="lower")
     state.set_items_processed(state.iterations * count)
     state.set_bytes_processed(state.iterations * values.nbytes)
+
+
+preload(lambda: Tensor.from_proto(field_proto(all_42(64), compressed=True)))

@@ -6,6 +6,7 @@ import numba
 import pytest
 
 from flowkernels import _sources
+from flowkernels._compile import preload
 
 FILES = {
     "__init__": "",
@@ -83,6 +84,18 @@ def test_cached_code_is_reused_until_a_file_that_it_can_reach_changes(package):
 
     (package / "factor.py").write_text("FACTOR = 3")
     assert [run_kernels(), run_kernels()] == [(15, False), (15, True)]
+
+
+def test_preloading_loads_what_is_cached_and_compiles_nothing(package):
+    answers = []
+
+    for _ in range(2):
+        compiled = load("offset").compiled
+        preload(lambda compiled=compiled: answers.append(compiled(5)))
+        answers.append(len(compiled.signatures))
+        assert compiled(7) == 8
+
+    assert answers == [0, 6, 1]
 
 
 def test_an_edit_to_code_that_arrives_through_a_closure_is_seen(package):

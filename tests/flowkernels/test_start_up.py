@@ -11,7 +11,8 @@ PORTS = """
 import importlib, pkgutil, sys
 import tfports
 for module in pkgutil.iter_modules(tfports.__path__):
-    importlib.import_module(f"tfports.{module.name}")
+    if module.name != "bfloat16":
+        importlib.import_module(f"tfports.{module.name}")
 """
 
 BFLOAT16_PORTS = """
