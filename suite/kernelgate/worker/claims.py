@@ -86,7 +86,8 @@ class Claims:
         except (TypeError, ValueError, OSError):  # a descriptor, or no valid path
             return
         is_device = path.startswith(_DEVICES) and not path.startswith("/dev/shm/")
-        if not is_device and not os.path.join(path, "").startswith(self._harmless):
+        is_bytecode = "__pycache__" in path
+        if not (is_device or is_bytecode) and not os.path.join(path, "").startswith(self._harmless):
             self._claim(path, only_check=only_check)
 
     def _claim(self, thing: str, *, only_check: bool = False) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import mmap
 import re
 import sys
 import tracemalloc
@@ -11,6 +12,9 @@ from typing import NamedTuple
 _STATUS_FIELDS = re.compile(rb"^(?:VmHWM|VmRSS|RssFile):\s*(\d+) kB", re.MULTILINE)
 # Python counts its small objects but not their sizes. This is that of an int, or of a short str.
 _SMALL_OBJECT_BYTES = 48
+# A copy takes one or two microseconds, so rarer faults than these add under 2%.
+_FEW_FAULTS, _NS_BETWEEN_FAULTS = 4, 100_000
+_SLOW_NS = 20_000_000  # An iteration this long gets through what it inherited in its first calls.
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
@@ -86,6 +90,30 @@ def allocated_bytes(*, collect: bool) -> int:
 def resident_bytes() -> int:
     pages = pages_of()
     return pages.own if pages else 0
+
+
+class InheritedPages:
+    """Tells a fork's page faults for copying what it inherited from those of its own work.
+
+    Reading an object changes its reference count. A case that picks at random from a large table
+    therefore pays for a copy at most picks, until it has been all over the table.
+    """
+
+    def __init__(self) -> None:
+        self._shared_bytes: int | None = None
+
+    def slow_down(self, page_faults: int, cpu_ns: int) -> bool:
+        """Tell whether copying may have taken a part of a slice that matters."""
+        if page_faults < max(_FEW_FAULTS, cpu_ns / _NS_BETWEEN_FAULTS) or cpu_ns > _SLOW_NS:
+            return False
+        before, self._shared_bytes = self._shared_bytes, _shared_bytes()
+        return before is None or before - self._shared_bytes > page_faults * mmap.PAGESIZE / 4
+
+
+def _shared_bytes() -> int:
+    with contextlib.suppress(OSError), open("/proc/self/smaps_rollup", "rb", 0) as file:
+        return sum(int(size) << 10 for size in re.findall(rb"Shared_Dirty:\s*(\d+)", file.read()))
+    return 0
 
 
 class _MallocInfo(ctypes.Structure):

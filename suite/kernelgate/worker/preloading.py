@@ -10,6 +10,7 @@ import io
 import os
 import pickle
 import sys
+import tempfile
 from typing import Any
 
 # numba imports this as it gets ready to compile, or to read its cache.
@@ -17,7 +18,7 @@ _SIGN_OF_REFRESH = "numba.cpython.builtins"
 
 
 class Preloader:
-    """A fork leaves word in a file in memory. It names functions by their places in a list."""
+    """A fork leaves word in a nameless file. It names functions by their places in a list."""
 
     def __init__(self) -> None:
         self._dispatchers: list[Any] | None = None
@@ -26,7 +27,8 @@ class Preloader:
     def before_fork(self) -> None:
         if self._dispatchers is None and (module := sys.modules.get("numba.core.registry")):
             self._dispatchers = [it for it in gc.get_objects() if type(it) is module.CPUDispatcher]
-            self._descriptor = os.memfd_create("kernelgate")
+            with tempfile.TemporaryFile() as file:
+                self._descriptor = os.dup(file.fileno())
         if self._dispatchers is not None:
             for dispatcher in self._dispatchers:
                 dispatcher.stats.cache_hits.clear()

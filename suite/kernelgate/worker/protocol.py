@@ -82,6 +82,7 @@ class Time:
 
     iterations: int
     busy_ns: int = 0  # calibration's extra work
+    warming: bool = False
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,7 @@ class Timed:
     elapsed_ns: int  # pauses included
     queued_ns: int
     page_faults: int = 0
+    is_copying: bool = False  # a fork, in its warm-up, still writes to pages that it inherited
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,7 @@ class CaseRunner:
         self._helpers = scheduling.HelperWork()
         self._never_awaited = ""
         self._own_tracing = memory.OwnTracing()
+        self._inherited = memory.InheritedPages()
 
     def run(self, case: Case) -> Ended:
         if isinstance(case, ReportingCase):
@@ -167,7 +168,9 @@ class CaseRunner:
             queued_ns = 0  # waiting behind its own child is part of a case's time
         is_given = manual or piece.manual_seconds
         wall_ns = piece.manual_seconds * 1e9 + request.busy_ns if is_given else timer.wall_ns
-        return protocol.Timed(wall_ns, timer.cpu_ns, whole.wall_ns, queued_ns, timer.page_faults)
+        faults = timer.page_faults
+        is_copying = request.warming and self._inherited.slow_down(faults, timer.cpu_ns)
+        return protocol.Timed(wall_ns, timer.cpu_ns, whole.wall_ns, queued_ns, faults, is_copying)
 
     def _trace(self, iterations: int) -> Generator[Slice, None, Reply]:
         memory.release_free_pages()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from kernelgate.cases.paths import portable
+from kernelgate.cases.paths import SCRATCH, portable
 from kernelgate.cases.registry import Case, LoopCase, RegistrationError, SelfTimedCase
 from kernelgate.cases.state import CheckFailed, Skipped
 from kernelgate.worker import protocol, scheduling
@@ -67,7 +67,8 @@ class Server:
         load = self._channel.receive()
         assert isinstance(load, Load)
         self._request = load
-        self._claims = Claims([*library_folders(), os.path.dirname(load.bytecode)])
+        scratch = filter(None, [os.environ.get(SCRATCH)])
+        self._claims = Claims([*library_folders(), os.path.dirname(load.bytecode), *scratch])
         self._loading.install()
         self._usage = UsageLog(load.audit)
 

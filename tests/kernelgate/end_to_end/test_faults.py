@@ -201,14 +201,14 @@ def test_no_earlier_success_outlives_a_failure_and_no_report_replaces_a_result(p
 
 
 @linux_only
-def test_a_case_leaves_nothing_behind_and_its_children_share_its_core(project):
-    project.suite("""
+def test_a_case_leaves_nothing_behind_and_its_children_share_its_core(project, tmp_path):
+    project.suite(f"""
         import gc
         @benchmark(manual_time=True, args=[1, 2])
         def Untidy(state):
             state.check(os.path.exists("pyproject.toml") and gc.isenabled(), "left by another")
             child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-            with open(".kernelgate/pids", "a") as pids:
+            with open({str(tmp_path / "pids")!r}, "a") as pids:
                 print(child.pid, file=pids)
             os.chdir("benches"), gc.disable()
             loop(state)
@@ -218,7 +218,7 @@ def test_a_case_leaves_nothing_behind_and_its_children_share_its_core(project):
 
     project.gate("compare", "--against=HEAD", "--benchmarks=Untidy")
 
-    pids = (project.root / ".kernelgate/pids").read_text().split()
+    pids = (tmp_path / "pids").read_text().split()
     assert eventually(lambda: all(map(has_ended, pids)))
 
 

@@ -103,6 +103,7 @@ def machine(monkeypatch):
         scheduling, "others_keep_running", lambda pids: threading.current_thread().has_busy_thread
     )
     monkeypatch.setattr(running, "_other_threads_ns", lambda: threading.current_thread().helpers_ns)
+    monkeypatch.setattr("kernelgate.cases.meters._page_faults", lambda: 0)
     monkeypatch.setattr(running, "_keep_busy", machine.work)
     monkeypatch.setattr(pace, "_work_ns", lambda core: machine.pace_ns)
     monkeypatch.setattr(pace, "_contention", lambda core: 3.0)

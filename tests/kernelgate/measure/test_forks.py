@@ -290,6 +290,20 @@ def test_page_faults_are_counted_for_each_iteration(measure):
     assert 50 <= results(measured["Touch"])[0].costs[quantities.PAGE_FAULTS].value < 60
 
 
+def test_copying_inherited_pages_is_over_before_the_timing_begins(measure):
+    measured = measure("""
+        table = [str(number) for number in range(400_000)]
+
+        def pick(state):
+            for _ in state:
+                random.choices(table, k=20)
+
+        REGISTRY.add(LoopCase(name="Pick", place="", body=pick))
+    """)
+
+    assert results(measured["Pick"])[0].costs[quantities.PAGE_FAULTS].value < 0.2
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -28,6 +28,7 @@ _LONG_NS = 5_000_000
 _PAUSE_FACTOR = 5
 # Ten seconds' worth at one cycle each; a loop that is still short then does nothing.
 _MOST_ITERATIONS = 1 << 35
+_MOST_COPYING_SLICES = 1000
 _BACKGROUND_SHARE = 0.03
 _INSPECTIONS = 3  # before, amid and after the slices; any more are for a leak
 # Below these, growth is the harness's own objects, or the rounding of pages.
@@ -101,9 +102,9 @@ class Sampler:
 
     def iteration_ns(self) -> float:
         """Warm up, and find how long an iteration keeps the worker."""
-        iterations = 1
+        iterations, patience = 1, _MOST_COPYING_SLICES
         estimates: list[float] = []
-        while reply := self._ask(Time(iterations)):
+        while reply := self._ask(Time(iterations, warming=True)):
             busy_ns: float = max(1, reply.elapsed_ns - reply.queued_ns)
             if 0 < reply.wall_ns < busy_ns:
                 busy_ns = max(reply.wall_ns - reply.queued_ns, busy_ns / _PAUSE_FACTOR)
@@ -119,6 +120,8 @@ class Sampler:
                         "keep the work with do_not_optimize"
                     )
                     break
+            elif reply.is_copying and patience:
+                estimates, patience = [], patience - 1
             else:
                 # One long slice may be a hiccup, or the compilation of a second code path.
                 estimates.append(busy_ns / iterations)
