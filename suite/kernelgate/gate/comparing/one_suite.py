@@ -311,7 +311,8 @@ class _Comparer:
         again = self._again(Basis.OLD_VERSION, variants, cases, pending + removed, case_count)
         found = {name: again[name] for name in removed if name in again and _regressed(again[name])}
         found |= {name: again[name] for name in pending if name in again and again[name].log.pairs}
-        broken = {name for name, case in again.items() if _fails_on_old_side(case.log)}
+        # What does not run on its own source has nothing to be compared with.
+        broken = {n for n, it in again.items() if it.log.rounds and not it.log.has_run(OLD)}
 
         # A skip that the edit added applies to both sources, so only the old version can show it.
         skipped = [name for name, case in unpaired.items() if _is_skipped(case.log)]
