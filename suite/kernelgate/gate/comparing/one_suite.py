@@ -211,7 +211,7 @@ class _Comparer:
         try:
             return measure(old)
         except CannotImport as error:
-            if not self._is_edited or error.side is not old:
+            if not self._is_edited or error.side.root != old.root:
                 raise
             self._notes.append(why.SuiteNeedsNewSource(error.cause))
         # Today's suite must still be run on the new source, and the programs on both.
