@@ -201,4 +201,4 @@ class _Looks:
         return any(rule(name, decision, log.rounds) for name, decision in decisions.items())
 
     def _is_undecided(self, name: str, decision: Decision, rounds: int) -> bool:
-        return wants_more_pairs(decision, self._policy.waiver_for(name, date.today()), rounds)
+        return wants_more_pairs(decision, self._policy.waivers_for(name, date.today()), rounds)

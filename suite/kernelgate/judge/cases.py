@@ -80,8 +80,12 @@ def judge_case(
     if old.name != new.name:
         reasons = (*reasons, why.Renamed(old.name))
     case = _with_results(dataclasses.replace(case, verdict=verdict, reasons=reasons), old, new)
-    waiver = rules.policy.waiver_for(name, rules.today)
-    if waiver is None or verdict not in (Verdict.REGRESSED, Verdict.INCONCLUSIVE):
+    in_force = rules.policy.waivers_for(name, rules.today)
+    if verdict not in (Verdict.REGRESSED, Verdict.INCONCLUSIVE):
+        return case
+    if rules.comparable and any(waiver.quantity for waiver in in_force):
+        return waivers.apply_by_quantity(case, in_force, decision, strict=rules.strict)
+    if (waiver := waivers.highest(in_force)) is None:
         return case
     if waiver.up_to is None or not rules.comparable:
         standing = None

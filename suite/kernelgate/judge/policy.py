@@ -1,7 +1,6 @@
 """A project's rules for judging: thresholds, renames, removals and waivers."""
 
 import datetime
-import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ class Waiver:
     reason: str
     expires: datetime.date
     up_to: float | None = None  # the ceiling, as a fraction: 0.2 accepts 1.2 times the baseline
+    quantity: str = ""  # the only one that it accepts; empty for all
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,9 @@ class Policy:
     def is_removed(self, name: str) -> bool:
         return any(part in self.removed for part in _families(name))
 
-    def waiver_for(self, name: str, today: datetime.date) -> Waiver | None:
-        """Return the matching waiver with the highest ceiling, so that adding one always works."""
+    def waivers_for(self, name: str, today: datetime.date) -> list[Waiver]:
         in_force = (waiver for waiver in self.waivers if today <= waiver.expires)
-        matching = (waiver for waiver in in_force if re.search(waiver.pattern, name))
-        return max(matching, key=lambda waiver: waiver.up_to or math.inf, default=None)
+        return [waiver for waiver in in_force if re.search(waiver.pattern, name)]
 
     def expired(self, today: datetime.date) -> list[Reason]:
         return [

@@ -1,13 +1,17 @@
-"""What a waiver excuses. Its ceiling acts as the threshold of every gated quantity of the case."""
+"""What a waiver excuses. Its ceiling acts as the threshold of its quantity, or else of all."""
 
 import dataclasses
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelgate.judge import why
 from kernelgate.judge.comparison import BLIND_SPOT, hidden_slowdown
+from kernelgate.judge.losses import Loss, loss_of_memory, losses_of
 from kernelgate.judge.model import CaseComparison, Verdict
-from kernelgate.judge.paired import SURE_PAIRS, Criteria, Decision
-from kernelgate.judge.policy import Waiver
+from kernelgate.judge.paired import MEMORY_QUANTITIES, SURE_PAIRS, Criteria, Decision
+from kernelgate.judge.policy import DEFAULT_THRESHOLD, Waiver
+from kernelgate.results.quantities import MEMORY
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,12 @@ class Standing:
 
     is_past: bool  # the whole interval of one of them lies beyond it
     worst: float  # the largest loss that any interval allows, as a fraction
+
+
+def highest(waivers: Sequence[Waiver], quantity: str = "") -> Waiver | None:
+    """Return the waiver that accepts most of a quantity, so that adding one always works."""
+    covering = (waiver for waiver in waivers if waiver.quantity in ("", quantity))
+    return max(covering, key=lambda waiver: waiver.up_to or math.inf, default=None)
 
 
 def standing_of_pairs(decision: Decision, ceiling: float) -> Standing:
@@ -53,11 +63,72 @@ def apply_waiver(
     return dataclasses.replace(case, excuse=excuse)
 
 
-def wants_more_pairs(decision: Decision, waiver: Waiver | None, pairs: int) -> bool:
-    """Tell whether to go on measuring. A waived case goes on only to settle its ceiling."""
+def apply_by_quantity(
+    case: CaseComparison, waivers: Sequence[Waiver], decision: Decision | None, *, strict: bool
+) -> CaseComparison:
+    """Excuse the case only if each of its losses is accepted, or is unproven and small."""
+    losses = _losses_in_pairs(decision) if decision else losses_of(case)
+    if decision and MEMORY in losses and losses[MEMORY].is_proven:
+        losses[MEMORY] = loss_of_memory(case) or losses[MEMORY]
+    reasons: list[why.Reason] = []
+    excuses: list[why.Reason] = []
+    is_red = is_open = False
+    for quantity, loss in losses.items():
+        worst = loss.interval.high - 1
+        if (waiver := highest(waivers, quantity)) is None:
+            is_red |= loss.is_proven
+            is_open |= strict or worst >= BLIND_SPOT
+            reasons += [why.Unwaived(quantity)] if loss.is_proven else []
+            continue
+        is_past = loss.is_proven and loss.interval.low > 1 + (waiver.up_to or math.inf)
+        alone = dataclasses.replace(case, reasons=())
+        alone = apply_waiver(alone, waiver, Standing(is_past, worst), strict=strict)
+        reasons += [why.Unwaived(quantity), *alone.reasons] if is_past else alone.reasons
+        excuses += [alone.excuse] if alone.excuse else []
+        is_red |= is_past
+        is_open |= not alone.excuse
+    case = dataclasses.replace(case, reasons=(*case.reasons, *reasons))
+    if is_red:
+        return case
+    if is_open:
+        return dataclasses.replace(case, verdict=Verdict.INCONCLUSIVE)
+    return dataclasses.replace(case, excuse=excuses[0] if excuses else None)
+
+
+def _losses_in_pairs(decision: Decision) -> dict[str, Loss]:
+    losses: dict[str, Loss] = {}
+    for name, finding in decision.findings.items():
+        quantity = MEMORY if name in MEMORY_QUANTITIES else name
+        is_proven = finding.verdict is Verdict.REGRESSED
+        is_open = finding.verdict is Verdict.INCONCLUSIVE and quantity not in losses
+        if finding.counts and (is_proven or is_open):
+            losses[quantity] = Loss(finding.interval, is_proven)
+    return losses
+
+
+def wants_more_pairs(decision: Decision, waivers: Sequence[Waiver], pairs: int) -> bool:
+    """Tell whether to go on measuring. A waived loss goes on only to settle its ceiling."""
+    if any(waiver.quantity for waiver in waivers):
+        return _wants_more_by_quantity(decision, waivers, pairs)
+    waiver = highest(waivers)
     if waiver is None or (decision.wants_more and pairs < SURE_PAIRS):
         return decision.wants_more
     if waiver.up_to is None or pairs >= Criteria(waiver.up_to).looks()[-1]:
         return False
     standing = standing_of_pairs(decision, waiver.up_to)
     return not standing.is_past and standing.worst > waiver.up_to
+
+
+def _wants_more_by_quantity(decision: Decision, waivers: Sequence[Waiver], pairs: int) -> bool:
+    # `decide` stops at the first proven loss, but here the others may still turn the gate red.
+    is_open = any(finding.wants_more for finding in decision.findings.values())
+    for quantity, loss in _losses_in_pairs(decision).items():
+        if not loss.is_proven:
+            continue
+        if (waiver := highest(waivers, quantity)) is None:
+            return decision.wants_more
+        if waiver.up_to and quantity != MEMORY:  # which is sized without an interval
+            if loss.interval.low > 1 + waiver.up_to:
+                return decision.wants_more
+            is_open |= loss.interval.high > 1 + waiver.up_to
+    return decision.wants_more or (is_open and pairs < Criteria(DEFAULT_THRESHOLD).looks()[-1])

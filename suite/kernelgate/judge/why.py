@@ -146,6 +146,10 @@ class PastCeiling(_Reason, frozen=True):
     reason: str
 
 
+class Unwaived(_Reason, frozen=True, tag="unwaived"):
+    quantity: str
+
+
 class NearCeiling(_Reason, frozen=True):
     ceiling: float
 
@@ -169,6 +173,9 @@ class NotProfiled(_Reason, frozen=True):
 
 class NoTimeToProfile(_Reason, frozen=True):
     seconds: float
+
+
+class ProfilingUnfinished(_Reason, frozen=True): ...
 
 
 class NoOldSource(_Reason, frozen=True): ...
@@ -322,6 +329,10 @@ class ReadsUnknown(_Reason, frozen=True):
 
 class NotBuilt(_Reason, frozen=True):
     paths: tuple[str, ...]
+
+
+class Interrupted(_Reason, frozen=True):
+    unfinished: int
 
 
 class IncompleteRun(_Reason, frozen=True):

@@ -7,7 +7,8 @@ import msgspec
 
 from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
-from kernelgate.judge.model import CaseComparison, Evidence, Outcome
+from kernelgate.judge.losses import losses_of
+from kernelgate.judge.model import CaseComparison, Evidence, Outcome, Verdict
 from kernelgate.judge.why import Reason
 from kernelgate.report import phrases
 from kernelgate.report.records import dump_document, to_fields
@@ -17,7 +18,7 @@ from kernelgate.results.model import CaseResult, Run, Status
 COMPARISON_FORMAT = "kernelgate comparison"
 COMPARISON_VERSION = 1
 # Reports act on these, so a shard keeps their tags and fields. Of the others it keeps the words.
-_KEPT_WHOLE = why.Gated | why.ByCpuTime | why.ByTotalTime | why.Joined
+_KEPT_WHOLE = why.Gated | why.Unwaived | why.ByCpuTime | why.ByTotalTime | why.Joined
 
 
 class _Stated(msgspec.Struct):
@@ -74,6 +75,8 @@ def _compared_case(case: CaseComparison, *, with_results: bool) -> dict[str, Any
         fields["reasons"] = list(map(_shards_reason, case.reasons))
     if disagreement := phrases.why_times_disagree(case):
         fields["note"] = disagreement
+    if case.verdict is Verdict.REGRESSED:
+        fields["regressed"] = [name for name, loss in losses_of(case).items() if loss.is_proven]
     interval = fields.pop("interval", None)
     return {
         "name": case.name,

@@ -6,9 +6,9 @@ from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Outcome, Verdict
 from kernelgate.report import phrases, triage, waivers
 from kernelgate.report.explanations import explanation_lines
+from kernelgate.report.figures import figures_of
 from kernelgate.report.sentences import sentences
 from kernelgate.report.text import printable, printable_lines
-from kernelgate.report.units import format_range, format_ratio
 
 _OUTCOME_ELEMENTS = {
     Outcome.REGRESSION: "failure",
@@ -43,7 +43,7 @@ def render_junit(comparison: Comparison) -> str:
     ]
     summary += [f"warning: {warning}" for warning in phrases.warnings_of(comparison)]
     ElementTree.SubElement(suite, "system-out").text = _text(
-        [*summary, *sentences(comparison.notes)]
+        [*summary, *sentences(phrases.notes_of(comparison))]
     )
     root = ElementTree.Element("testsuites", counts, name="kernelgate")
     root.append(suite)
@@ -58,9 +58,10 @@ def _add_case(suite: ElementTree.Element, case: CaseComparison, strict: bool) ->
     if seconds := phrases.new_seconds(case):
         test.set("time", f"{seconds:.9f}")
     headline, remarks = str(case.verdict), phrases.remarks(case)
-    if case.interval:
-        headline += f": new/old {format_ratio(case.interval.ratio)}"
-        headline += f" ({bounds})" if (bounds := format_range(case.interval)) else ""
+    figures = figures_of(case)
+    if figures.interval:
+        headline += ": " + f"{figures.subject} new/old {figures.ratio}".lstrip()
+        headline += f" ({figures.range})" if figures.range else ""
     elif remarks:
         headline += f": {remarks.pop(0)}"
     lines = [headline, phrases.grounds(case), *remarks, phrases.unjudged_metrics(case)]

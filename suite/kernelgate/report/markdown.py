@@ -7,10 +7,10 @@ from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Outcome, Verdict
 from kernelgate.report import phrases, triage, waivers
 from kernelgate.report.explanations import explanation_lines
+from kernelgate.report.figures import figures_of
 from kernelgate.report.sentences import sentences
 from kernelgate.report.text import printable, printable_lines
 from kernelgate.report.trends import NO_TRENDS, Trends
-from kernelgate.report.units import format_range, format_ratio, format_seconds
 
 # GitHub refuses a comment of more than 65,536 characters. The rest is room for a user's own text.
 MAX_BYTES = 60_000
@@ -20,6 +20,8 @@ _OPEN_ROWS_BYTES = 16_000  # with every other section full, the folded rows stil
 _LONGEST_SENTENCE = 600
 
 _NEWS = (Verdict.IMPROVED, Verdict.NEW)
+_ALARMING = (Verdict.REGRESSED, Verdict.FAILED, Verdict.MISSING, triage.LOOKS_WORSE)
+_REPEATABLE = (Verdict.REGRESSED, Verdict.FAILED, Verdict.INCONCLUSIVE)
 _SYMBOLS = {
     Outcome.PASS: "✅",
     Outcome.REGRESSION: "❌",
@@ -43,7 +45,7 @@ def render_markdown(comparison: Comparison, trends: Trends = NO_TRENDS) -> str:
     notable: list[CaseComparison] = []
     folded: list[CaseComparison] = []
     for case in comparison.cases:
-        is_notable = case.verdict in _NEWS or triage.needs_attention(case, comparison.strict)
+        is_notable = case.verdict in _NEWS or triage.needs_attention(case, comparison)
         (notable if is_notable else folded).append(case)
     blocks = [
         f"### {_SYMBOLS[comparison.outcome]} Benchmarks: {comparison.outcome}",
@@ -52,34 +54,32 @@ def render_markdown(comparison: Comparison, trends: Trends = NO_TRENDS) -> str:
         _bullets(phrases.warnings_of(comparison), ["**Warnings**", ""]),
         phrases.tally(comparison) + ".",
         _bullets([f"{title}: {side}" for title, side in sides if side]),
-        _fit(_TABLE_HEAD, [_row(case) for case in notable], [], _OPEN_ROWS_BYTES),
+        _fit(_TABLE_HEAD, [_row(case, comparison) for case in notable], [], _OPEN_ROWS_BYTES),
         _prose(f"* {sentence}") if (sentence := phrases.unconfirmed_sentence(comparison)) else "",
         _explanations(notable),
         _slower_since(comparison.cases, trends),
         _commands(notable),
         _waivers(notable),
         _fit(["| Differs | Baseline | Current |", "|:--|:--|:--|"], differences, []),
-        _bullets(sentences(comparison.notes), ["**Notes**", ""]),
+        _bullets(sentences(phrases.notes_of(comparison)), ["**Notes**", ""]),
     ]
     text = "\n\n".join(block for block in blocks if block) + "\n"
     if folded:
-        summary = f"<details>\n<summary>{phrases.counted(folded)}</summary>"
+        summary = f"<details>\n<summary>{phrases.counted(folded, comparison)}</summary>"
         room_bytes = MAX_BYTES - len(text.encode()) - 500
-        rows = [_row(case) for case in folded]
+        rows = [_row(case, comparison) for case in folded]
         text += f"\n{summary}\n\n{_fit(_TABLE_HEAD, rows, [], room_bytes)}\n\n</details>\n"
     return text
 
 
-def _row(case: CaseComparison) -> str:
-    verdict = triage.standing(case) + r"\*" * phrases.is_unconfirmed(case)
-    alarming = triage.standing(case) in (Verdict.REGRESSED, Verdict.FAILED, Verdict.MISSING)
+def _row(case: CaseComparison, comparison: Comparison) -> str:
+    verdict, figures = _escape(phrases.verdict_cell(case, comparison)), figures_of(case)
     cells = (
         _cell(case.name),
-        f"<b>{verdict}</b>" if alarming else verdict,
-        format_ratio(case.interval.ratio) if case.interval else "",
-        format_range(case.interval) if case.interval else "",
-        format_seconds(phrases.old_seconds(case)),
-        format_seconds(phrases.new_seconds(case)),
+        f"<b>{verdict}</b>" if triage.standing(case, comparison) in _ALARMING else verdict,
+        figures.ratio,
+        figures.range,
+        *(_escape(text) if figures.subject else text for text in (figures.old, figures.new)),
         _prose("; ".join(filter(None, [*phrases.remarks(case), phrases.unjudged_metrics(case)]))),
     )
     return f"| {' | '.join(cells)} |"
@@ -89,7 +89,7 @@ def _commands(cases: Sequence[CaseComparison]) -> str:
     commands = [
         printable(case.reproduce)
         for case in cases
-        if case.reproduce and case.verdict in (Verdict.REGRESSED, Verdict.FAILED)
+        if case.reproduce and case.verdict in _REPEATABLE
     ]
     fence = _fence("\n".join(commands), shortest=3)
     return _fit(["To reproduce:", "", f"{fence}sh"], commands, [fence], 2 * _SECTION_BYTES)

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 
 from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison, hidden_slowdown
-from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, Verdict
+from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, Outcome, Verdict
 from kernelgate.judge.why import Reason
 from kernelgate.report import triage
+from kernelgate.report.figures import figures_of, shown_seconds
+from kernelgate.report.figures import metric_title as metric_title
 from kernelgate.report.sentences import sentence, sentences
 from kernelgate.report.text import printable, printable_lines
 from kernelgate.report.units import (
@@ -19,7 +21,7 @@ from kernelgate.report.units import (
     format_percent,
     format_seconds,
 )
-from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, PEAK_MEMORY, Machine
+from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, Machine
 
 # Rounding two times to three figures moves their ratio by up to 1%.
 _NOTABLE_DISAGREEMENT = 1.03
@@ -57,20 +59,41 @@ def sized_name(case: CaseComparison) -> str:
 
 def size_of(case: CaseComparison) -> str:
     """Give the change of whatever decided the verdict."""
-    for metric in deciding_metrics(case):
-        has_ratio = metric.old > 0 and metric.new > 0
-        change = format_change(metric.new / metric.old) if has_ratio else _old_to_new(metric)
-        return f"{metric_title(metric.name)} {change}"
-    if case.interval is None:
-        return ""
-    if case.verdict is Verdict.REGRESSED and case.interval.low <= 1 + case.threshold:
-        return "; ".join(sentences(case.reasons))  # the settings gate one of its costs
-    return format_change(case.interval.ratio)
+    figures = figures_of(case)
+    if not figures.subject:
+        return figures.change
+    return f"{figures.subject} {figures.change or f'{figures.old} → {figures.new}'}"
 
 
 def improvements(comparison: Comparison) -> str:
     improved = [sized_name(case) for case in comparison.cases if case.verdict is Verdict.IMPROVED]
     return f"Improved: {_first_few(improved)}." if improved else ""
+
+
+def suspicions(comparison: Comparison) -> str:
+    """Name the cases that look worse in a pass, whose headline would not."""
+    worse = [
+        sized_name(case)
+        for case in comparison.cases
+        if triage.standing(case, comparison) == triage.LOOKS_WORSE
+    ]
+    if not worse or comparison.outcome is not Outcome.PASS:
+        return ""
+    return f"Looks worse, but is not proven to be: {_first_few(worse)}."
+
+
+def verdict_cell(case: CaseComparison, comparison: Comparison) -> str:
+    """Name the quantity of the row's figures, where a reader would take them for the time's."""
+    subject = figures_of(case).subject if new_seconds(case) else ""
+    mark = "*" * is_unconfirmed(case)
+    return triage.standing(case, comparison) + mark + (f" ({subject})" if subject else "")
+
+
+def notes_of(comparison: Comparison) -> list[Reason]:
+    """Leave out the advice to measure for longer, if no case is the better for it."""
+    undecided = (case for case in comparison.cases if case.verdict is Verdict.INCONCLUSIVE)
+    matters = any(triage.needs_attention(case, comparison) for case in undecided)
+    return [note for note in comparison.notes if matters or not isinstance(note, why.OutOfBudget)]
 
 
 def waivers_in_use(comparison: Comparison) -> list[str]:
@@ -132,11 +155,14 @@ def unconfirmed_sentence(comparison: Comparison) -> str:
 def tally(comparison: Comparison) -> str:
     """Count the verdicts, as in "3 compared; 1 regressed, 2 unchanged, 1 new"."""
     compared = sum(case.interval is not None for case in comparison.cases)
-    return "; ".join(filter(None, [f"{compared} compared", counted(comparison.cases)]))
+    return "; ".join(filter(None, [f"{compared} compared", counted(comparison.cases, comparison)]))
 
 
-def counted(cases: Iterable[CaseComparison]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in triage.count_standings(cases).items())
+def counted(cases: Iterable[CaseComparison], comparison: Comparison) -> str:
+    counts = triage.count_standings(cases, comparison).items()
+    return ", ".join(
+        f"{count} {name if count == 1 else name.replace('looks', 'look')}" for name, count in counts
+    )
 
 
 def obstacles(comparison: Comparison) -> list[str]:
@@ -147,7 +173,8 @@ def obstacles(comparison: Comparison) -> list[str]:
 
 def leading_facts(comparison: Comparison) -> list[str]:
     """Return what a reader must know beside the headline, before any list of cases."""
-    return [*obstacles(comparison), *failure_causes(comparison), *waivers_in_use(comparison)]
+    facts = [*obstacles(comparison), *failure_causes(comparison), *waivers_in_use(comparison)]
+    return list(filter(None, [*facts, suspicions(comparison)]))
 
 
 def old_seconds(case: CaseComparison) -> float | None:
@@ -163,8 +190,10 @@ def grounds(case: CaseComparison) -> str:
     if case.interval is None:
         return ""
     parts = [f"threshold {format_percent(case.threshold)}"]
-    if (old := old_seconds(case)) and (new := new_seconds(case)):
-        parts.insert(0, f"{format_seconds(old)} → {format_seconds(new)}")
+    old, new = shown_seconds(case)
+    if old and new:
+        subject = "time " if figures_of(case).subject else ""
+        parts.insert(0, f"{subject}{format_seconds(old)} → {format_seconds(new)}")
     if case.evidence in _UNCONFIRMED_BECAUSE:
         parts.append(f"unconfirmed ({_UNCONFIRMED_BECAUSE[case.evidence]})")
     elif case.pairs:
@@ -203,8 +232,6 @@ def remarks(case: CaseComparison) -> list[str]:
     reason = "; ".join(unmoved + sentences(case.reasons))
     said = [reason] if reason else []
     said += [f"{metric_title(item.name)} {item.verdict}: {_old_to_new(item)}" for item in moved]
-    if disagreement := why_times_disagree(case):
-        said.append(disagreement)
     if case.cause:
         said.append(f"cause: {sentence(case.cause)}{_packages_to_blame(case)}")
     if case.excuse:
@@ -225,7 +252,7 @@ def states_its_metrics(case: CaseComparison) -> bool:
 
 
 def why_times_disagree(case: CaseComparison) -> str:
-    """Explain two times whose ratio is not the one that was judged. Most need no explanation."""
+    """Explain the JSON's two medians, if their ratio is not the one that was judged."""
     old, new = old_seconds(case), new_seconds(case)
     if not (case.interval and case.interval.ratio and old and new):
         return ""
@@ -256,10 +283,6 @@ def unjudged_metrics(case: CaseComparison) -> str:
 def _old_to_new(metric: MetricComparison) -> str:
     old, new = (format_metric(metric.name, side, metric.unit) for side in (metric.old, metric.new))
     return f"{old} → {new}"
-
-
-def metric_title(name: str) -> str:
-    return "peak memory" if name == PEAK_MEMORY else name
 
 
 def describe_machine(machine: Machine | None) -> str:

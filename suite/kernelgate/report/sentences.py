@@ -84,6 +84,7 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.PastCeiling: (
         "it is worse by more than the {ceiling:percent} that its waiver accepts ({reason})"
     ),
+    why.Unwaived: "no waiver accepts this loss of `{quantity:name}`",
     why.NearCeiling: "noise leaves open whether it is within its waiver's {ceiling:percent}",
     why.Cause: _cause,
     why.WithinNoise: (
@@ -92,6 +93,7 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     ),
     why.NotProfiled: "Not profiled: {because:clause}.",
     why.NoTimeToProfile: "the {seconds:g} s for explanations ran out; run kernelgate profile on it",
+    why.ProfilingUnfinished: "the command was stopped before it got to this case",
     why.NoOldSource: "the verdict rests on stored numbers, so there is no old code to sample",
     why.NotSlower: "its time did not regress, and a profile shows only time",
     why.Grew: _growth,
@@ -108,7 +110,7 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
         "to measure a value, set it in the environment."
     ),
     why.PaceCorrected: (
-        "Ratios are corrected for how fast the machine was beside each case; times are not."
+        "Ratios, and the old times shown, are corrected for the machine's speed beside each case."
     ),
     why.DriftAllowed: "Intervals allow {fraction:.0%} for drift of the machine between the runs.",
     why.DriftAllowedWhereUnpaced: (
@@ -170,6 +172,7 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
         "{paths:names} changed, and nothing builds that for each side. In [tool.kernelgate], give "
         "the command that does as `prepare`, or set `build = true`."
     ),
+    why.Interrupted: "The comparison was interrupted, with {unfinished} case(s) left to measure.",
     why.IncompleteRun: "The {side} run is incomplete: it was interrupted.",
     why.ShardEndedEarly: "{file} ended early; run that shard again.",
     why.SomeFailed: "{count} of the cases failed, first {first:name}.",
@@ -189,18 +192,17 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.CouldHaveMissed: (
         "The largest slowdown that could have been missed is {fraction:.1%}, in {name:name}."
     ),
-    why.Watched: (
-        "Each case was watched for at least {seconds:seconds} in one process; --min-time would "
-        "show rarer costs."
-    ),
+    why.Watched: "Each case was watched for at least {seconds:seconds}.",
 }
 
 
-def sentence(reason: Reason) -> str:
+def sentence(reason: Reason, *, brief: bool = False) -> str:
+    """With `brief`, a list gives only its first few items."""
     template = _TEMPLATES[type(reason)]
     assert isinstance(reason, msgspec.Struct)
     fields = msgspec.structs.asdict(reason)
     if isinstance(template, str):
+        template = template.replace(":list}", ":names}") if brief else template
         return without_folders(_Formatter().format(template, **fields))
     return without_folders(template(**fields))
 

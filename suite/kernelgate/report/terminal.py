@@ -9,14 +9,16 @@ from kernelgate.judge.comparison import Comparison, hidden_slowdown
 from kernelgate.judge.model import CaseComparison, Outcome, Verdict
 from kernelgate.report import phrases, triage, waivers
 from kernelgate.report.explanations import explanation_lines
-from kernelgate.report.sentences import sentences
+from kernelgate.report.figures import figures_of
+from kernelgate.report.sentences import sentence
 from kernelgate.report.sheet import INDENT, Sheet
 from kernelgate.report.text import printable
 from kernelgate.report.trends import NO_TRENDS, Trends
-from kernelgate.report.units import format_range, format_ratio, format_seconds
+from kernelgate.report.units import format_ratio
 
 _WIDTH_FOR_BOTH_TIMES = 96
 _MOST_UNFOLDED = 10  # folding so few cases would save no scrolling
+_MOST_FAMILIES = 10  # more would push what matters off the screen
 _MOST_LIKE_FAILURES = 3
 _MOST_UNDECIDED = 5
 _MOST_WAIVERS = 3
@@ -27,7 +29,10 @@ _STYLES: dict[str, str] = {
     Verdict.MISSING: "magenta",
     triage.WAIVED: "cyan",
     triage.REMOVED: "dim",
+    triage.LOOKS_WORSE: "bold yellow",
     Verdict.INCONCLUSIVE: "yellow",
+    triage.LOOKS_FINE: "",
+    triage.NOT_JUDGED: "dim",
     Verdict.IMPROVED: "green",
     Verdict.REDEFINED: "cyan",
     Verdict.NEW: "cyan",
@@ -51,18 +56,19 @@ def render_comparison(
     sheet.facts([("Baseline", comparison.baseline), ("Current", comparison.current)])
     listed, folded = (comparison.cases, ()) if verbose else _divide(comparison)
     if listed:
-        _add_cases(sheet, listed, comparison.outcome, trends)
+        _add_cases(sheet, listed, comparison, trends)
     if folded:
-        _add_families(sheet, folded)
-    if sentence := phrases.unconfirmed_sentence(comparison):
+        _add_families(sheet, folded, comparison)
+    if footnote := phrases.unconfirmed_sentence(comparison):
         sheet.gap()
-        sheet.paragraph(sentence, lead="* ")
+        sheet.paragraph(footnote, lead="* ")
     differences = [
         f"{printable(item.subject)}: {item.old or 'none'} → {item.new or 'none'}"
         for item in comparison.differences
     ]
     sheet.bullets("Differences between the sides", differences)
-    sheet.bullets("Notes", sentences(comparison.notes))
+    notes = [sentence(note, brief=not verbose) for note in phrases.notes_of(comparison)]
+    sheet.bullets("Notes", notes)
     sheet.bullets("Warnings", phrases.warnings_of(comparison))
     _add_waivers(sheet, comparison, len(comparison.cases) if verbose else _MOST_WAIVERS)
     # A failure that is listed has its cause beside it.
@@ -70,8 +76,10 @@ def render_comparison(
     causes = phrases.failure_causes(comparison) if hides_failures else []
     sheet.bullets("Problems", [*phrases.obstacles(comparison), *causes])
     sheet.gap()
-    sheet.paragraph(phrases.tally(comparison) + (". --verbose lists them all." if folded else ""))
+    hides_news = any(triage.needs_attention(case, comparison) for case in folded)
+    sheet.paragraph(phrases.tally(comparison) + ". --verbose lists them all." * hides_news)
     _add_naming(sheet, phrases.improvements(comparison), "green", comparison)
+    _add_naming(sheet, phrases.suspicions(comparison), _STYLES[triage.LOOKS_WORSE], comparison)
     headline = f"{comparison.outcome.upper()}: {phrases.headline(comparison)}"
     _add_naming(sheet, headline, _OUTCOME_STYLES[comparison.outcome], comparison)
     return sheet.finish()
@@ -103,11 +111,15 @@ def _divide(comparison: Comparison) -> tuple[Sequence[CaseComparison], Sequence[
     folded: list[CaseComparison] = []
     failures: Counter[str] = Counter()
     # On a noisy machine most cases are undecided, and only the least certain are news.
-    undecided = [it for it in comparison.cases if triage.standing(it) == Verdict.INCONCLUSIVE]
+    undecided = [
+        case
+        for case in comparison.cases
+        if case.verdict is Verdict.INCONCLUSIVE and triage.needs_attention(case, comparison)
+    ]
     undecided.sort(key=hidden_slowdown, reverse=True)
     lesser = {it.name for it in undecided[_MOST_UNDECIDED:] if not comparison.strict}
     for case in comparison.cases:
-        is_listed = triage.needs_attention(case, comparison.strict) and case.name not in lesser
+        is_listed = triage.needs_attention(case, comparison) and case.name not in lesser
         if case.verdict is Verdict.FAILED:
             failures[cause := phrases.failure_cause(case)] += 1
             is_listed = failures[cause] <= _MOST_LIKE_FAILURES
@@ -116,49 +128,50 @@ def _divide(comparison: Comparison) -> tuple[Sequence[CaseComparison], Sequence[
 
 
 def _add_cases(
-    sheet: Sheet, cases: Sequence[CaseComparison], outcome: Outcome, trends: Trends
+    sheet: Sheet, cases: Sequence[CaseComparison], comparison: Comparison, trends: Trends
 ) -> None:
-    rows = [_row(case, sheet.width) for case in cases]
+    rows = [_row(case, comparison, sheet.width) for case in cases]
     sheet.gap()
-    sheet.start_table(("case", "was", "time", "new/old", "interval", "verdict"), rows)
-    explained = {Verdict.REGRESSED, Verdict.FAILED}
-    if outcome is Outcome.INCONCLUSIVE:
-        explained.add(Verdict.INCONCLUSIVE)
+    sheet.start_table(("case", "was", "now", "new/old", "interval", "verdict"), rows)
     for case, row in zip(cases, rows, strict=True):
-        sheet.row(row, _STYLES[triage.standing(case)])
-        if case.verdict in explained:
+        sheet.row(row, _STYLES[triage.standing(case, comparison)])
+        is_explained = case.verdict in (Verdict.REGRESSED, Verdict.FAILED) or (
+            case.verdict is Verdict.INCONCLUSIVE
+            and comparison.outcome is Outcome.INCONCLUSIVE
+            and triage.needs_attention(case, comparison)
+        )
+        if is_explained:
             sheet.paragraph(phrases.grounds(case), lead=INDENT)
         for remark in (*phrases.remarks(case), trends.slower_since(case), *explanation_lines(case)):
             sheet.paragraph(remark, lead=INDENT)
         sheet.paragraph(phrases.unjudged_metrics(case), "dim", INDENT)
-        if case.verdict in explained and case.reproduce:
+        looks_worse = triage.standing(case, comparison) == triage.LOOKS_WORSE
+        if case.reproduce and (is_explained or looks_worse):
             sheet.line(INDENT + case.reproduce, "dim")
 
 
-def _row(case: CaseComparison, width: int) -> tuple[str, ...]:
-    return (
-        case.name,
-        format_seconds(phrases.old_seconds(case)) if width >= _WIDTH_FOR_BOTH_TIMES else "",
-        format_seconds(phrases.new_seconds(case)),
-        format_ratio(case.interval.ratio) if case.interval else "",
-        format_range(case.interval) if case.interval else "",
-        triage.standing(case) + "*" * phrases.is_unconfirmed(case),
-    )
+def _row(case: CaseComparison, comparison: Comparison, width: int) -> tuple[str, ...]:
+    figures = figures_of(case)
+    old = figures.old if width >= _WIDTH_FOR_BOTH_TIMES else ""
+    verdict = phrases.verdict_cell(case, comparison)
+    return case.name, old, figures.new, figures.ratio, figures.range, verdict
 
 
-def _add_families(sheet: Sheet, cases: Sequence[CaseComparison]) -> None:
+def _add_families(sheet: Sheet, cases: Sequence[CaseComparison], comparison: Comparison) -> None:
     families = defaultdict(list)
     for case in cases:
         families[triage.family_of(case.name)].append(case)
+    if len(families) > _MOST_FAMILIES:
+        return
     groups = [families[family] for family in sorted(families)]
     rows = [_family_row(members) for members in groups]
     sheet.gap()
     sheet.start_table(("family", "new/old"), rows)
     for members, row in zip(groups, rows, strict=True):
-        counts = triage.count_standings(members)
+        counts = triage.count_standings(members, comparison)
         notable = (_STYLES[it] for it in counts if it in (Verdict.FAILED, Verdict.IMPROVED))
         mark = "*" * any(map(phrases.is_unconfirmed, members))
-        sheet.one_line(row, next(notable, ""), [phrases.counted(members) + mark])
+        sheet.one_line(row, next(notable, ""), [phrases.counted(members, comparison) + mark])
 
 
 def _family_row(members: Sequence[CaseComparison]) -> tuple[str, str]:

@@ -4,41 +4,54 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from kernelgate.judge.comparison import BLIND_SPOT, hidden_slowdown
+from kernelgate.judge.comparison import BLIND_SPOT, Comparison, hidden_slowdown
+from kernelgate.judge.losses import losses_of
 from kernelgate.judge.model import CaseComparison, Evidence, Verdict
-from kernelgate.report import phrases
 from kernelgate.results.model import Status
 
 WAIVED = "waived"
 REMOVED = "removed"
+# An inconclusive case is shown by that word only where it keeps the gate from passing.
+LOOKS_WORSE = "looks worse"
+LOOKS_FINE = "looks fine"
+NOT_JUDGED = "not judged"
 
-_ORDER = (*tuple(Verdict)[:3], WAIVED, REMOVED, *tuple(Verdict)[3:])
+_ORDER = (
+    *(Verdict.REGRESSED, Verdict.FAILED, Verdict.MISSING, WAIVED, REMOVED),
+    *(LOOKS_WORSE, Verdict.INCONCLUSIVE, Verdict.IMPROVED, Verdict.REDEFINED, Verdict.NEW),
+    *(Verdict.SKIPPED, NOT_JUDGED, LOOKS_FINE, Verdict.UNCHANGED, Verdict.UNAFFECTED),
+)
 _ARGUMENTS = re.compile(r"(?<=.)[/\[(<].*|(?<=.)(_\d+)+$", re.DOTALL)
 # A pytest name begins with a path, whose slashes start no argument.
 _PYTEST_FILE = re.compile(r"[^\[(<]*?\.py::")
 
 
-def standing(case: CaseComparison) -> str:
+def standing(case: CaseComparison, comparison: Comparison) -> str:
     """Return the verdict as people are shown it: one that does not count must not look alarming."""
-    if not case.excuse:
+    if case.excuse:
+        return REMOVED if case.verdict in (Verdict.MISSING, Verdict.SKIPPED) else WAIVED
+    if case.verdict is not Verdict.INCONCLUSIVE:
         return case.verdict
-    return REMOVED if case.verdict in (Verdict.MISSING, Verdict.SKIPPED) else WAIVED
+    if _looks_worse(case):
+        return LOOKS_WORSE
+    if comparison.incomparable or blocks_a_pass(case, comparison):
+        return case.verdict
+    return LOOKS_FINE if case.interval else NOT_JUDGED
 
 
-def count_standings(cases: Iterable[CaseComparison]) -> dict[str, int]:
+def count_standings(cases: Iterable[CaseComparison], comparison: Comparison) -> dict[str, int]:
     """Count the cases by their standing, worst first."""
-    counts = Counter(map(standing, cases))
+    counts = Counter(standing(case, comparison) for case in cases)
     return {name: counts[name] for name in _ORDER if counts[name]}
 
 
-def needs_attention(case: CaseComparison, strict: bool) -> bool:
-    """Tell whether the case fails the gate, could hide a slowdown, or has stopped being checked."""
+def needs_attention(case: CaseComparison, comparison: Comparison) -> bool:
+    """Tell whether the case fails the gate, looks worse, or has stopped being checked."""
     if case.excuse:
         return case.verdict is Verdict.REGRESSED
     match case.verdict:
         case Verdict.INCONCLUSIVE:
-            has_interval = case.interval is not None and case.evidence is not Evidence.SINGLE
-            return strict or not has_interval or _may_be_slower(case)
+            return _looks_worse(case) or blocks_a_pass(case, comparison)
         case Verdict.SKIPPED:
             return is_newly_skipped(case)
         case Verdict.NEW:  # It was repaired, so only the old side's failure kept it from a verdict.
@@ -46,12 +59,14 @@ def needs_attention(case: CaseComparison, strict: bool) -> bool:
     return case.verdict in (Verdict.REGRESSED, Verdict.FAILED, Verdict.MISSING, Verdict.REDEFINED)
 
 
-def _may_be_slower(case: CaseComparison) -> bool:
-    hidden = hidden_slowdown(case)
-    if case.evidence is Evidence.FOREIGN and case.interval and phrases.new_seconds(case):
-        # The allowance for drift alone takes every such interval past the threshold.
-        return case.interval.ratio > 1 + case.threshold or hidden >= BLIND_SPOT
-    return hidden > case.threshold
+def blocks_a_pass(case: CaseComparison, comparison: Comparison) -> bool:
+    """Tell whether an inconclusive case would by itself give the exit status 3."""
+    is_blind = case.evidence is not Evidence.SINGLE and hidden_slowdown(case) >= BLIND_SPOT
+    return comparison.strict or is_blind
+
+
+def _looks_worse(case: CaseComparison) -> bool:
+    return any(loss.interval.ratio > 1 + case.threshold for loss in losses_of(case).values())
 
 
 def is_newly_skipped(case: CaseComparison) -> bool:

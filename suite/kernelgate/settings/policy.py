@@ -100,9 +100,10 @@ def _renames(table: Table) -> dict[str, str]:
 
 
 def _waiver(table: Table) -> Waiver:
-    table.refuse_unknown_keys(("pattern", "reason", "expires", "up_to"))
+    table.refuse_unknown_keys(("pattern", "reason", "expires", "up_to", "quantity"))
     pattern = table.pattern("pattern", table.text("pattern"))
-    return Waiver(pattern, table.text("reason"), _expiry(table), _ceiling(table))
+    quantity = table.text("quantity") if "quantity" in table.values else ""
+    return Waiver(pattern, table.text("reason"), _expiry(table), _ceiling(table), quantity)
 
 
 def _ceiling(table: Table) -> float | None:

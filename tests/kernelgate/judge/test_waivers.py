@@ -54,8 +54,8 @@ def test_a_ceiling_is_judged_by_the_interval_of_each_quantity(decision, outcome,
 
     assert comparison.outcome is outcome
     assert remark in " ".join(remarks(comparison.cases[0]))
-    assert wants_more_pairs(decision, DOUBLE, 8) is goes_on
-    assert not wants_more_pairs(decision, DOUBLE, 48)
+    assert wants_more_pairs(decision, [DOUBLE], 8) is goes_on
+    assert not wants_more_pairs(decision, [DOUBLE], 48)
 
 
 def test_strict_accepts_only_a_case_that_is_surely_under_its_ceiling():
@@ -68,6 +68,23 @@ def test_the_highest_ceiling_holds_wherever_it_is_written(up_to):
     policy = Policy(waivers=(DOUBLE, Waiver("a", "worse still", TODAY, up_to)))
 
     assert in_pairs(decision_of(8), policy).outcome is Outcome.PASS
+
+
+def test_a_waiver_of_memory_leaves_the_time_to_be_settled():
+    of_memory = Waiver("a", "known", TODAY, 1.3, MEMORY)
+    noisy = decision_of(1.0, noise=0.3, memory=2)
+
+    assert wants_more_pairs(noisy, [of_memory], 8)
+    assert in_pairs(noisy, Policy(waivers=(of_memory,))).outcome is Outcome.INCONCLUSIVE
+    assert not wants_more_pairs(decision_of(1.0, memory=2), [of_memory], 8)
+
+
+def test_a_waiver_of_another_quantity_excuses_nothing():
+    policy = Policy(waivers=(Waiver("a", "known", TODAY, None, "misses"),))
+    [case] = in_pairs(decision_of(1.9), policy).cases
+
+    assert not case.excuse
+    assert "no waiver accepts this loss of `time`" in remarks(case)
 
 
 def timed(scale):

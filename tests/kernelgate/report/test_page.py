@@ -12,6 +12,8 @@ from kernelgate.history.series import Entry, assemble, points_of
 from kernelgate.judge import why
 from kernelgate.judge.model import CaseComparison, Difference, FunctionChange, Verdict
 from kernelgate.judge.policy import Policy
+from kernelgate.judge.profiles import Function
+from kernelgate.report.flame_graph import render_flame_graph
 from kernelgate.report.page import render_page
 from kernelgate.report.trends import NO_TRENDS, trends_of
 from kernelgate.report.waivers import waiver_for
@@ -40,16 +42,17 @@ def browser():
 @pytest.fixture
 def visit(browser, tmp_path):
     """Opens report.html. The test fails if the page logs an error or asks for any other file."""
-    address, pages, trouble = (tmp_path / "report.html").as_uri(), [], []
+    pages, trouble = [], []
 
-    def open_page(view="", **device):
+    def open_page(view="", file="report.html", **device):
+        address = (tmp_path / file).as_uri()
         pages.append(page := browser.new_page(offline=True, **device))
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", trouble.append)
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("request", lambda request: request.url != address and trouble.append(request.url))
         page.goto(address + view)
-        page.wait_for_selector("body[data-ready]")
+        page.wait_for_selector("body[data-ready], .panel")
         return page
 
     yield open_page
@@ -175,6 +178,49 @@ def test_the_address_holds_the_view_and_opens_it_in_a_later_report(show, case, c
     expect(later.locator(".family")).to_have_count(0)
 
 
+def test_a_link_leads_to_the_case_being_read(show, visit, case, comparison):
+    page = show(comparison(*(case(f"a/{n}", 1.5 if n == 0 else 1) for n in range(60))))
+    listed(page).first.click()
+    listed(page).last.click()
+
+    expect(listed(visit(page.evaluate("location.hash"))).last).to_be_focused()
+    listed(page).first.evaluate("button => button.scrollIntoView()")
+    page.wait_for_function("() => location.hash == '#case=a%2F0&case=a%2F59'")
+
+
+def test_changes_off_the_scale_are_marked_and_told_apart(show, case, comparison):
+    unsure = case("d", verdict=Verdict.INCONCLUSIVE, interval=Interval(1, 0.9, 1.1))
+    page = show(comparison(case("a", 7), case("b", 4.12), case("c", 0.2), unsure))
+
+    expect(page.locator(".track .beyond")).to_have_text(["×7 ▶", "×4.1 ▶", "◀ ×0.2"])
+    expect(page.locator(".track .dot")).to_have_count(1)
+    page.evaluate("location.hash = 'verdict=inconclusive'")
+    expect(page.locator(".badge")).to_have_text(["looks fine"])
+
+
+def test_the_keyboard_zooms_both_flame_graphs_to_one_scale(visit, tmp_path):
+    top, calm, slower = (Function(name, "lib.py") for name in ("top", "calm", "slower"))
+    sides = [
+        (label, {(top, calm): 4.0, (top, slower): seconds})
+        for label, seconds in [("old", 1.0), ("new", 4.0)]
+    ]
+    (tmp_path / "graph.svg").write_text(render_flame_graph("a", sides), "utf-8")
+    page = visit(file="graph.svg")
+    boxes = page.locator(".frame[data-label^=slower] rect")
+    widths = "boxes => boxes.map(box => Math.round(parseFloat(box.getAttribute('width'))))"
+
+    page.keyboard.press("Tab")
+    expect(page.locator("#search")).to_be_focused()
+    for key in ("Tab", "ArrowDown", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+
+    expect(page.locator("#tip")).to_contain_text("slower (lib.py) (1.00 s → 4.00 s")
+    assert boxes.evaluate_all(widths) == pytest.approx([98, 24.5], abs=0.5)
+    expect(page.locator(".frame:visible")).to_have_count(4)
+    page.keyboard.press("Escape")
+    assert boxes.evaluate_all(widths) == [49, 12]
+
+
 @pytest.fixture
 def phone(show, case, comparison):
     cases = [case(f"tests/bench/test_parsing.py::test_{'long' * 9}[{n}]", 1.28) for n in range(20)]
@@ -274,6 +320,7 @@ def test_two_files_are_plotted_in_a_history_that_breaks_at_a_new_machine(
     past = page.locator(".detail .plot").nth(1)
     expect(past.locator(".js-line")).to_have_count(2)
     expect(past.locator(".annotation")).to_have_text(["+50%?", "new machine"])
+    expect(past.locator(".xtick").last).to_have_text("2026-01-109999999")  # on two lines
     line, ring = past.evaluate("plot => plot.data.map(trace => trace.y)")
     assert (line, ring) == ([1] * 4 + [None] + [2] * 5 + [3], [3])
     expect(page.locator(".events li")).to_contain_text(

@@ -13,12 +13,12 @@ from kernelgate.judge.cases import Rules, judge_case
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Evidence, Outcome, Verdict
 from kernelgate.judge.paired import Criteria, decide
-from kernelgate.judge.pairs import Pair
+from kernelgate.judge.pairs import Observation, Pair, pair_of
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.stored import judge_stored
 from kernelgate.report.waivers import waiver_for
 from kernelgate.results.model import PEAK_MEMORY, CaseResult, Interval, Metric, Run, Status
-from kernelgate.results.quantities import TIME
+from kernelgate.results.quantities import MEMORY, TIME, TRACED_MEMORY
 from kernelgate.settings.pyproject import load_project
 
 
@@ -79,6 +79,34 @@ def test_it_accepts_the_regression_and_not_one_twice_as_bad(paste, judge, loss):
     assert waiver_for(judge(loss, policy).cases[0]) == ""
     past_the_ceiling = judge(loss * 2, policy)
     assert judge(loss * 2, paste(past_the_ceiling)).outcome is Outcome.PASS
+
+
+def with_memory(policy, time=1.0, peak=1.0):
+    """Nearly all of the old peak is untraced, so the traced part grows far more than the whole."""
+
+    def result(seconds, peak_bytes):
+        metrics = {PEAK_MEMORY: Metric(peak_bytes, "B", "lower")}
+        costs = {TRACED_MEMORY: Metric(peak_bytes - 10e6, "B", "lower")}
+        return CaseResult(
+            "a", wall_seconds=seconds, samples=((seconds,),), metrics=metrics, costs=costs
+        )
+
+    old, new = result(1.0, 10.01e6), result(time, 10.01e6 * peak)
+    decision = decide([pair_of(Observation(old), Observation(new), long=False)] * 8, Criteria(0.05))
+    rules = Rules(policy, datetime.date.today(), Evidence.PAIRED, 0.01)
+    return Comparison((judge_case("a", old, new, rules, decision),))
+
+
+def test_it_accepts_only_the_quantity_and_the_size_that_were_seen(paste):
+    policy = paste(with_memory(Policy(), peak=2))
+
+    assert [(it.quantity, it.up_to) for it in policy.waivers] == [(MEMORY, 1.3)]
+    assert with_memory(policy, peak=2).outcome is Outcome.PASS
+    assert with_memory(policy, peak=3).outcome is Outcome.REGRESSION
+    policy = paste(with_memory(policy, time=1.2, peak=2))
+    assert [(it.quantity, it.up_to) for it in policy.waivers] == [(MEMORY, 1.3), (TIME, 0.3)]
+    assert with_memory(policy, time=1.2, peak=2).outcome is Outcome.PASS
+    assert with_memory(policy, time=2, peak=2).outcome is Outcome.REGRESSION
 
 
 def test_a_rise_from_zero_gets_no_ceiling(paste):

@@ -1,6 +1,7 @@
 """One self-contained SVG file, with a flame graph for each side."""
 
 import importlib.resources
+import itertools
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,12 +22,15 @@ _CHARACTERS_ACROSS = 165  # before the script has measured the window
 
 @dataclass
 class _Node:
+    number: int  # which pairs its frames on the two sides
     seconds: list[float]  # of each side, with its callees
     children: dict[Function, "_Node"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class _Box:
+    node: int
+    parent: int
     left: float
     width: float
     depth: int
@@ -41,15 +45,18 @@ def render_flame_graph(
     changes: Sequence[FunctionChange] = (),
 ) -> str:
     """Draw each side, given as a label and its stacks' seconds, on one scale of time."""
-    root = _Node([sum(stacks.values()) for _, stacks in sides])
+    numbers = itertools.count()
+    root = _Node(next(numbers), [sum(stacks.values()) for _, stacks in sides])
     for side, (_, stacks) in enumerate(sides):
         for stack, seconds in stacks.items():
             node = root
             for function in stack:
-                node = node.children.setdefault(function, _Node([0.0] * len(sides)))
+                if function not in node.children:
+                    node.children[function] = _Node(next(numbers), [0.0] * len(sides))
+                node = node.children[function]
                 node.seconds[side] += seconds
     rises = {(it.function, it.file): it.new_seconds - it.old_seconds for it in changes}
-    panels, top = [], 4 * _ROW_PIXELS
+    panels, top = [], 6 * _ROW_PIXELS
     for side in reversed(range(len(sides))):
         boxes = list(_boxes(root, side, rises))
         title = f"{sides[side][0]}: {format_seconds(root.seconds[side])} for each iteration"
@@ -81,7 +88,7 @@ def _boxes(root: _Node, side: int, rises: Mapping[tuple[str, str], float]) -> It
                 times = " → ".join(map(format_seconds, node.seconds))
                 tip = f"{label} ({times}, {node.seconds[side] / root.seconds[side]:.1%})"
                 colour = _by_change(function, rises) if root.seconds[1:] else _by_name(function)
-                yield _Box(left, width, depth, label, tip, colour)
+                yield _Box(node.number, parent.number, left, width, depth, label, tip, colour)
                 pending.append((node, left, depth + 1))
             left += width
 

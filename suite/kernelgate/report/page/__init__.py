@@ -10,17 +10,12 @@ from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison
 from kernelgate.report import phrases, records, triage, waivers
 from kernelgate.report.explanations import explanation_lines
-from kernelgate.report.page.timelines import run_captions, timeline_of
+from kernelgate.report.figures import figures_of, metric_title, shown_seconds
+from kernelgate.report.page.timelines import run_captions, run_ticks, timeline_of
 from kernelgate.report.sentences import sentences
 from kernelgate.report.text import printable, printable_lines
 from kernelgate.report.trends import NO_TRENDS, Trends
-from kernelgate.report.units import (
-    format_change,
-    format_metric,
-    format_range,
-    format_ratio,
-    format_seconds,
-)
+from kernelgate.report.units import format_metric
 from kernelgate.results.model import CaseResult
 
 __all__ = ["render_page"]
@@ -34,8 +29,9 @@ def render_page(comparison: Comparison, trends: Trends = NO_TRENDS) -> str:
     )
     environment.filters["printable"] = _printable_text
     data = {
-        "cases": [_case(case, comparison.strict, trends) for case in comparison.cases],
+        "cases": [_case(case, comparison, trends) for case in comparison.cases],
         "runs": run_captions(trends),
+        "ticks": run_ticks(trends),
         "judged": trends.history.judged,
         "invitation": waivers.INVITATION,
     }
@@ -45,10 +41,10 @@ def render_page(comparison: Comparison, trends: Trends = NO_TRENDS) -> str:
         headline=phrases.headline(comparison),
         facts=(*phrases.leading_facts(comparison), *trends.problems),
         warnings=phrases.warnings_of(comparison),
-        counts=triage.count_standings(comparison.cases),
+        counts=triage.count_standings(comparison.cases, comparison),
         unconfirmed=phrases.unconfirmed_sentence(comparison),
         machine=phrases.describe_machine(comparison.machine),
-        notes=(*sentences(comparison.notes), *trends.history.notes),
+        notes=(*sentences(phrases.notes_of(comparison)), *trends.history.notes),
         # Without a "<", no name can close the script element or open a comment in it.
         data=records.dumps(data).replace("<", "\\u003c"),
         style=_asset("page.css"),
@@ -64,26 +60,28 @@ def _printable_text(text: str) -> str:
     return "\n".join(printable_lines(text))
 
 
-def _case(case: CaseComparison, strict: bool, trends: Trends) -> dict[str, Any]:
-    name, interval = printable(case.name), case.interval
-    old, new = phrases.old_seconds(case), phrases.new_seconds(case)
+def _case(case: CaseComparison, comparison: Comparison, trends: Trends) -> dict[str, Any]:
+    name, figures = printable(case.name), figures_of(case)
+    interval, (old, new) = figures.interval, shown_seconds(case)
     remarks = filter(None, [*phrases.remarks(case), trends.slower_since(case)])
     return {
         "name": name,
         "family": triage.family_of(name),
-        "verdict": triage.standing(case),
-        "attention": triage.needs_attention(case, strict),
+        "verdict": triage.standing(case, comparison),
+        "judged": case.verdict,
+        "subject": figures.subject,
+        "attention": triage.needs_attention(case, comparison),
         "unconfirmed": phrases.is_unconfirmed(case),
         "threshold": case.threshold,
         "interval": interval and (interval.ratio, interval.low, interval.high),
         "old": old,
         "new": new,
         "text": {
-            "change": format_change(interval.ratio) if interval else "",
-            "ratio": format_ratio(interval.ratio) if interval else "",
-            "interval": format_range(interval) if interval else "",
-            "old": format_seconds(old),
-            "new": format_seconds(new),
+            "change": figures.change,
+            "ratio": figures.ratio,
+            "interval": figures.range,
+            "old": figures.old,
+            "new": figures.new,
         },
         "grounds": phrases.grounds(case),
         "label": case.new.label if case.new else "",
@@ -93,7 +91,7 @@ def _case(case: CaseComparison, strict: bool, trends: Trends) -> dict[str, Any]:
         "waiver": waivers.waiver_for(case),
         "metrics": [
             (
-                phrases.metric_title(metric.name),
+                metric_title(metric.name),
                 format_metric(metric.name, metric.old, metric.unit),
                 format_metric(metric.name, metric.new, metric.unit),
                 metric.verdict or "not judged",

@@ -48,8 +48,8 @@ const Detail = (() => {
     const figures = plots.map(([title, caption]) =>
       make("div", {}, make("h3", {}, title, make("small", {}, caption)), make("div", { className: "plot" })));
     const { ratio, interval } = item.text;
-    const grounds = [ratio && `new/old ${ratio}${interval && ` (${interval})`}`, item.grounds];
-    const sentences = [grounds.filter(Boolean).join(", "), item.label && `label: ${item.label}`, ...item.remarks];
+    const grounds = [ratio && `${item.subject} new/old ${ratio}${interval && ` (${interval})`}`, item.grounds];
+    const sentences = [grounds.filter(Boolean).join(", ").trim(), item.label && `label: ${item.label}`, ...item.remarks];
     row.after(make("tr", { className: "detail" }, make("td", { colSpan: row.cells.length },
       ...sentences.map((sentence) => sentence && make("p", {}, sentence)),
       list("Where the time went", "explanation", item.explanation),

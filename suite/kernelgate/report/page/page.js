@@ -4,6 +4,7 @@
 (() => {
   const ROWS_AT_A_TIME = 300;
   const TYPING_PAUSE_MS = 120;
+  const SCROLLING_PAUSE_MS = 150;
   const COLUMNS = 7;
 
   const byId = (id) => document.getElementById(id);
@@ -17,6 +18,7 @@
   const widest = cases.reduce((most, item) => Math.max(most, item.interval ? Plots.reachOf(item) : 0), 0);
   const trackReach = Math.min(widest || 1, Math.LN2); // beyond a doubling, small changes would vanish
 
+  const byName = new Map(cases.map((item) => [item.name, item]));
   const names = new Intl.Collator("en", { numeric: true });
   const sortKeys = {
     rank: (item) => item.rank + (item.attention ? 0 : cases.length),
@@ -29,23 +31,25 @@
   let view;
 
   // Cases are named, not numbered, so that an address also opens its case in a later report.
+  // The case being read comes first, in the address and in `view.open`.
   function readAddress() {
     const given = new URLSearchParams(location.hash.slice(1));
     const sort = given.get("sort") ?? "";
-    const [open, verdicts] = ["case", "verdict"].map((key) => new Set(given.getAll(key)));
+    const [open, verdicts] = [given.getAll("case"), new Set(given.getAll("verdict"))];
+    const unknown = open.filter((name) => !byName.has(name));
     view = {
       search: given.get("search") ?? "",
-      verdicts: new Set(cases.map((item) => item.verdict).filter((verdict) => verdicts.has(verdict))),
+      verdicts: new Set(cases.filter((item) => verdicts.has(item.verdict) || verdicts.has(item.judged)).map((item) => item.verdict)),
       sort: ["name", ...Object.keys(sortKeys)].find((key) => key === sort.replace(/^-/, "")) ?? "rank",
       direction: sort.startsWith("-") ? -1 : 1,
       grouped: given.get("grouped") !== "no",
       limit: Math.max(ROWS_AT_A_TIME, parseInt(given.get("rows"), 10) || 0),
-      open: new Set(cases.filter((item) => open.delete(item.name))),
+      open: new Set(open.map((name) => byName.get(name)).filter(Boolean)),
     };
     byId("search").value = view.search;
     byId("grouped").checked = view.grouped;
-    byId("unknown").hidden = !open.size;
-    byId("unknown").textContent = `This report has no case named ${[...open].join(", ")}.`;
+    byId("unknown").hidden = !unknown.length;
+    byId("unknown").textContent = `This report has no case named ${unknown.join(", ")}.`;
   }
 
   function writeAddress() {
@@ -61,6 +65,19 @@
     const address = new URL(location);
     address.hash = new URLSearchParams(parts.filter(Boolean));
     history.replaceState(null, "", address);
+  }
+
+  function read(item) {
+    view.open = new Set([item, ...view.open]);
+    writeAddress();
+  }
+
+  function followScrolling() {
+    const inSight = [...view.open].find((item) => {
+      const [top, bottom] = [rowOf(item), rowOf(item)?.nextElementSibling].map((row) => row?.getBoundingClientRect());
+      return top && top.top < innerHeight * 0.9 && bottom.bottom > innerHeight * 0.1;
+    });
+    if (inSight) read(inSight);
   }
 
   function order(one, other) {
@@ -92,29 +109,35 @@
       style: `left: ${percent(from)}%;` + (to ? `right: ${100 - percent(to)}%` : ""),
     });
     const band = part("band", 1 / (1 + threshold), 1 + threshold);
-    return make("div", { className: "track" }, band, part("span", low, high), part("dot", ratio));
+    const edge = Math.log(ratio) > trackReach ? "above" : Math.log(ratio) < -trackReach ? "below" : "";
+    const factor = `×${Number(ratio.toPrecision(2))}`;
+    const mark = edge
+      ? make("div", { className: `beyond ${edge}`, title: "Off the scale" }, edge === "above" ? `${factor} ▶` : `◀ ${factor}`)
+      : part("dot", ratio);
+    return make("div", { className: "track" }, band, part("span", low, high), mark);
   }
 
   function caseRow(item) {
-    const number = (text, extra = "") => make("td", { className: `number ${extra}` }, text);
+    const number = (text, extra = "", subject = "") =>
+      make("td", { className: `number ${extra}` }, text, subject && make("small", {}, subject));
     const button = make("button", { ariaExpanded: String(view.open.has(item)) }, item.name);
     const remark = [...item.remarks, ...item.explanation.slice(0, 1)].map((text) => text.split("\n")[0]).join("; ");
-    const row = make("tr", { className: `case ${item.verdict}`, id: `case-${item.rank}` },
+    const row = make("tr", { className: `case ${Plots.toneOf(item.verdict)}`, id: `case-${item.rank}` },
       make("td", { className: "name" }, button, remark && make("div", { className: "remark" }, remark)),
       make("td", { className: "verdict" }, make("span", { className: "badge" }, item.verdict, item.unconfirmed && "*")),
       number(item.text.old, "wide"), number(item.text.new, "wide"),
-      number(item.text.change, "ratio"), number(item.text.interval, "wide"),
+      number(item.text.change, "ratio", item.subject), number(item.text.interval, "wide"),
       make("td", { className: "scale wide" }, item.interval && track(item)));
     row.addEventListener("click", () => {
       const closing = view.open.delete(item);
       button.ariaExpanded = String(!closing);
       if (closing) {
         Detail.remove(row.nextElementSibling);
+        writeAddress();
       } else {
-        view.open.add(item);
         Detail.add(row, item, report);
+        read(item);
       }
-      writeAddress();
     });
     return row;
   }
@@ -170,8 +193,8 @@
     plot.removeAllListeners("plotly_click");
     plot.on("plotly_click", ({ points }) => {
       const item = cases[points[0].customdata];
-      view.open.add(item);
-      changeTable();
+      read(item);
+      drawTable();
       moveTo(rowOf(item));
     });
   }
@@ -202,6 +225,17 @@
     moveTo([...view.open].map(rowOf).find(Boolean));
   }
 
+  let scrolling;
+  addEventListener("scroll", () => {
+    clearTimeout(scrolling);
+    scrolling = setTimeout(followScrolling, SCROLLING_PAUSE_MS);
+  });
+  for (const kind of ["pointerdown", "focusin"]) {
+    byId("rows").addEventListener(kind, ({ target }) => {
+      const row = target.closest(".detail")?.previousElementSibling;
+      if (row) read([...view.open].find((item) => rowOf(item) === row));
+    });
+  }
   let typing;
   byId("search").addEventListener("input", () => {
     clearTimeout(typing);

@@ -4,6 +4,8 @@
 const Plots = (() => {
   const MOST_LARGE_MARKERS = 400;
   const MOST_MARKERS = 1000;
+  const LARGEST_RATIO = 1000;
+  const RUN_LABEL_PIXELS = 95;
   const TIME_UNITS = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]];
   const RATIO_TICKS = [
     0.001, 0.01, 0.1, 0.2, 0.33, 0.5, 0.67, 0.8, 0.9, 0.95,
@@ -12,6 +14,7 @@ const Plots = (() => {
 
   const colour = (name) =>
     getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+  const toneOf = (verdict) => verdict.replaceAll(" ", "-");
   // Plotly reads its labels as a dialect of HTML.
   const plain = (text) => text.replace(/[&<>%]/g, (mark) => `&#${mark.charCodeAt(0)};`);
   const timeUnit = (seconds) => TIME_UNITS.find(([size]) => seconds >= size) ?? TIME_UNITS.at(-1);
@@ -39,7 +42,7 @@ const Plots = (() => {
   function reachOf(item) {
     const [ratio, low, high] = item.interval.map((value) => Math.abs(Math.log(value)));
     const reach = Math.min(Math.max(low, high), ratio + Math.LN2);
-    return Math.min(Math.max(reach, 2 * Math.log1p(item.threshold)), Math.log(1000));
+    return Math.min(Math.max(reach, 2 * Math.log1p(item.threshold)), Math.log(LARGEST_RATIO));
   }
 
   function ratioAxis(cases) {
@@ -77,6 +80,10 @@ const Plots = (() => {
     return { ...axis, ticks: "outside", tickcolor: colour("line") };
   }
 
+  const onScale = (ratio) => Math.min(Math.max(ratio, 1 / LARGEST_RATIO), LARGEST_RATIO);
+  const symbolOf = ({ item: { interval: [ratio] } }) =>
+    ratio === onScale(ratio) ? "circle" : ratio > 1 ? "triangle-up" : "triangle-down";
+
   // Each case's ratio: a point, or a dash of some width. Dashes share one element, so they draw fast.
   function centres(places, dashWidth = 0) {
     const each = (value) => places.flatMap((place) => dashWidth
@@ -84,10 +91,10 @@ const Plots = (() => {
       : [value(place, 0)]);
     return {
       x: each(({ x }, offset) => x + offset),
-      y: each(({ item }) => item.interval[0]),
+      y: each(({ item }) => onScale(item.interval[0])),
       customdata: each(({ item }) => item.rank),
-      hovertext: each(({ item: { name, verdict, text } }) =>
-        `${plain(name)}<br>${verdict}: ${text.ratio}  ${text.interval}`),
+      hovertext: each(({ item: { name, verdict, subject, text } }) =>
+        `${plain(name)}<br>${verdict}: ${subject && `${plain(subject)} `}${text.ratio}  ${text.interval}`),
       hoverinfo: "text",
     };
   }
@@ -107,8 +114,8 @@ const Plots = (() => {
     const verdicts = new Set(cases.toSorted((a, b) => b.rank - a.rank).map((item) => item.verdict));
     for (const verdict of verdicts) {
       const own = places.filter(({ item }) => item.verdict === verdict);
-      const color = colour(verdict) || colour("accent");
-      const size = (few ? 5 : 3) + (verdict === "unchanged" ? 0 : 2);
+      const color = colour(toneOf(verdict)) || colour("accent");
+      const size = (few ? 5 : 3) + (["unchanged", "looks fine"].includes(verdict) ? 0 : 2);
       traces.push(
         // One broken line, where error bars would be an element for each case.
         {
@@ -118,7 +125,7 @@ const Plots = (() => {
           mode: "lines", line: { color, width: few ? 1.5 : 0.5 }, opacity: 0.7, hoverinfo: "skip",
         },
         own.length <= MOST_MARKERS
-          ? { ...centres(own), mode: "markers", marker: { color, size } }
+          ? { ...centres(own), mode: "markers", marker: { color, size, symbol: own.map(symbolOf) } }
           : { ...centres(own, cases.length / 1000), mode: "lines", line: { color, width: 2 } },
       );
     }
@@ -145,6 +152,17 @@ const Plots = (() => {
     });
   }
 
+  // Runs are evenly spaced, and as many as fit are named, counting back from the latest.
+  function runAxis(runs, labels, widthPixels) {
+    const gap = (runs.at(-1) - runs[0]) / Math.max(1, Math.floor(widthPixels / RUN_LABEL_PIXELS) - 1);
+    const tickvals = [];
+    for (const run of runs.toReversed()) {
+      if (!tickvals.length || tickvals[0] - run >= gap) tickvals.unshift(run);
+    }
+    const ticktext = tickvals.map((run) => labels[run].map(plain).join("<br>"));
+    return { tickvals, ticktext, tickangle: 0, ticks: "outside", tickcolor: colour("line") };
+  }
+
   function trend(element, { runs, values, breaks }, steps, ticks, report) {
     // A null between two points keeps the line from joining them.
     const starts = new Set(breaks.map(([run]) => run));
@@ -167,7 +185,7 @@ const Plots = (() => {
         .map(([run, text]) => ({ run, text, dash: "solid", y: 0.5, textangle: -90, bgcolor: colour("inset") })),
     ];
     return draw(element, traces, {
-      xaxis: { tickformat: "d", dtick: runs.at(-1) - runs[0] < 8 ? 1 : undefined },
+      xaxis: runAxis(runs, report.ticks, element.clientWidth - 60),
       yaxis: ticks,
       margin: { l: 8, r: 8, t: 24, b: 8 },
       shapes: marks.map(({ run, dash }) => ({
@@ -187,5 +205,5 @@ const Plots = (() => {
   const pairedHistory = (element, { trend: { ratios, steps } }, report) =>
     trend(element, ratios, steps, { tickprefix: "×", ticksuffix: " " }, report);
 
-  return { reachOf, overview, samples, history, pairedHistory };
+  return { toneOf, reachOf, overview, samples, history, pairedHistory };
 })();

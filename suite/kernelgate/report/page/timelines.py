@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 from kernelgate.history.conditions import machine_periods, with_comparable_values
@@ -21,6 +22,16 @@ def run_captions(trends: Trends) -> list[str]:
         printable(f"{format_date(entry.start_time)} {entry.commit[:12]}".strip() or entry.file)
         for entry in trends.history.entries
     ]
+
+
+def run_ticks(trends: Trends) -> list[list[str]]:
+    """Return the lines that name each run on an axis: its day and commit, or else its file."""
+    ticks = []
+    for index, entry in enumerate(trends.history.entries):
+        lines = [format_date(entry.start_time).partition(" ")[0], entry.commit[:7]]
+        name = "this run" if index == trends.history.judged else PurePath(entry.file).name
+        ticks.append([printable(line) for line in lines if line] or [printable(name)])
+    return ticks
 
 
 def timeline_of(trends: Trends, name: str) -> dict[str, Any] | None:

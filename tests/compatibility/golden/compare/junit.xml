@@ -9,6 +9,7 @@ second line$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^=BM_&lt;b&gt;"é"&lt;/b&gt; \| \*\[x\]\*/中\nsecond line$'
+quantity = "time"
 up_to = "260%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
@@ -20,6 +21,7 @@ kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_Slower$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Slower$'
+quantity = "time"
 up_to = "130%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
@@ -31,6 +33,7 @@ kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_Single$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Single$'
+quantity = "time"
 up_to = "65%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
@@ -42,38 +45,41 @@ does not count: waived until 2999-01-31: the stable sort is worth it
 kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_Waived$'</skipped>
     </testcase>
     <testcase classname="BM_Memory" name="BM_Memory" time="0.001001700">
-      <failure message="regressed: new/old 1.003 (0.978–1.009)" type="regressed">regressed: new/old 1.003 (0.978–1.009)
-998 µs → 1.00 ms, threshold 5%, unconfirmed (two stored runs)
+      <failure message="regressed: peak memory new/old 3.000" type="regressed">regressed: peak memory new/old 3.000
+time 998 µs → 1.00 ms, threshold 5%, unconfirmed (two stored runs)
 peak memory regressed: 8.00 MiB → 24.0 MiB
 kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_Memory$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Memory$'
+quantity = "peak_memory"
 up_to = "250%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
     </testcase>
     <testcase classname="BM_Counter" name="BM_Counter" time="0.001002650">
-      <failure message="regressed: new/old 1.000 (0.973–1.008)" type="regressed">regressed: new/old 1.000 (0.973–1.008)
-1.00 ms → 1.00 ms, threshold 5%, unconfirmed (two stored runs)
+      <failure message="regressed: misses new/old 3.000" type="regressed">regressed: misses new/old 3.000
+time 1.00 ms → 1.00 ms, threshold 5%, unconfirmed (two stored runs)
 misses regressed: 10 → 30
 hits improved: 100 → 200
 kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_Counter$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Counter$'
+quantity = "misses"
 up_to = "250%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
     </testcase>
     <testcase classname="BM_Rate" name="BM_Rate">
-      <failure message="regressed: new/old 0.330" type="regressed">regressed: new/old 0.330
+      <failure message="regressed: rate new/old 0.330" type="regressed">regressed: rate new/old 0.330
 threshold 25%, unconfirmed (one number a side)
 rate regressed: 100 ops/s → 33 ops/s
 kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_Rate$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Rate$'
+quantity = "rate"
 up_to = "260%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
@@ -121,8 +127,8 @@ kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_GoneAfterFailin
 1.00 ms → 1.06 ms, threshold 5%, unconfirmed (two stored runs)</skipped>
     </testcase>
     <testcase classname="BM_NoisyCounter" name="BM_NoisyCounter" time="0.001001150">
-      <skipped message="inconclusive: new/old 1.003 (0.975–1.012)" type="inconclusive">inconclusive: new/old 1.003 (0.975–1.012)
-997 µs → 1.00 ms, threshold 5%, unconfirmed (two stored runs)
+      <skipped message="inconclusive: misses new/old 1.100" type="inconclusive">inconclusive: misses new/old 1.100
+time 997 µs → 1.00 ms, threshold 5%, unconfirmed (two stored runs)
 misses went from 10 to 11</skipped>
     </testcase>
     <testcase classname="BM_Unpaced" name="BM_Unpaced" time="0.000999500">
@@ -135,8 +141,7 @@ not judged: score 100 → 33</skipped>
     </testcase>
     <testcase classname="BM_Noisy" name="BM_Noisy" time="0.000826700">
       <skipped message="inconclusive: new/old 0.903 (0.595–1.346)" type="inconclusive">inconclusive: new/old 0.903 (0.595–1.346)
-953 µs → 827 µs, threshold 5%, unconfirmed (two stored runs)
-the times (-13%) are medians of wall time; the ratio is corrected for the machine's speed</skipped>
+915 µs → 827 µs, threshold 5%, unconfirmed (two stored runs)</skipped>
     </testcase>
     <testcase classname="BM_Faster" name="BM_Faster" time="0.000000006">
       <system-out>improved: new/old 0.500 (0.487–0.504)
@@ -178,12 +183,11 @@ was BM_OldName</system-out>
     </testcase>
     <testcase classname="BM_Corrected" name="BM_Corrected" time="0.001300000">
       <system-out>unchanged: new/old 1.000 (0.981–1.000)
-1.00 ms → 1.30 ms, threshold 5%, unconfirmed (two stored runs)
-the times (+30%) are medians of wall time; the ratio is corrected for the machine's speed</system-out>
+1.30 ms → 1.30 ms, threshold 5%, unconfirmed (two stored runs)</system-out>
     </testcase>
     <system-out>error: 6 cases failed: BM_Raises, BM_Mended, BM_Answer and 3 more. 2 cases went missing: BM_Gone, BM_GoneAfterFailing. 1 case became skipped: BM_Skips. 6 cases regressed: =BM_&lt;b&gt;"é"&lt;/b&gt; | *[x]*/中\nsecond line (+201%), BM_Slower (+100%), BM_Single (+50%) and 3 more.
 numpy: 2.3.0 → 2.4.0
-Ratios are corrected for how fast the machine was beside each case; times are not.
+Ratios, and the old times shown, are corrected for the machine's speed beside each case.
 Intervals allow 10% for drift of the machine between the runs, where its speed was not recorded.
 A control workload's time moved by +2%, which intervals allow for.
 A note that reading left.

@@ -9,7 +9,15 @@ kernelgate compare stored/old_go.txt stored/new_go.txt --benchmarks '^BenchmarkE
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BenchmarkEncode-4$'
+quantity = "time"
 up_to = "140%"
+reason = "say why this is worth it"
+expires = IN-30-DAYS
+
+[[tool.kernelgate.waivers]]
+pattern = '^BenchmarkEncode-4$'
+quantity = "B/op"
+up_to = "130%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
     </testcase>

@@ -11,7 +11,7 @@ not judged: rows 7 → 9</system-out>
     </testcase>
     <system-out>error: The current run is incomplete: it was interrupted.
 numpy: 2.3.0 → 2.4.0
-Ratios are corrected for how fast the machine was beside each case; times are not.
+Ratios, and the old times shown, are corrected for the machine's speed beside each case.
 A control workload's time moved by +2%, which intervals allow for.
 A note that reading left.
 The waiver for '^BM_Slower' expired on 2020-01-31: until the rewrite

@@ -19,7 +19,7 @@ Python: CPython 3.11.7 → CPython 3.12.1
 threads of BM_Same: 1 → 4
 how they were timed: alone → in pairs
 numpy: 2.3.0 → 2.4.0
-Ratios are corrected for how fast the machine was beside each case; times are not.
+Ratios, and the old times shown, are corrected for the machine's speed beside each case.
 A control workload's time moved by +2%, which intervals allow for.
 A note that reading left.
 The waiver for '^BM_Slower' expired on 2020-01-31: until the rewrite

@@ -18,7 +18,7 @@ not judged: rows 7 → 9</system-out>
     </testcase>
     <system-out>pass: No regression in 2 cases; 1 waived. The largest slowdown that could have been missed is 6.5%, in BM_Borderline.
 numpy: 2.3.0 → 2.4.0
-Ratios are corrected for how fast the machine was beside each case; times are not.
+Ratios, and the old times shown, are corrected for the machine's speed beside each case.
 A control workload's time moved by +2%, which intervals allow for.
 A note that reading left.
 The waiver for '^BM_Slower' expired on 2020-01-31: until the rewrite

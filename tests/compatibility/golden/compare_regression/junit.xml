@@ -8,13 +8,14 @@ kernelgate compare stored/old.pb stored/new.pb --benchmarks '^BM_Slower$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Slower$'
+quantity = "time"
 up_to = "130%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
     </testcase>
     <system-out>regression: 1 case regressed: BM_Slower (+100%).
 numpy: 2.3.0 → 2.4.0
-Ratios are corrected for how fast the machine was beside each case; times are not.
+Ratios, and the old times shown, are corrected for the machine's speed beside each case.
 A control workload's time moved by +2%, which intervals allow for.
 A note that reading left.
 The waiver for '^BM_Slower' expired on 2020-01-31: until the rewrite

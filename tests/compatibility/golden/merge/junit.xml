@@ -8,6 +8,7 @@ kernelgate compare --benchmarks '^BM_Slower$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Slower$'
+quantity = "time"
 up_to = "130%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
@@ -25,19 +26,21 @@ kernelgate compare --benchmarks '^=BM_&lt;b&gt;"é"&lt;/b&gt; \| \*\[x\]\*/中$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^=BM_&lt;b&gt;"é"&lt;/b&gt; \| \*\[x\]\*/中$'
+quantity = "time"
 up_to = "40%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
     </testcase>
     <testcase classname="BM_Counter" name="BM_Counter" time="0.001000000">
-      <failure message="regressed: new/old 1.000" type="regressed">regressed: new/old 1.000
-1.00 ms → 1.00 ms, threshold 5%, 6 process pairs
+      <failure message="regressed: misses new/old 3.000" type="regressed">regressed: misses new/old 3.000
+time 1.00 ms → 1.00 ms, threshold 5%, 6 process pairs
 misses went from 10 to 30
 hits improved: 100 → 200
 kernelgate compare --benchmarks '^BM_Counter$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Counter$'
+quantity = "misses"
 up_to = "250%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>

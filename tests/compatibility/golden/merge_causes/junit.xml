@@ -9,6 +9,7 @@ kernelgate compare '--benchmarks=^BM_Cause3$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Cause3$'
+quantity = "time"
 up_to = "440%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
@@ -21,6 +22,7 @@ kernelgate compare '--benchmarks=^BM_Cause2$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Cause2$'
+quantity = "time"
 up_to = "320%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
@@ -33,6 +35,7 @@ kernelgate compare '--benchmarks=^BM_Cause1$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Cause1$'
+quantity = "time"
 up_to = "190%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
@@ -45,6 +48,7 @@ kernelgate compare '--benchmarks=^BM_RareCost$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_RareCost$'
+quantity = "time"
 up_to = "130%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
@@ -57,6 +61,7 @@ kernelgate compare '--benchmarks=^BM_Cause0$'
 To accept, add to pyproject.toml, and give your reason:
 [[tool.kernelgate.waivers]]
 pattern = '^BM_Cause0$'
+quantity = "time"
 up_to = "65%"
 reason = "say why this is worth it"
 expires = IN-30-DAYS</failure>
