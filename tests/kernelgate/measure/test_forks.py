@@ -346,6 +346,16 @@ def test_sides_that_need_one_thing_take_turns(measure, tmp_path, thing, when):
     assert measurement.habits.collision or measurement.plan.listings[0].collides
 
 
+def test_bytecode_that_both_sides_write_is_no_collision(measure, tmp_path):
+    suite = f"""
+        labelled("A", lambda: os.makedirs({str(tmp_path / "library/__pycache__")!r}, exist_ok=True))
+    """
+
+    [measurement] = measure(suite, ["", ""]).values()
+
+    assert not measurement.habits.collision
+
+
 def test_a_side_that_fails_by_itself_is_not_thought_to_collide(measure, tmp_path):
     suite = f"""
         import lib

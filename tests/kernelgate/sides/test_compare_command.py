@@ -108,7 +108,7 @@ def test_an_environment_that_cannot_be_rebuilt_never_passes(baselined, compare, 
     status, report = compare(baselined)
 
     assert (status, verdicts(report)) == (3, [("unchanged", 1, True)])
-    assert "numpy was not checked" in report["summary"]
+    assert "numpy was not checked" in report["reason"]
 
 
 def test_two_runs_at_once_both_get_the_right_answer(gated):
