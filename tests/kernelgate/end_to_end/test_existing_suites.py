@@ -246,6 +246,7 @@ def require_endings(ended, expected):
 
 def test_pytest_runs_the_tests_whatever_the_projects_options(project):
     options = "--cov=mylib -n 2 --benchmark-disable -m 'not benchmark' --strict-markers -p extra"
+    options += " --count 3 --benchmark-size=4 --benchmark-columns min"
     adopt(project, "pytest:tests/bench", f'[tool.pytest.ini_options]\naddopts = "{options}"\n')
     project.environment["PYTEST_ADDOPTS"] = "--collect-only"
     write(project, "tests/bench/extra.py", "import pytest\n@pytest.fixture\ndef two(): return 2")
@@ -262,6 +263,13 @@ def test_pytest_runs_the_tests_whatever_the_projects_options(project):
             os.environ["FROM_FIXTURE"] = "1"
             yield made
             open("torn down", "w").close()
+
+        def pytest_addoption(parser):
+            parser.addoption("--count")
+            parser.addoption("--benchmark-size")
+
+        def pytest_configure(config):
+            assert (config.option.count, config.option.benchmark_size) == ("3", "4")
 
         @pytest.fixture(params=[1, 3])
         def size(request): return request.param

@@ -32,7 +32,7 @@ class BenchmarkSession:
 
     def __init__(self, request: Load, suite: str, announce: Callable[[str], object]) -> None:
         self._request, self._root, self._skip = request, Path(request.root), set(request.skip)
-        self._stand_in, self._announce, self._name = StandIn(), announce, f"{PYTEST}:{suite}"
+        self._announce, self._name = announce, f"{PYTEST}:{suite}"
         self._items: dict[str, list[pytest.Item]] = defaultdict(list)
         self._uncollected: dict[str, BaseException] = {}
         self._endings: list[BaseException] = []
@@ -73,7 +73,9 @@ class BenchmarkSession:
         added += shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
         added = pytest_options.without(added, pytest_options.deselects_benchmarks)
         options = [*added, *self._request.pytest_args]
-        options = pytest_options.without(options, pytest_options.spoils_measuring)
+        spoils = pytest_options.spoils_measuring
+        self._stand_in = StandIn(pytest_options.without(options, lambda *it: not spoils(*it)))
+        options = pytest_options.without(options, spoils)
         os.environ.pop("PYTEST_ADDOPTS", None)
         cache = Path(self._request.bytecode).with_name("pytest")
         words = pytest_options.command_line(self._root, path, file, options, cache)

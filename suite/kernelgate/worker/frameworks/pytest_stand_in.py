@@ -3,14 +3,14 @@
 import importlib
 import sys
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 import pytest
 
-from kernelgate.worker.frameworks import pytest_options
 from kernelgate.worker.frameworks.adapting import Timer
 from kernelgate.worker.frameworks.pytest_fixture import Benchmark, Rules
+from kernelgate.worker.frameworks.pytest_options import without
 
 # Each is the name of a fixture and of a marker.
 NAMES = ("benchmark", "codspeed_benchmark")
@@ -18,6 +18,7 @@ CURRENT = pytest.StashKey[Benchmark]()
 
 _BENCHMARK, _CODSPEED = "benchmark", "codspeed"  # as pytest knows the plugins
 _RUN_FLAGS = {_BENCHMARK: ("--benchmark-only", "--benchmark-enable"), _CODSPEED: ("--codspeed",)}
+_PREFIXES = ("--benchmark-", "--codspeed-")
 # A suite may ask for these even where the plugins are not installed.
 _OPTIONS = (
     *(*_RUN_FLAGS[_BENCHMARK], *_RUN_FLAGS[_CODSPEED]),
@@ -42,7 +43,8 @@ class Fixtures:
 class StandIn:
     """A pytest plugin. The real ones' options and hooks stay known to `conftest.py`."""
 
-    def __init__(self) -> None:
+    def __init__(self, withheld: Sequence[str]) -> None:
+        self._withheld = withheld  # options that would spoil a measurement
         self._tools: list[str] = []  # both, if nothing tells which the project uses
 
     def times_whole(self, item: pytest.Item) -> bool:
@@ -74,19 +76,20 @@ class StandIn:
             if tool in (*installed, *self._tools):
                 plugins.register(object(), tool)
         plugins.register(Fixtures())
-        absent = tuple(f"--{tool}-" for tool in _RUN_FLAGS if tool not in installed)
-        args[:] = [
-            *(flag for tool in self._tools for flag in _RUN_FLAGS[tool]),
-            *pytest_options.without(
-                args, lambda option, value: option.startswith(absent) and option not in _OPTIONS
-            ),
-        ]
+        args[:0] = [flag for tool in self._tools for flag in _RUN_FLAGS[tool]]
         sys.argv[1:] = args
+        of_plugins = _known_options(parser)
         yield
-        # Only now, since a `conftest.py` may add these itself where the plugins are missing.
-        _, unknown = parser.parse_known_and_unknown_args([*_OPTIONS, "time.time"])
-        for option in set(unknown) & set(_OPTIONS):
+        own = _known_options(parser) - of_plugins
+        for option in set(_OPTIONS) - of_plugins - own:
             parser.addoption(option, action="store" if "timer" in option else "store_true")
+        known = _known_options(parser)
+        # A `--count` or `--dist` that `conftest.py` defines is the project's own, and is kept.
+        restored = without(self._withheld, lambda option, _: option not in own - set(_OPTIONS))
+        args[:] = without(
+            [*restored, *args],
+            lambda option, _: option.startswith(_PREFIXES) and option not in known,
+        )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -100,6 +103,11 @@ class StandIn:
     def pytest_timeout_set_timer(self) -> bool:
         """pytest-timeout would count the time in which the other side runs."""
         return True
+
+
+def _known_options(parser: pytest.Parser) -> set[str]:
+    groups = [parser._anonymous, *parser._groups]
+    return {name for group in groups for option in group.options for name in option.names()}
 
 
 def _marker(item: pytest.Item) -> pytest.Mark | None:
