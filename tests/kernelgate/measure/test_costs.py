@@ -153,10 +153,11 @@ def test_memory_that_python_cannot_trace_counts(measure, machine, kind):
     pool = []
     allocate = {"mmap": mapped, "malloc": from_malloc, "pool": lambda n: from_a_pool(n, pool)}[kind]
 
-    body = looping(machine, lambda: allocate(24 * MIB), ns=60 * MILLISECOND)
+    # malloc maps a block of this size afresh, whatever earlier tests left in this thread's arena.
+    body = looping(machine, lambda: allocate(40 * MIB), ns=60 * MILLISECOND)
     result = measure(body, tracing=True)
 
-    assert result.metrics[PEAK_MEMORY].value == pytest.approx(24 * MIB, abs=3 * MIB)
+    assert result.metrics[PEAK_MEMORY].value == pytest.approx(40 * MIB, abs=3 * MIB)
     assert result.costs[TRACED_MEMORY].value < MIB
 
 
