@@ -12,6 +12,7 @@ from rich.table import Column
 
 from kernelgate.cli.options import shown
 from kernelgate.gate.request import Monitor
+from kernelgate.judge.comparison import Comparison
 from kernelgate.results.model import Run
 from kernelgate.results.store import write_run
 
@@ -23,7 +24,7 @@ _CHEAP_SAVE_SECONDS = 0.02
 
 
 @contextlib.contextmanager
-def monitored(output: Path | None = None) -> Iterator[Monitor]:
+def monitored(output: Path | None = None) -> Iterator["ConsoleMonitor"]:
     """Results so far are kept beside `output` until the block ends well."""
     partial = output.with_name(f"{output.stem}.incomplete{output.suffix}") if output else None
     monitor = ConsoleMonitor(partial)
@@ -43,6 +44,10 @@ class ConsoleMonitor(Monitor):
     """A bar on a terminal, plain lines elsewhere. It draws only between cases, from no thread."""
 
     def __init__(self, partial: Path | None, clock: Callable[[], float] = time.monotonic) -> None:
+        self.verdict: tuple[Comparison, Run] | None = None
+        # Is given each new verdict that more work follows, in case the command is killed.
+        self.write_verdict: Callable[[Comparison], None] = lambda comparison: None
+        self._unwritten: Comparison | None = None
         self._partial = partial
         self._clock = clock
         self._console = Console(stderr=True)
@@ -55,12 +60,15 @@ class ConsoleMonitor(Monitor):
         self._has_news = False
         self._save_seconds = 0.0
 
+    def decided(self, comparison: Comparison, run: Run) -> None:
+        self.verdict, self._unwritten = (comparison, run), comparison
+
     def announce(self, activity: str) -> None:
-        self.end_bar()
+        self._before_more_work()
         print(activity, file=sys.stderr, flush=True)
 
     def begin(self, title: str, steps: int) -> None:
-        self.end_bar()
+        self._before_more_work()
         self._title, self._done, self._steps = title, 0, steps
         self._shown_at = self._clock()
         if not sys.stderr.isatty():
@@ -115,3 +123,9 @@ class ConsoleMonitor(Monitor):
         if self._bar:
             self._bar.stop()
             self._bar = None
+
+    def _before_more_work(self) -> None:
+        self.end_bar()
+        if self._unwritten:
+            self.write_verdict(self._unwritten)
+            self._unwritten = None

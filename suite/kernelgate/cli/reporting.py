@@ -1,6 +1,7 @@
 """Prints and writes reports, for every command that has one."""
 
 import argparse
+import contextlib
 import dataclasses
 import functools
 import os
@@ -136,6 +137,14 @@ def emit(
     if failures:
         raise KernelgateError("; ".join(failures))
     return _EXIT_STATUS[comparison.outcome]
+
+
+def write_early(comparison: Comparison, arguments: argparse.Namespace, project: Project) -> None:
+    """Write the report files as they stand. `emit` replaces them, and tells of any trouble."""
+    for name, path in (("json", latest_comparison(project)), *requested_reports(arguments).items()):
+        if path.is_file() or not path.exists():  # a stream would get the report twice
+            with contextlib.suppress(KernelgateError):
+                write_atomically(path, render_report(name, comparison))
 
 
 def render_report(name: str, comparison: Comparison, trends: Trends = NO_TRENDS) -> str:

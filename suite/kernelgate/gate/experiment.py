@@ -73,6 +73,13 @@ class PairedRun:
     unchecked: tuple[Reason, ...] = ()  # While there are any, no comparison may pass.
 
 
+class PairsInterrupted(KeyboardInterrupt):
+    """Holds the cases that had reached their first look, and the count of the others."""
+
+    def __init__(self, so_far: PairedRun, unfinished: int) -> None:
+        self.so_far, self.unfinished = so_far, unfinished
+
+
 def measure_pairs(
     project: Project,
     sides: tuple[Side, Side],
@@ -96,7 +103,13 @@ def measure_pairs(
         logs = [CaseLog(task, project.policy) for task in tasks]
         recorder = Recorder(project, place, logs, choice.selection, request, monitor)
         looks = _Looks(recorder, question, choice.case_count, project.policy, request, clock)
-        notes = looks.take()
+        try:
+            notes = looks.take()
+        except KeyboardInterrupt:
+            done = {name: log for name, log in recorder.logs.items() if _has_had_a_look(log)}
+            decisions = {n: it for log in done.values() for n, it in looks.decisions(log).items()}
+            so_far = PairedRun(choice, done, decisions, recorder.so_far(), ())
+            raise PairsInterrupted(so_far, len(logs) - len(done)) from None
     logs, unchecked = list(recorder.logs.values()), []
     for index, reads in ((OLD, old_reads), (NEW, new_reads)):
         ran = [listing for log in logs if log.pairs and (listing := log.task.listings[index])]
@@ -110,6 +123,10 @@ def measure_pairs(
         [name for names in scope.unaffected.values() for name in names],
         tuple(dict.fromkeys(unchecked)),
     )
+
+
+def _has_had_a_look(log: CaseLog) -> bool:
+    return not log.can_run or log.rounds >= LOOKS[0]
 
 
 @dataclass(frozen=True)

@@ -110,12 +110,12 @@ class Recorder:
         self._forecast.begin_round(batch.logs, batch.round_count)
         for log in self._place.run(batch):
             self.logs[log.task.name] = log
-            seconds = self._forecast.seconds_left_after(log)
-            self._monitor.step(log.task.name, seconds and seconds / self._place.width)
-            self._monitor.offer(self._so_far)
+            seconds = self._forecast.seconds_left_after(log, self._place.width)
+            self._monitor.step(log.task.name, seconds)
+            self._monitor.offer(self.so_far)
 
     def finish(self) -> Run:
-        provenance, run = self._runner.provenance, self._so_far()
+        provenance, run = self._runner.provenance, self.so_far()
         side, project = self._runner.side, self._runner.project
         interpreter = interpreter_at(side.python) if side.pins else project.interpreter
         # A cluster names places of its own, which give way to the same code here.
@@ -128,7 +128,7 @@ class Recorder:
             source=dataclasses.replace(run.source, outside=outside),
         )
 
-    def _so_far(self) -> Run:
+    def so_far(self) -> Run:
         cases: dict[str, CaseResult] = {}
         for log in self.logs.values():
             for name, result in log.results().items():

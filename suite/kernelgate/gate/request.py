@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate.cases.paths import without_folders
+from kernelgate.judge.comparison import Comparison
 from kernelgate.results.model import Run
 
 DEFAULT_BUDGET_SECONDS = 120.0
@@ -52,6 +53,9 @@ class Monitor:
 
     def offer(self, results_so_far: Callable[[], Run]) -> None:
         """A chance to save what is finished. The latest offer always gives all of it."""
+
+    def decided(self, comparison: Comparison, run: Run) -> None:
+        """This is the verdict to report, should the flow get no further."""
 
 
 class Unsaved(Monitor):

@@ -13,6 +13,7 @@ from typing import Literal, Self
 
 from kernelgate.judge.pairs import Observation
 from kernelgate.measure.alternation import Conditions, Turn
+from kernelgate.measure.alternation.by_slice import is_slow
 from kernelgate.measure.alternation.choice import labelled
 from kernelgate.measure.client import Worker
 from kernelgate.measure.cores import usable_cores
@@ -39,6 +40,7 @@ class Habits:
     background: bool = False  # its threads or children work between its slices too
     parallel: bool | None = None  # a side uses threads or children; None until it has run
     collision: str = ""  # a port or path that both sides need, so they take turns at the whole case
+    slow: bool = False  # every timed call of each side was slow
 
     def threads_for(self, listing: Listing) -> int | Literal["all"]:
         if listing.threads == "auto":
@@ -277,6 +279,7 @@ class Rounds:
             crowded,
             narrows=is_auto and known.parallel is None,
             once=plan.once,
+            slow=known.slow,
         )
         began = self.clock()
         visits = run(plan, conditions)
@@ -287,6 +290,7 @@ class Rounds:
             or any(it.background for v in visits.values() for it in v.observations),
             known.parallel or any(it.is_parallel for v in visits.values() for it in v.endings),
             known.collision,
+            all(is_slow(it.result) for v in visits.values() for it in v.observations),
         )
         used = self._threads(dataclasses.replace(plan, habits=habits))
         sides: list[Sequence[Observation]] = [()] * len(self.runners)

@@ -93,7 +93,7 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     ),
     why.NotProfiled: "Not profiled: {because:clause}.",
     why.NoTimeToProfile: "the {seconds:g} s for explanations ran out; run kernelgate profile on it",
-    why.ProfilingUnfinished: "the command was stopped before it got to this case",
+    why.ProfilingUnfinished: "the command was stopped first",
     why.NoOldSource: "the verdict rests on stored numbers, so there is no old code to sample",
     why.NotSlower: "its time did not regress, and a profile shows only time",
     why.Grew: _growth,
@@ -172,7 +172,14 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
         "{paths:names} changed, and nothing builds that for each side. In [tool.kernelgate], give "
         "the command that does as `prepare`, or set `build = true`."
     ),
-    why.Interrupted: "The comparison was interrupted, with {unfinished} case(s) left to measure.",
+    why.Interrupted: lambda unfinished: (
+        "The comparison was interrupted"
+        + (
+            f", with too few pairs to judge {format_count(unfinished, 'case')}."
+            if unfinished
+            else "."
+        )
+    ),
     why.IncompleteRun: "The {side} run is incomplete: it was interrupted.",
     why.ShardEndedEarly: "{file} ended early; run that shard again.",
     why.SomeFailed: "{count} of the cases failed, first {first:name}.",

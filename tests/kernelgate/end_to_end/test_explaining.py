@@ -3,13 +3,17 @@
 The slower function is one that the old side never calls, so no verdict rests on a small margin.
 """
 
+import itertools
 import json
 from xml.etree import ElementTree
 
 import pytest
 
 from kernelgate.cli.main import main
+from kernelgate.cli.progress import ConsoleMonitor
 from kernelgate.gate.comparing import explaining
+from kernelgate.judge.model import FunctionChange
+from kernelgate.judge.profiles import CaseProfile
 from kernelgate.measure.profiling import spy
 
 pytestmark = pytest.mark.slow
@@ -112,11 +116,72 @@ def test_the_verdict_stands_where_profiling_is_refused(project, monkeypatch, cap
     assert (case["verdict"], case["changes"]) == ("regressed", [])
 
 
-def test_the_verdict_stands_when_the_time_for_profiling_runs_out(project, gate, monkeypatch):
-    slow_down(project, PLAIN)
-    monkeypatch.setattr(explaining, "LIMIT_SECONDS", 1e-6)
+@pytest.fixture
+def two_regressions(project):
+    project.simulated("""
+        @case
+        def BM_Worst(state): loop(state, mylib.SECONDS ** 2 * 1000)
+        @case
+        def BM_Other(state): loop(state, mylib.SECONDS)
+    """)
+    project.commit()
+    project.library(seconds=2e-3)
+
+
+def profiled(name):
+    return CaseProfile(name, [], 0, (FunctionChange("culprit", "lib.py", 0, 1),))
+
+
+@pytest.mark.usefixtures("two_regressions")
+def test_the_worst_case_is_explained_however_long_that_takes(project, gate, monkeypatch):
+    monkeypatch.setattr(explaining, "LIMIT_SECONDS", 0)
+
+    def profile(profiler, listings, sampling):
+        profiler._check_time()
+        return profiled(listings[1].name)
+
+    monkeypatch.setattr(explaining, "differential_profile", profile)
 
     printed = gate("compare", "--against=HEAD", "--explain", status=1)
 
-    assert "not profiled" in printed.lower()
-    assert project.comparison()["cases"][0]["changes"] == []
+    assert "for explanations ran out" in printed
+    assert [len(case["changes"]) for case in project.comparison()["cases"]] == [1, 0]
+
+
+@pytest.mark.usefixtures("two_regressions")
+def test_the_verdict_is_written_before_profiling_and_outlives_ctrl_c(project, gate, monkeypatch):
+    written = []
+
+    def profile(profiler, listings, sampling):
+        written.append((project.comparison()["outcome"], (project.root / "it.md").read_text()))
+        if len(written) > 1:
+            raise KeyboardInterrupt
+        return profiled(listings[1].name)
+
+    monkeypatch.setattr(explaining, "differential_profile", profile)
+
+    printed = gate("compare", "--against=HEAD", "--explain", "--markdown=it.md", status=1)
+
+    assert written[0][0] == "regression"
+    assert "2 cases regressed" in written[0][1]
+    assert "in culprit" in printed
+    assert "REGRESSION: 2 cases regressed" in printed
+    assert (project.root / ".kernelgate/results.pb").exists()
+
+
+@pytest.mark.usefixtures("two_regressions")
+def test_ctrl_c_while_measuring_reports_the_cases_that_had_a_look(project, gate, monkeypatch):
+    steps = itertools.count(1)
+
+    def step(monitor, name, seconds_left):
+        if next(steps) == 7:  # One case has had its four pairs.
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(ConsoleMonitor, "step", step)
+
+    printed = gate("compare", "--against=HEAD", "--jobs=1", status=2)
+
+    assert "1 compared; 1 regressed" in printed
+    assert "interrupted, with too few pairs to judge 1 case. 1 case regressed" in printed
+    assert list(project.verdicts().values()) == ["regressed"]
+    assert not (project.root / ".kernelgate/results.pb").exists()

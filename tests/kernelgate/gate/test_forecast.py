@@ -1,5 +1,7 @@
 """The estimate of the time that is left."""
 
+import dataclasses
+
 import pytest
 
 from kernelgate.gate.case_log import CaseLog, Task
@@ -12,18 +14,19 @@ from kernelgate.measure.runner import Listing
 from kernelgate.results.model import CaseResult, Status
 
 
-def start(count, recorded=()):
+def start(count, recorded=(), clock=lambda: 0.0):
     logs = [CaseLog(Task(str(n), (Listing(str(n)),) * 2), Policy()) for n in range(count)]
-    forecast = Forecast(dict(recorded), sides=2)
+    forecast = Forecast(dict(recorded), sides=2, clock=clock)
     forecast.begin_round(logs, 4)
     return logs, forecast
 
 
-def run(log, forecast, seconds, watched=0.0, status=Status.TIMED):
+def run(log, forecast, seconds, watched=0.0, status=Status.TIMED, tracing=0.0, width=1):
     plan = log.plan_pair(Criteria(0.05), first_seconds=watched)
     result = CaseResult(plan.name, status, wall_seconds=1.0, samples=((1.0,),))
-    log = log.after(Measurement(plan, [[Observation(result, watched)]] * 2, seconds))
-    return forecast.seconds_left_after(log)
+    seen = Observation(result, watched, tracing_seconds=tracing)
+    log = log.after(Measurement(plan, [[seen]] * 2, seconds))
+    return forecast.seconds_left_after(log, width)
 
 
 def test_a_few_cases_of_a_large_suite_give_no_estimate():
@@ -52,3 +55,23 @@ def test_a_case_that_failed_takes_no_more_time():
     run(logs[0], forecast, 60.0, status=Status.ERROR)
 
     assert run(logs[1], forecast, 1.0) == pytest.approx(3)
+
+
+def test_one_slow_case_among_few_is_waited_for_and_its_tracing_is_not_expected_again():
+    logs, forecast = start(6)
+
+    assert [run(log, forecast, 0.1) for log in logs[:5]] == [None] * 5
+    assert run(logs[5], forecast, 24.0, tracing=14.0) == pytest.approx(3 * 10.5)
+
+
+def test_more_jobs_do_not_shorten_one_case():
+    [log], forecast = start(1)
+
+    assert run(log, forecast, 10.0, width=4) == pytest.approx(30)
+
+
+def test_the_time_between_rounds_counts():
+    times = iter([0.0, 3.0])
+    [log], forecast = start(1, clock=lambda: next(times))
+
+    assert run(dataclasses.replace(log, rounds=1), forecast, 1.0) == pytest.approx(2 * 3)

@@ -12,7 +12,7 @@ from kernelgate.judge.model import Outcome, Verdict
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.stored import judge_stored, pairing_key
 from kernelgate.report.json_report import comparison_to_json
-from kernelgate.report.phrases import remarks
+from kernelgate.report.figures import shown_seconds
 from kernelgate.report.sentences import sentence, sentences
 from kernelgate.results.model import CaseResult, Interval, Metric, Run, SourceIdentity
 
@@ -138,12 +138,12 @@ def test_a_few_processes_are_corrected_like_many():
     assert verdict(old, new) is not Verdict.REGRESSED
 
 
-def test_a_ratio_that_contradicts_its_times_says_why():
+def test_the_old_time_is_shown_at_the_new_runs_pace():
     [case] = judge(case_at(CALM), case_at(MIXED)).cases
+    old, new = shown_seconds(case)
 
-    assert remarks(case) == [
-        "the times (+89%) are medians of wall time; the ratio is corrected for the machine's speed"
-    ]
+    assert case.new.wall_seconds / case.old.wall_seconds == pytest.approx(1.89, abs=0.01)
+    assert (new, new / old) == pytest.approx((case.new.wall_seconds, case.interval.ratio))
 
 
 def test_a_counter_that_may_be_much_worse_is_no_pass():

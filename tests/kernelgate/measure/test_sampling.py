@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernelgate import Counter
-from kernelgate.measure.alternation.by_slice import SLICES
+from kernelgate.measure.alternation.by_slice import SLICES, is_slow
 from kernelgate.results.model import Status
 from kernelgate.worker import scheduling
 
@@ -27,6 +27,26 @@ def test_the_time_of_one_iteration_is_reported(measure, machine, ns):
 
     assert result.wall_seconds == result.cpu_seconds == pytest.approx(ns / 1e9)
     assert len(result.samples[0]) >= 2
+
+
+@pytest.mark.parametrize(("seconds", "calls"), [(0.1, 4), (0.5, 3), (1.4, 2)])
+def test_a_slow_case_costs_few_calls(measure, machine, seconds, calls):
+    ns = round(seconds * 1e9)
+    old, new = measure(costing(machine, ns), costing(machine, 2 * ns), slow=True)
+
+    assert (old.wall_seconds, new.wall_seconds) == pytest.approx((seconds, 2 * seconds))
+    assert machine.wall_ns == pytest.approx(calls * 3 * ns, rel=0.01)
+
+
+def test_two_slow_compilations_are_not_taken_for_a_slow_case(measure, machine):
+    def body(state):
+        for index, _ in enumerate(state):
+            machine.work(1500 * MILLISECOND if index < 2 else MILLISECOND)
+
+    result = measure(body)
+
+    assert result.wall_seconds == pytest.approx(1e-3)
+    assert not is_slow(result)
 
 
 def test_set_up_compilation_and_checking_never_enter_a_sample(measure, machine):

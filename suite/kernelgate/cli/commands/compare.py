@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import gc
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from kernelgate.cli.reporting import (
     emit,
     refuse_to_overwrite,
     spare_results,
+    write_early,
 )
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.comparing.stored import compare_runs
@@ -215,19 +217,29 @@ def _measure(
         if output.exists() and output.samefile(path):
             output = _beside_the_baseline(arguments, output)
         request = dataclasses.replace(request, cost_seconds=recorded_costs(baseline))
-    with monitored(output) as monitor:
-        if arguments.against:
-            comparison, run = baselines.compare_with_revision(
-                project,
-                arguments.against,
-                fallback,
-                options.with_default_costs(request, project),
-                monitor,
-            )
-        else:
-            comparison, run = baselines.compare_with_baseline(
-                project, baseline, path, options.shown(path), request, monitor
-            )
+    try:
+        with monitored(output) as monitor:
+            monitor.write_verdict = lambda verdict: write_early(verdict, arguments, project)
+            try:
+                if arguments.against:
+                    request = options.with_default_costs(request, project)
+                    comparison, run = baselines.compare_with_revision(
+                        project, arguments.against, fallback, request, monitor
+                    )
+                else:
+                    comparison, run = baselines.compare_with_baseline(
+                        project, baseline, path, options.shown(path), request, monitor
+                    )
+            except KeyboardInterrupt:
+                if not (monitor.verdict and monitor.verdict[1].complete):
+                    raise
+                comparison, run = monitor.verdict
+                monitor.announce("kernelgate: interrupted, after the verdict was reached")
+    except KeyboardInterrupt:  # The monitor has saved the finished cases apart.
+        if monitor.verdict is None:
+            raise
+        print("kernelgate: interrupted", file=sys.stderr)
+        return monitor.verdict
     saving.save(run, output, arguments.record)
     return comparison, run
 

@@ -1,15 +1,15 @@
 """Compares the working tree with a baseline or a revision, by the best evidence to be had."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
 from kernelgate.gate import selection
-from kernelgate.gate.comparing.causes import find_causes
+from kernelgate.gate.comparing.causes import Causes, find_causes
 from kernelgate.gate.comparing.explaining import explain, leave_unexplained
-from kernelgate.gate.comparing.one_suite import MeasuredSuite, measure_suite
+from kernelgate.gate.comparing.one_suite import MeasuredSuite, SuiteInterrupted, measure_suite
 from kernelgate.gate.comparing.stored import compare_runs
 from kernelgate.gate.comparing.verdicts import comparison_of, run_with_ratios
 from kernelgate.gate.recording import list_cases, record
@@ -55,16 +55,16 @@ def compare_with_baseline(
                 # `--suite` chooses for both sides, so the baseline's other cases are not missing.
                 with Rounds(project, [sides.check_out(sides.old)]) as rounds:
                     baseline = selection.keep_cases(baseline, rounds.discover()[0])
-            measured = measure_suite(project, sides, request, monitor, recorded=baseline)
+            labels = f"{file} ({old.label})", sides.new.label
+            measured = _measure(sides, request, monitor, labels, baseline)
             recorded, outside = baseline.source.outside, measured.run.source.outside
             edited = tuple(name for name, code in outside.items() if recorded.get(name) != code)
             differences, notes = _since_recording(sides, baseline, request)
             if not (differences or edited or sides.old.changed_files(sides.new)):
                 notes.append(why.SameSource())
-            labels = f"{file} ({old.label})", sides.new.label
-            comparison = _judge(measured, sides, request, monitor, labels, differences, notes)
-            if not edited or comparison.outcome not in (Outcome.PASS, Outcome.INCONCLUSIVE):
-                return comparison, run_with_ratios(measured, comparison)
+            judge = _judge_of(measured, project, request, labels, differences, notes)
+            if not edited or judge(None).outcome not in (Outcome.PASS, Outcome.INCONCLUSIVE):
+                return _investigate(judge, measured, sides, request, monitor)
             obstacle = why.OutsideCodeChanged(edited)
     return _compare_with_numbers(project, baseline, file, request, monitor, obstacle)
 
@@ -86,12 +86,12 @@ def compare_with_revision(
         raise KernelgateError("no suite or source lies inside the project, so none can be replayed")
     python, announce = request.old_python, monitor.announce
     with Sides(today, old, today.version, old_python=python, announce=announce) as sides:
-        measured = measure_suite(project, sides, request, monitor)
+        labels = old.label, sides.new.label
+        measured = _measure(sides, request, monitor, labels)
         outside = tuple(measured.run.source.outside)
         notes = [why.SameOutsideCode(outside)] if outside else []
-        labels = old.label, sides.new.label
-        comparison = _judge(measured, sides, request, monitor, labels, sides.differences, notes)
-    return comparison, run_with_ratios(measured, comparison)
+        judge = _judge_of(measured, project, request, labels, sides.differences, notes)
+        return _investigate(judge, measured, sides, request, monitor)
 
 
 def replayed(today: Today, baseline: Run, path: Path, request: Request, monitor: Monitor) -> Sides:
@@ -131,18 +131,32 @@ def _since_recording(
     return list(dict.fromkeys(differences)), notes
 
 
-def _judge(
-    measured: MeasuredSuite,
+def _measure(
     sides: Sides,
     request: Request,
     monitor: Monitor,
     labels: tuple[str, str],
+    recorded: Run | None = None,
+) -> MeasuredSuite:
+    project = sides.today.project
+    try:
+        return measure_suite(project, sides, request, monitor, recorded=recorded)
+    except SuiteInterrupted as stop:
+        comparison = _judge_of(stop.so_far, project, request, labels, sides.differences, ())(None)
+        errors = why.Interrupted(stop.unfinished), *comparison.errors
+        monitor.decided(replace(comparison, errors=errors), stop.so_far.run)
+        raise
+
+
+def _judge_of(
+    measured: MeasuredSuite,
+    project: Project,
+    request: Request,
+    labels: tuple[str, str],
     differences: Sequence[Difference],
     notes: Sequence[Reason],
-) -> Comparison:
-    project = sides.today.project
-    causes = find_causes(measured, project, sides, request, monitor)
-    comparison = comparison_of(
+) -> Callable[[Causes | None], Comparison]:
+    return lambda causes: comparison_of(
         measured,
         project.policy,
         request,
@@ -151,9 +165,23 @@ def _judge(
         differences=differences,
         notes=notes,
     )
+
+
+def _investigate(
+    judge: Callable[[Causes | None], Comparison],
+    measured: MeasuredSuite,
+    sides: Sides,
+    request: Request,
+    monitor: Monitor,
+) -> tuple[Comparison, Run]:
+    """Add causes and profiles. They take long and change no verdict, so that is told first."""
+    project, comparison = sides.today.project, judge(None)
+    run = run_with_ratios(measured, comparison)
+    monitor.decided(comparison, run)
+    comparison = judge(find_causes(measured, project, sides, request, monitor))
     if request.explain:
-        return explain(comparison, measured, project, sides, monitor)
-    return comparison
+        comparison = explain(comparison, run, measured, sides, monitor)
+    return comparison, run
 
 
 def _compare_with_numbers(

@@ -1,6 +1,7 @@
 """Profiles a comparison's regressions, worst first. Nothing here changes a verdict."""
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Mapping, Sequence
 
@@ -17,41 +18,42 @@ from kernelgate.measure.profiling.profiler import OutOfTime, Profiler, Sampling
 from kernelgate.measure.profiling.spy import Unavailable
 from kernelgate.measure.runner import Listing
 from kernelgate.report.text import printable
-from kernelgate.settings.project import Project
+from kernelgate.results.model import Run
 from kernelgate.sides.sides import Sides
 
-LIMIT_SECONDS = 60.0
+LIMIT_SECONDS = 60.0  # which the worst case alone may exceed
 
 
 def explain(
-    comparison: Comparison,
-    measured: MeasuredSuite,
-    project: Project,
-    sides: Sides,
-    monitor: Monitor,
+    comparison: Comparison, run: Run, measured: MeasuredSuite, sides: Sides, monitor: Monitor
 ) -> Comparison:
     """Give each regressed case the functions that became slower, or the reason for naming none."""
     slower = [it for it in comparison.cases if it.verdict is Verdict.REGRESSED and _is_slower(it)]
     slower.sort(key=lambda case: case.excuse is not None)
     variants = {name: found.variants for found in measured.cases for name in found.log.results()}
     explained: dict[str, CaseComparison] = {}
-    obstacle: Reason = why.NoTimeToProfile(LIMIT_SECONDS)
+
+    def so_far(obstacle: Reason) -> Comparison:
+        cases = tuple(explained.get(case.name, case) for case in comparison.cases)
+        return leave_unexplained(dataclasses.replace(comparison, cases=cases), obstacle)
+
     deadline = time.monotonic() + LIMIT_SECONDS
     try:
-        for pair in dict.fromkeys(variants[case.name] for case in slower):
-            if (seconds_left := deadline - time.monotonic()) <= 0:
-                break
-            with Profiler(project, list(map(sides.check_out, pair)), seconds_left) as profiler:
-                listings = profiler.discover()
-                for case in (it for it in slower if variants[it.name] == pair):
+        for pair, cases in itertools.groupby(slower, lambda case: variants[case.name]):
+            listings = None
+            with Profiler(sides.today.project, list(map(sides.check_out, pair))) as profiler:
+                for case in cases:
+                    if explained:
+                        profiler.stop_after(deadline - time.monotonic())
+                    monitor.decided(so_far(why.ProfilingUnfinished()), run)
                     monitor.announce(f"Profiling both sides of {printable(case.name)}")
+                    listings = listings or profiler.discover()
                     explained[case.name] = _explained(case, profiler, listings)
     except OutOfTime:
         pass
     except (KernelgateError, OSError) as error:
-        obstacle = why.Quoted(str(error))
-    cases = tuple(explained.get(case.name, case) for case in comparison.cases)
-    return leave_unexplained(dataclasses.replace(comparison, cases=cases), obstacle)
+        return so_far(why.Quoted(str(error)))
+    return so_far(why.NoTimeToProfile(LIMIT_SECONDS))
 
 
 def leave_unexplained(comparison: Comparison, obstacle: Reason) -> Comparison:

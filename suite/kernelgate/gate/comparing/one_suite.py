@@ -16,7 +16,14 @@ from typing import TypeVar
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.case_log import NEW, OLD, CaseLog, Task
 from kernelgate.gate.comparing.matching import Matches, Stored, match, stored_results
-from kernelgate.gate.experiment import Choice, Listings, PairedRun, Question, measure_pairs
+from kernelgate.gate.experiment import (
+    Choice,
+    Listings,
+    PairedRun,
+    PairsInterrupted,
+    Question,
+    measure_pairs,
+)
 from kernelgate.gate.request import Monitor, Request, Unsaved
 from kernelgate.gate.unaffected import Edit, Scope, find_unaffected
 from kernelgate.judge import why
@@ -68,6 +75,13 @@ class MeasuredSuite:
     unaffected: Sequence[str]
     source_differs: bool
     unchecked: tuple[Reason, ...]  # While there are any, the comparison may not pass.
+
+
+class SuiteInterrupted(KeyboardInterrupt):
+    """Holds the cases that can be judged, and the count of the others."""
+
+    def __init__(self, so_far: MeasuredSuite, unfinished: int) -> None:
+        self.so_far, self.unfinished = so_far, unfinished
 
 
 def measure_suite(
@@ -142,15 +156,39 @@ class _Comparer:
     def measure(self) -> MeasuredSuite:
         old, new = self._sides.old, self._sides.new
         variants = old.with_suite_of(new), new
-        first = self._measure_todays_version(variants)
-        source_differs = old.source_differs(new)
-        differs = source_differs or self._is_edited or bool(self._sides.differences)
-        cases = {
+        try:
+            first = self._measure_todays_version(variants)
+        except PairsInterrupted as stop:
+            raise self._interruption(stop.so_far, variants, stop.unfinished) from None
+        cases = self._first_findings(first, variants)
+        try:
+            cases |= self._fall_back(cases, first.choice.case_count) if self._is_edited else {}
+        except KeyboardInterrupt:
+            raise self._interruption(first, variants, 0) from None
+        return self._suite(first, cases)
+
+    def _first_findings(
+        self, first: PairedRun, variants: tuple[Version, Version]
+    ) -> dict[str, MeasuredCase]:
+        sides = self._sides
+        differs = sides.old.source_differs(sides.new) or self._is_edited or bool(sides.differences)
+        return {
             name: self._first_finding(log, first, variants, differs=differs)
             for name, log in first.logs.items()
         }
-        if self._is_edited:
-            cases |= self._fall_back(cases, first.choice.case_count)
+
+    def _interruption(
+        self, first: PairedRun, variants: tuple[Version, Version], unfinished: int
+    ) -> SuiteInterrupted:
+        cases = self._first_findings(first, variants)
+        if self._is_edited:  # Another version of the benchmark might have compared the rest.
+            cases = {name: it for name, it in cases.items() if it.log.pairs or not it.log.can_run}
+        run = dataclasses.replace(first.run, complete=False)
+        so_far = self._suite(dataclasses.replace(first, run=run), cases)
+        return SuiteInterrupted(so_far, unfinished + len(first.logs) - len(cases))
+
+    def _suite(self, first: PairedRun, cases: Mapping[str, MeasuredCase]) -> MeasuredSuite:
+        old, new = self._sides.old, self._sides.new
         # In today's environment, the baseline's packages are no part of what it stands for.
         packages = self._recorded.packages if self._recorded and self._sides.differences else {}
         known = {*self._matches.tasks, *(task.old_name for task in self._matches.tasks.values())}
@@ -161,7 +199,7 @@ class _Comparer:
             frozenset({*known, *first.run.cases}),
             tuple(dict.fromkeys((*first.notes, *self._notes))),
             first.unaffected,
-            source_differs,
+            old.source_differs(new),
             tuple(dict.fromkeys((*first.unchecked, *self._unchecked, *self._unmet(first.run)))),
         )
 

@@ -36,6 +36,7 @@ class Conditions:
     crowded: bool = False  # other programs were using its cores before it began
     narrows: bool = False  # to one core, unless a side's first call uses threads or children
     once: bool = False  # only the first call is made
+    slow: bool = False  # an earlier round found its calls slow, even when warm
 
 
 @dataclass

@@ -10,6 +10,7 @@ from kernelgate.judge.pairs import Observation
 from kernelgate.measure.alternation import Conditions, Peer, Turn
 from kernelgate.measure.alternation.sampler import SLICE_NS, Sampler
 from kernelgate.measure.pace import Pace
+from kernelgate.results.model import CaseResult
 from kernelgate.worker.protocol import Finish, Inspect, Trace
 
 SLICES = 12
@@ -21,6 +22,8 @@ _MOST_SLICES = 48
 _MOST_STRETCH = 2
 # A slow case gets fewer slices, so that it takes about this long in each process.
 CASE_NS = 60_000_000
+# From here on the warm-up's last call counts as a slice, and then as the only one.
+_SLOW_CALL_NS, _VERY_SLOW_CALL_NS = 250_000_000, 1_000_000_000
 # Several of the interpreter's switch intervals, so that another thread gets its usual share.
 _BACKGROUND_SLICE_NS = 20_000_000
 # Both sides trace the same iterations, since those may differ in size.
@@ -52,6 +55,12 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
     contended = conditions.crowded and (conditions.threads > 1 or not samplers[0].discounts_waiting)
     paces = pace.conclude(contended=contended, paired=len(turns) > 1)
     return _finish(samplers, conditions, paces, background=background)
+
+
+def is_slow(result: CaseResult) -> bool:
+    """Return whether each timed call took so long that one for warming up is not worth its time."""
+    seconds = (sample for group in result.samples for sample in group)
+    return min(seconds, default=0) * 1e9 >= _SLOW_CALL_NS
 
 
 def _finish(
@@ -113,7 +122,13 @@ def _alternate(
     slice_ns = max(_BACKGROUND_SLICE_NS if background else SLICE_NS, timed_ns / _MOST_SLICES)
     usual = _FEW_SLICES if samplers[0].turn.listing.control else SLICES
     case_ns = 2 * CASE_NS if background else CASE_NS
-    slices = max(2, min(usual, int(case_ns / max(most_ns, slice_ns))))
+    # A leak shows only over several calls, and calibration must add its work to each.
+    is_plain = not conditions.tracing and not any(it.turn.slowdown for it in samplers)
+    # Only an earlier round can tell a slow call from the compilation of a second code path.
+    is_known = conditions.slow and least_ns >= _SLOW_CALL_NS
+    reuses = is_plain and is_known and all(sampler.warm_call for sampler, _ in costs)
+    fewest = 1 if reuses and least_ns >= _VERY_SLOW_CALL_NS else 2
+    slices = max(fewest, min(usual, int(case_ns / max(most_ns, slice_ns))))
     slices = max(slices, min(_MOST_SLICES, math.ceil(timed_ns / max(most_ns, slice_ns))))
     slice_ns = max(slice_ns, timed_ns / slices)
     # Equal counts give both sides the same overhead for each slice, unless they are far apart.
@@ -132,7 +147,10 @@ def _alternate(
         recent = unslowed.recent_seconds() if unslowed else []
         typical_ns = statistics.median(recent) * 1e9 if recent else least_ns
         for sampler, iterations in counts:
-            sampler.time_slice(iterations, typical_ns)
+            if reuses and done == 1 and sampler.warm_call:
+                sampler.add_slice(sampler.warm_call, 1)
+            else:
+                sampler.time_slice(iterations, typical_ns)
         if len(samplers) == 1:  # nothing comes between two sides
             pace.read()
         if conditions.tracing and done == slices // 2:

@@ -56,6 +56,7 @@ class Sampler:
         """Forget the slices so far. With `suspending`, the worker runs only when it is asked."""
         self.footprints: list[Footprint] = []
         self.watched_ns = 0
+        self.warm_call: Timed | None = None  # the last of the warm-up, if it was one iteration
         self._wall_seconds: list[float] = []
         self._cpu_seconds: list[float] = []
         self._iterations = self._untimed_iterations = self._page_faults = 0
@@ -125,6 +126,7 @@ class Sampler:
             else:
                 # One long slice may be a hiccup, or the compilation of a second code path.
                 estimates.append(busy_ns / iterations)
+                self.warm_call = reply if iterations == 1 else None
                 first_ns = self.started.first_call_ns if self.started else 0
                 is_like_first = iterations == 1 and first_ns / 2 <= busy_ns <= 2 * first_ns
                 if len(estimates) == 2 or (is_like_first and busy_ns > _LONG_NS):
@@ -134,8 +136,10 @@ class Sampler:
     def time_slice(self, iterations: int, typical_ns: float) -> None:
         extra, fraction = divmod(iterations * self.turn.slowdown, 1)
         request = Time(iterations + int(extra), round(fraction * typical_ns))
-        if not self.running or (reply := self._ask(request)) is None:
-            return
+        if self.running and (reply := self._ask(request)):
+            self.add_slice(reply, iterations)
+
+    def add_slice(self, reply: Timed, iterations: int) -> None:
         wall_ns = reply.wall_ns
         if not (math.isfinite(wall_ns) and wall_ns > 0):
             self._fault = observations.impossible_time(wall_ns / 1e9)
@@ -226,7 +230,8 @@ class Sampler:
         has_threads = self.conditions.threads > 1 or background
         scatters = self.discounts_waiting and has_threads and not listing.manual_time
         cpu_samples = tuple(self._cpu_seconds) if scatters and self._is_cpu_bound() else ()
-        return Observation(result, self.watched_ns / 1e9, cpu_samples, background)
+        tracing_seconds = sum(reply.elapsed_ns for reply in self.traced) / 1e9
+        return Observation(result, self.watched_ns / 1e9, cpu_samples, background, tracing_seconds)
 
     def _ask(self, request: Time) -> Timed | None:
         self.turn.worker.send(request)

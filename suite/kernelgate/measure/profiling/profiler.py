@@ -76,27 +76,34 @@ class _Cost:
 class Profiler:
     """Profiles one side, or two side by side. Leaving the `with` block ends every worker."""
 
-    def __init__(
-        self, project: Project, sides: Sequence[Side], limit_seconds: float | None = None
-    ) -> None:
+    def __init__(self, project: Project, sides: Sequence[Side]) -> None:
         self._folders = contextlib.ExitStack()
         self.runners = [
             SideRunner(self._folders.enter_context(with_scratch(side)), project) for side in sides
         ]
         self.sources = list(map(Sources, sides))
         self._is_out_of_time = False
-        self._alarm = threading.Timer(limit_seconds or threading.TIMEOUT_MAX, self._interrupt)
+        self._alarm: threading.Timer | None = None
         self._pool = WorkerPool(self.runners, random.Random())
         self._turns: list[_Turn] = []
 
     def __enter__(self) -> Self:
-        self._alarm.start()
         return self
 
     def __exit__(self, error_type: object, *details: object) -> None:
-        self._alarm.cancel()
+        if self._alarm:
+            self._alarm.cancel()
         with self._folders:
             self._pool.close(graceful=error_type is None)
+
+    def stop_after(self, seconds: float) -> None:
+        """Have OutOfTime raised then. Only the first such limit counts."""
+        if seconds <= 0:
+            self._is_out_of_time = True
+            self._check_time()
+        if self._alarm is None:
+            self._alarm = threading.Timer(seconds, self._interrupt)
+            self._alarm.start()
 
     def discover(self) -> list[dict[str, Listing]]:
         return self._pool.discover()
