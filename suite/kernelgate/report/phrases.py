@@ -9,8 +9,7 @@ from kernelgate.judge.comparison import Comparison, hidden_slowdown
 from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, Outcome, Verdict
 from kernelgate.judge.why import Reason
 from kernelgate.report import triage
-from kernelgate.report.figures import figures_of, shown_seconds
-from kernelgate.report.figures import metric_title as metric_title
+from kernelgate.report.figures import figures_of, metric_title, shown_seconds
 from kernelgate.report.sentences import sentence, sentences
 from kernelgate.report.text import printable, printable_lines
 from kernelgate.report.units import (

@@ -7,6 +7,7 @@ from rich.segment import Segments
 
 from kernelgate.judge import why
 from kernelgate.report import phrases
+from kernelgate.report.figures import metric_title
 from kernelgate.report.sentences import sentences
 from kernelgate.report.sheet import INDENT, Sheet
 from kernelgate.report.text import printable
@@ -141,7 +142,7 @@ def _counters(case: CaseResult, skip: tuple[str, ...] = ()) -> list[str]:
     parts = [case.label] if case.label else []
     for name, metric in case.metrics.items():
         if name not in (_main_rate(case), *skip):
-            title = "" if name == ITEMS_PER_SECOND else f"{phrases.metric_title(name)} "
+            title = "" if name == ITEMS_PER_SECOND else f"{metric_title(name)} "
             parts.append(title + format_metric(name, metric.value, metric.unit))
     return parts
 
