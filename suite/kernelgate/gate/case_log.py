@@ -43,7 +43,7 @@ class CaseLog:
     habits: Habits = field(default_factory=Habits)
     short_of_cores: bool = False
     seconds: float | None = None  # that its next round should take
-    passing_seconds: float = 0.0  # the part of those for tracing, which seldom goes on
+    passing_seconds: float = 0.0  # the part of those for work that seldom goes on, like tracing
     pairs: Mapping[str, tuple[Pair, ...]] = field(default_factory=dict)
     # Each process's results, by side and name.
     seen: tuple[Mapping[str, tuple[CaseResult, ...]], ...] = ({}, {})
@@ -108,7 +108,7 @@ class CaseLog:
             habits=measurement.habits,
             short_of_cores=self.short_of_cores or measurement.short_of_cores,
             seconds=max(0.0, measurement.seconds - 0.9 * extra),
-            passing_seconds=max((it.tracing_seconds for side in sides for it in side), default=0),
+            passing_seconds=max((it.passing_seconds for side in sides for it in side), default=0),
             pairs=_extended(self.pairs, self._pairs_in(sides, long=is_long)),
             seen=tuple(
                 _extended(results, ((seen.result.name, seen.result) for seen in side))

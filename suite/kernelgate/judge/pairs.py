@@ -32,7 +32,9 @@ class Observation:
     # The slices' CPU times, where other programs make their wall times scatter.
     cpu_samples: tuple[float, ...] = ()
     background: bool = False  # its threads or children worked between its slices too
-    tracing_seconds: float = 0.0  # that it spent on tracing memory
+    passing_seconds: float = (
+        0.0  # of its round, for tracing and calls that the next should not need
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,7 +24,7 @@ def start(count, recorded=(), clock=lambda: 0.0):
 def run(log, forecast, seconds, watched=0.0, status=Status.TIMED, tracing=0.0, width=1):
     plan = log.plan_pair(Criteria(0.05), first_seconds=watched)
     result = CaseResult(plan.name, status, wall_seconds=1.0, samples=((1.0,),))
-    seen = Observation(result, watched, tracing_seconds=tracing)
+    seen = Observation(result, watched, passing_seconds=tracing)
     log = log.after(Measurement(plan, [[seen]] * 2, seconds))
     return forecast.seconds_left_after(log, width)
 

@@ -11,8 +11,8 @@ import pytest
 from kernelgate.judge.model import Outcome, Verdict
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.stored import judge_stored, pairing_key
-from kernelgate.report.json_report import comparison_to_json
 from kernelgate.report.figures import shown_seconds
+from kernelgate.report.json_report import comparison_to_json
 from kernelgate.report.sentences import sentence, sentences
 from kernelgate.results.model import CaseResult, Interval, Metric, Run, SourceIdentity
 

@@ -38,6 +38,15 @@ def test_a_slow_case_costs_few_calls(measure, machine, seconds, calls):
     assert machine.wall_ns == pytest.approx(calls * 3 * ns, rel=0.01)
 
 
+def test_a_slow_cases_first_round_tells_what_the_next_will_save(observe, machine):
+    bodies = [costing(machine, 1400 * MILLISECOND)] * 2
+    saved_seconds = max(seen.passing_seconds for seen in observe(*bodies))
+    first_ns = machine.wall_ns
+    observe(*bodies, slow=True)
+
+    assert machine.wall_ns - first_ns == pytest.approx(first_ns - saved_seconds * 1e9)
+
+
 def test_two_slow_compilations_are_not_taken_for_a_slow_case(measure, machine):
     def body(state):
         for index, _ in enumerate(state):

@@ -127,7 +127,10 @@ def _alternate(
     # Only an earlier round can tell a slow call from the compilation of a second code path.
     is_known = conditions.slow and least_ns >= _SLOW_CALL_NS
     reuses = is_plain and is_known and all(sampler.warm_call for sampler, _ in costs)
-    fewest = 1 if reuses and least_ns >= _VERY_SLOW_CALL_NS else 2
+    fewest_if_reusing = 1 if least_ns >= _VERY_SLOW_CALL_NS else 2
+    fewest = fewest_if_reusing if reuses else 2
+    if least_ns >= _SLOW_CALL_NS and not reuses:  # Each side makes three calls now.
+        samplers[0].spare_ns = (3 - fewest_if_reusing) * sum(cost for _, cost in costs)
     slices = max(fewest, min(usual, int(case_ns / max(most_ns, slice_ns))))
     slices = max(slices, min(_MOST_SLICES, math.ceil(timed_ns / max(most_ns, slice_ns))))
     slice_ns = max(slice_ns, timed_ns / slices)

@@ -42,6 +42,7 @@ class Sampler:
         self.traced: list[Traced] = []
         self.discounts_waiting = False
         self.stretch = 1.0  # how many times longer than `iteration_ns` its pauses make one
+        self.spare_ns = 0.0  # of all sides' calls, which a later round will do without
         self.conditions = conditions
         self.started: Started | None = None
         self._fault = ""  # found by the driver, in a case that thinks all is well
@@ -230,8 +231,8 @@ class Sampler:
         has_threads = self.conditions.threads > 1 or background
         scatters = self.discounts_waiting and has_threads and not listing.manual_time
         cpu_samples = tuple(self._cpu_seconds) if scatters and self._is_cpu_bound() else ()
-        tracing_seconds = sum(reply.elapsed_ns for reply in self.traced) / 1e9
-        return Observation(result, self.watched_ns / 1e9, cpu_samples, background, tracing_seconds)
+        passing_seconds = (self.spare_ns + sum(reply.elapsed_ns for reply in self.traced)) / 1e9
+        return Observation(result, self.watched_ns / 1e9, cpu_samples, background, passing_seconds)
 
     def _ask(self, request: Time) -> Timed | None:
         self.turn.worker.send(request)
