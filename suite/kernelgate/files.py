@@ -47,7 +47,8 @@ def make_folder(folder: Path) -> None:
 def cache_home(repository: Path) -> Path:
     """Return a private folder outside `repository`, for what can be made again."""
     if chosen := os.environ.get(CACHE_VARIABLE):
-        folders = [Path(chosen)]
+        # The chosen folder may hold other things, which pruning must never take for its own.
+        folders = [Path(chosen, "kernelgate")]
     else:
         caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         folders = [

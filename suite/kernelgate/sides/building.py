@@ -18,6 +18,8 @@ _COMPILER_VARIABLES = (
     *("CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "FFLAGS", "LDFLAGS"),
     *("CMAKE_ARGS", "RUSTFLAGS", "RUSTUP_TOOLCHAIN"),
 )
+# By these, `uv run` or `maturin develop` would install the side into the user's environment.
+_USERS_ENVIRONMENT = ("UV_PROJECT_ENVIRONMENT", "VIRTUAL_ENV")
 _SHOWN_LINES = 20
 
 
@@ -36,8 +38,10 @@ def prepare(
     project: Project, label: str, root: Path, python: str, variables: Mapping[str, str]
 ) -> None:
     words = [word.replace(PYTHON, python) for word in project.prepare]
-    path = os.pathsep.join([os.path.dirname(python), *os.get_exec_path()])
-    environment = {**os.environ, "PATH": path, **variables}
+    environment = {**os.environ, **variables}
+    environment["PATH"] = os.pathsep.join([os.path.dirname(python), *os.get_exec_path(environment)])
+    for name in _USERS_ENVIRONMENT:
+        environment.pop(name, None)
     try:
         run_child(
             words, folder=root, environment=environment, timeout_seconds=project.timeout_seconds

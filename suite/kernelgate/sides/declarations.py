@@ -14,10 +14,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from kernelgate.errors import KernelgateError
 from kernelgate.results.text import decode_text
 
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LOCK_FILE = re.compile(r"(uv|poetry|pdm|Pipfile)\.lock|pylock(\..+)?\.toml")
 _LIST_FILE = re.compile(r".*\.(txt|in|pip|lock)|.*(environment|conda).*\.ya?ml")
 _LIST_NAME = re.compile(r"requirements|constraints|(^|[-_./])(reqs?|deps)([-_./]|$)", re.IGNORECASE)
+_EGG_LINE = re.compile(r"^(?:-e\s*)?([\w+]+://\S+)#egg=([\w.-]+)$")
 _CONDA_LINE = re.compile(r"^\s*-\s*(?:[\w-]+::)?([\w.-]+)\s*(?:(==|[<>]=?|=)\s*([\w.*]+))?", re.M)
 
 
@@ -27,11 +28,12 @@ class Section(NamedTuple):
     requirements: list[Requirement]
     is_lock: bool = False  # It pins the packages of every section, wanted or not.
     is_runtime: bool = False  # The project's own code needs them.
+    is_conda: bool = False  # Its names are not those of a package index.
 
 
 def is_projects_own(name: str) -> bool:
     """Tell whether a file of this name declares only for the project in its folder."""
-    return name in _PROJECT_FILES or bool(_LOCK_FILE.fullmatch(name))
+    return name in PROJECT_FILES or bool(_LOCK_FILE.fullmatch(name))
 
 
 def may_declare(name: str) -> bool:
@@ -56,7 +58,7 @@ def read_sections(path: str, content: bytes) -> dict[str, Section]:
         if _LOCK_FILE.fullmatch(name):
             return {"": Section(_parsed(_toml_lock(tomllib.loads(text))), is_lock=True)}
         if name.endswith((".yml", ".yaml")):
-            return {"": Section(_parsed(_conda_environment(text)), is_lock=True)}
+            return {"": Section(_parsed(_conda_environment(text)), is_conda=True)}
         return _requirements_file(path, text)
     return {}
 
@@ -106,21 +108,46 @@ def _setup_cfg(text: str) -> dict[str, Section]:
 
 
 def _setup_py(text: str) -> dict[str, Section]:
-    """It cannot be run, so every string that bounds a version counts."""
-    nodes = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant))
-    found = _parsed(node.value for node in nodes)
-    return {"": Section([requirement for requirement in found if requirement.specifier])}
+    """It cannot be run, so beside `install_requires`, every string that bounds a version counts."""
+    nodes = list(ast.walk(ast.parse(text)))
+    values = {
+        target.id: node.value
+        for node in nodes
+        if isinstance(node, ast.Assign)
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    }
+    parts = [
+        it.value for it in nodes if isinstance(it, ast.keyword) and it.arg == "install_requires"
+    ]
+    for part in parts:
+        if isinstance(part, ast.List | ast.Tuple):
+            parts += part.elts
+        elif isinstance(part, ast.BinOp):
+            parts += [part.left, part.right]
+        elif isinstance(part, ast.Name) and part.id in values:
+            parts.append(values.pop(part.id))
+    needed = _parsed(it.value for it in parts if isinstance(it, ast.Constant))
+    others = _parsed(it.value for it in nodes if isinstance(it, ast.Constant) and it not in parts)
+    return {
+        "install_requires": Section(needed, is_runtime=True),
+        "": Section([requirement for requirement in others if requirement.specifier]),
+    }
 
 
 def _toml_lock(lock: dict[str, Any]) -> Iterator[str]:
     for package in lock.get("package", lock.get("packages", ())):
         source = package.get("source", {})
         markers = " or ".join(f"({it})" for it in package.get("resolution-markers", ()))
-        condition = markers or package.get("marker")
+        condition = markers or package.get("marker") or package.get("markers")
+        if isinstance(condition, dict):  # Poetry may give one for each group.
+            condition = " or ".join(f"({it})" for it in condition.values())
         suffix = f" ; {condition}" if condition else ""
         if url := source.get("git"):
             address, _, commit = url.partition("#")
             yield f"{package['name']} @ git+{address.partition('?')[0]}@{commit}{suffix}"
+        elif source.get("type") == "git":  # Poetry's
+            yield f"{package['name']} @ git+{source['url']}@{source['resolved_reference']}{suffix}"
         elif "version" in package and not source.keys() & {"editable", "virtual", "directory"}:
             yield f"{package['name']}=={package['version']}{suffix}"
 
@@ -141,7 +168,8 @@ def _requirements_file(path: str, text: str) -> dict[str, Section]:
         re.split(r"(?:^|\s)#|\s--", it)[0].strip()
         for it in re.sub(r"\\\r?\n", " ", text).splitlines()
     )
-    wanted = [line for line in lines if line and not line.startswith("-")]
+    named = (_EGG_LINE.sub(r"\2 @ \1", line) for line in lines)
+    wanted = [line for line in named if line and not line.startswith("-")]
     found = _parsed(wanted)
     # Any list of words would parse, so a file of another name must bound a version.
     is_one = _LIST_NAME.search(path) or (

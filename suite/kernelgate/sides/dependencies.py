@@ -2,9 +2,10 @@
 
 import ast
 import contextlib
+import posixpath
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from packaging.utils import canonicalize_name
 from kernelgate.sides import packages
 from kernelgate.sides.contents import Contents
 from kernelgate.sides.declarations import (
+    PROJECT_FILES,
     Section,
     is_projects_own,
     may_declare,
@@ -47,7 +49,7 @@ class Dependencies:
         self._today, self._contents, self._own = today, Contents(today), own
         self._interpreter = today.project.interpreter
         self._versions = (old, new)
-        homes = {today.prefix.removesuffix("/"), *own.values()}
+        self._homes = homes = {today.prefix.removesuffix("/"), *own.values()}
         homes |= {"", *(folder for home in homes for folder in ancestors(home))}
         paths = sorted(
             path
@@ -64,7 +66,7 @@ class Dependencies:
         choices: dict[str, list[tuple[bool, Requirement]]] = {}
         for key, section in own.items():
             mine, theirs = _by_name(section), _by_name(others.get(key))
-            is_used = section.is_lock or self._is_installed(mine) or self._is_installed(theirs)
+            is_used = section.is_lock or any(self._has(section, it) for it in (mine, theirs))
             needs.locked |= mine if section.is_lock else {}
             for name, requirement in mine.items():
                 other = theirs.get(name)
@@ -78,7 +80,7 @@ class Dependencies:
                     is_followed = any(map(self._allows_today, filter(None, (requirement, other))))
                     if is_followed or is_used:
                         choices.setdefault(name, []).append((is_followed, requirement))
-                elif not other and not section.is_lock and self._lacks_only(key, side, theirs):
+                elif not other and self._lacks_only(section, theirs):
                     choices.setdefault(name, []).append((False, requirement))
         for name, found in choices.items():
             best = max(is_followed for is_followed, _ in found)
@@ -103,16 +105,29 @@ class Dependencies:
 
     def _read(self, version: Version, paths: Iterable[str]) -> Iterator[tuple[str, Section]]:
         for path in paths:
+            # That of the documentation or of an example has the same name as the project's.
+            folder = re.sub(r"(^|/)requirements$", "", path.rpartition("/")[0])
             for name, it in read_sections(path, self._contents.read(version.files, path)).items():
                 applying = [r for r in it.requirements if packages.applies(r, self._interpreter)]
-                yield f"{path} {name}", it._replace(requirements=applying)
+                is_runtime = it.is_runtime and folder in self._homes
+                yield f"{path} {name}", it._replace(requirements=applying, is_runtime=is_runtime)
 
-    def _is_installed(self, names: Collection[str]) -> bool:
-        return bool(names) and all(name in self._installed for name in names)
+    def _has(self, section: Section, lines: _Wanted) -> bool:
+        """Tell whether the environment holds one version's `lines` of a section.
 
-    def _lacks_only(self, key: str, side: int, theirs: Collection[str]) -> bool:
+        Unless the project needs them, their versions must fit too, or they may be the oldest
+        supported ones, which only some other job installs.
+        """
+        return bool(lines) and all(
+            name in self._installed and (section.is_runtime or self._is_met(requirement))
+            for name, requirement in lines.items()
+        )
+
+    def _lacks_only(self, section: Section, theirs: _Wanted) -> bool:
         """Tell whether the environment has a section as the other version declares it."""
-        return self._is_installed(theirs) or (not theirs and self._sections[side][key].is_runtime)
+        if section.is_lock or section.is_conda:
+            return False
+        return self._has(section, theirs) or (not theirs and section.is_runtime)
 
     def _allows_today(self, requirement: Requirement) -> bool:
         return canonicalize_name(requirement.name) not in self._installed or self._is_met(
@@ -142,6 +157,10 @@ class Dependencies:
         own, others = self._sections[side].values(), self._sections[1 - side].values()
         declared = {name for section in own for name in _by_name(section)}
         names = {name for section in others if section.is_runtime for name in _by_name(section)}
+        # A file that did not change may declare them too.
+        files = (posixpath.join(home, name) for home in self._homes for name in PROJECT_FILES)
+        for _, section in self._read(self._versions[side], files if names - declared else ()):
+            declared.update(_by_name(section) if section.is_runtime else ())
         names = {
             name
             for name in (names & self._installed.keys()) - declared - self._own.keys()

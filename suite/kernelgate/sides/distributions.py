@@ -97,7 +97,7 @@ class Builds:
             elif it.is_compiled or self._has_compiling_backend(version, it):
                 yield Build(it, self._key(version, it, whole=is_project))
             else:
-                if self._may_be_compiled(it):
+                if self._can_compile(version, it) and self._may_be_compiled(it):
                     yield Build(it, self._key(version, it, whole=is_project), only_if_compiled=True)
                 if is_installed or not is_project:
                     yield from self._for_metadata(version, it)
@@ -132,6 +132,14 @@ class Builds:
     def _has_compiling_backend(self, version: Version, own: Own) -> bool:
         settings = read_pyproject(self._read(version, own.folder, "pyproject.toml"))
         return bool(_COMPILING_BACKENDS.search(str(settings.get("build-system"))))
+
+    def _can_compile(self, version: Version, own: Own) -> bool:
+        """An application that names no such back-end may not even build."""
+        settings = read_pyproject(self._read(version, own.folder, "pyproject.toml"))
+        backend = str(settings.get("build-system", ""))
+        if "poetry" in backend:
+            return "build" in settings.get("tool", {}).get("poetry", {})
+        return bool(backend) or _within(own.folder, "setup.py") in version.files
 
     def _may_be_compiled(self, own: Own) -> bool:
         """It may have an extension that was built in place, or one that it can do without."""

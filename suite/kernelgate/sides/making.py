@@ -20,6 +20,7 @@ from kernelgate.sides.today import Today
 from kernelgate.sides.trees import is_within
 from kernelgate.sides.version import Version
 from kernelgate.worker.facts import Interpreter
+from kernelgate.worker.layout import import_folders
 from kernelgate.worker.startup import write_guard
 
 
@@ -59,7 +60,12 @@ def make(
         if project.prepare:
             announce(f"Preparing the {version.label}")
             python, found = str(assembly.python(store, project)), _variables(today, placement, base)
-            building.prepare(project, version.label, top / version.prefix, python, found)
+            # A generator may import the project, of which the environment holds today's copy.
+            root, inherited = top / version.prefix, {**os.environ, **found}.get("PYTHONPATH")
+            sources = (import_folders(root, root / it) for it in version.identity.sources)
+            folders = [*(str(it) for each in sources for it in each), inherited]
+            found["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+            building.prepare(project, version.label, root, python, found)
 
     def before_building(build: Build) -> None:
         """A build must find no output of today's, and no link through which it could write."""
@@ -85,13 +91,13 @@ def make(
                 if not build.only_if_compiled or _has_extension(folder):
                     folders[build.own.folder] = build, folder
     overlays = [folder for _, folder in folders.values()]
+    assembly = replace(assembly, overlays=[*overlays, *pinned])
     makes_more = bool(project.prepare or project.logged)
     placement.lay_out(with_made=not makes_more)
     prepare()
     borrowed = placement.made_code
     if makes_more:  # A logged benchmark's program is built later, or else is today's alone.
         borrowed = placement.borrow_made(with_code=not project.logged)
-    assembly = replace(assembly, overlays=[*overlays, *pinned])
     code = {path: it for path, (build, it) in folders.items() if not build.is_for_metadata}
     return Made(
         assembly.python(store, project),

@@ -16,7 +16,9 @@ from kernelgate.worker.usage import library_folders
 
 
 def prepare_imports(request: Load) -> None:
-    _keep_bytecode_out_of(Path(request.root), Path(request.bytecode))
+    # A suite may lie outside the project, and is then the user's own and no copy.
+    folders = [request.root, *filter(os.path.isabs, request.suites)]
+    _keep_bytecode_out_of(list(map(Path, folders)), Path(request.bytecode))
     sys.path[:0] = request.import_path
     # A Python that a benchmark starts must import this side's code too, and so the harness.
     inherited = filter(None, [os.environ.get("PYTHONPATH")])
@@ -75,7 +77,7 @@ def _leads_to(name: str, file: Path) -> bool:
     return spec is not None and spec.origin == str(file)
 
 
-def _keep_bytecode_out_of(root: Path, bytecode: Path) -> None:
+def _keep_bytecode_out_of(roots: list[Path], bytecode: Path) -> None:
     """Leave no `__pycache__` in a checkout, and never trust one that is there."""
     libraries = library_folders()
 
@@ -90,7 +92,7 @@ def _keep_bytecode_out_of(root: Path, bytecode: Path) -> None:
     def find_in(entry: str) -> machinery.FileFinder:
         folder = Path(entry)
         installed = os.path.join(entry, "").startswith(libraries)
-        if installed or not folder.is_relative_to(root) or not folder.is_dir():
+        if installed or not any(map(folder.is_relative_to, roots)) or not folder.is_dir():
             raise ImportError
         return machinery.FileFinder(
             entry,

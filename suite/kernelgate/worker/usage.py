@@ -50,7 +50,7 @@ class Usage:
     # A suite's tool lists and probes files of its own accord, so these two hold only what the
     # project's code asked for, directly or through a library.
     folders: list[str] = field(default_factory=list)  # that it listed
-    probed: list[str] = field(default_factory=list)  # whose status it asked for, under TRACE_PROBES
+    probed: list[str] = field(default_factory=list)  # whose status or code, under TRACE_PROBES
     started_child: bool = False
     audited: bool = False  # whether the four fields above are complete
 
@@ -73,6 +73,8 @@ class UsageLog:
             handlers = dict.fromkeys(_CHILD_EVENTS, self._on_child)
             handlers |= dict.fromkeys(("os.listdir", "os.scandir"), self._on_listing)
             handlers["open"] = self._on_open
+            if os.environ.get(TRACE_PROBES):
+                handlers["exec"] = self._on_exec
 
             def hook(event: str, arguments: tuple[Any, ...]) -> None:
                 if event in handlers:
@@ -114,6 +116,10 @@ class UsageLog:
 
     def _on_child(self, arguments: tuple[Any, ...]) -> None:
         self._started_child = True
+
+    def _on_exec(self, arguments: tuple[Any, ...]) -> None:
+        # A module that is loaded by its path, from cached bytecode, shows nowhere else.
+        self._add("probed", getattr(arguments[0], "co_filename", None))
 
     def _on_open(self, arguments: tuple[Any, ...]) -> None:
         # `pkgutil.get_data` reads through the import system too, and a module may be its data.

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.requirements import Requirement
 
 from kernelgate.judge.model import Difference
 from kernelgate.settings.interpreter import python_in
@@ -125,6 +126,63 @@ def test_a_file_that_the_environment_was_not_made_from_changes_nothing(checkout,
     assert (sides.differences, sides.unmet) == ([], [])
 
 
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("requirements-min.txt", "", "old-library==1.0"),
+        ("requirements-min.txt", "old-library==0.1", "old-library==1.0"),
+        ("ci/environment-min.yml", "- old-library=1.0", "- old-library=2.0"),
+        ("docs/requirements.txt", "", "old-library\nsphinx"),
+    ],
+)
+def test_another_jobs_requirements_change_nothing(checkout, site, path, old, new):
+    install(site, "old_library", "3.0")
+    checkout.commit({path: old})
+    checkout.write({path: new})
+
+    sides = sides_of(checkout, site)
+
+    assert (sides.differences, sides.unmet) == ([], [])
+
+
+def test_a_package_that_an_unchanged_file_declares_is_not_hidden(checkout, site):
+    install(site, "old_library", "2.0")
+    checkout.commit({"pyproject.toml": "[project]\ndependencies = ['old-library']"})
+    checkout.write({"requirements.txt": "old-library==2.0"})
+
+    assert sides_of(checkout, site).differences == []
+
+
+def test_a_dependency_that_setup_py_dropped_is_installed_for_the_old_side(checkout, site):
+    script = "NEEDS = [{}]\nsetup(install_requires=NEEDS + read('a.txt'), extras_require=['b>1'])"
+    checkout.commit({"setup.py": script.format("'old-library'")})
+    checkout.write({"setup.py": script.format("")})
+
+    assert sides_of(checkout, site).differences == [
+        Difference("old-library", "2.0", "not installed")
+    ]
+
+
+POETRY = "[[package]]\nname = 'a'\nversion = '1'\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "read"),
+    [
+        ("requirements.txt", "-e git+https://host/a@12#egg=a", "a @ git+https://host/a@12"),
+        (
+            "poetry.lock",
+            POETRY + "source = {type = 'git', url = 'https://host/a', resolved_reference = '12'}",
+            "a @ git+https://host/a@12",
+        ),
+        ("poetry.lock", POETRY + "markers = 'os_name == \"nt\"'", "a==1; os_name == 'nt'"),
+        ("poetry.lock", POETRY + "markers.main = 'os_name == \"nt\"'", "a==1; os_name == 'nt'"),
+    ],
+)
+def test_a_revision_or_a_marker_is_part_of_a_declaration(name, text, read):
+    assert read_sections(name, text.encode())[""].requirements == [Requirement(read)]
+
+
 def test_a_version_that_cannot_be_had_is_unmet(checkout, site):
     install(site, "old_library", "2.0")
     checkout.commit({"requirements.txt": "old-library==0.1"})
@@ -180,7 +238,11 @@ def test_an_edit_to_compiled_code_is_built_without_the_setting(checkout, site):
     assert not any(side.unbuilt_files for side in both)
 
 
-def test_an_edit_to_compiled_code_that_nothing_builds_is_marked(checkout, site):
+@pytest.mark.parametrize(
+    "settings", ["", "[project]\nname = 'app'", "[build-system]\nrequires = ['poetry-core']"]
+)
+def test_an_edit_to_compiled_code_that_nothing_builds_is_marked(checkout, site, settings):
+    checkout.write({"pyproject.toml": settings})
     checkout.commit({"src/lib/fast.pyx": "old", "docs/example.c": "old"})
     checkout.write({"src/lib/fast.pyx": "new", "docs/example.c": "new"})
     sides = sides_of(checkout, site)

@@ -166,6 +166,36 @@ def test_prepare_makes_each_sides_own_code_and_finds_none_of_todays(checkout):
         both_sides(checkout.project(prepare=("{python}", "none.py")))
 
 
+def test_prepare_runs_the_sides_python_on_the_sides_source(checkout, monkeypatch):
+    # As when an environment inside the checkout is active.
+    checkout.write({"bin/python": "#!/bin/false"})
+    (checkout.root / "bin/python").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{checkout.root}/bin", prepend=os.pathsep)
+    monkeypatch.setenv("UV_PROJECT_ENVIRONMENT", "/users")
+    script = """
+        import os
+        from lib.core import SPEED
+        open("made.log", "w").write(f"{SPEED} {os.getenv('UV_PROJECT_ENVIRONMENT')}")
+        """
+    checkout.commit({"make.py": script})
+    checkout.write(SLOWER)
+
+    sides = both_sides(checkout.project(prepare=("python", "make.py")))
+
+    assert [(it.root / "made.log").read_text() for it in sides] == ["1 None", "2 None"]
+
+
+def test_the_folder_that_holds_the_cache_keeps_its_own_files_and_mode(checkout, cache):
+    (cache / "packages/mine").mkdir(parents=True)
+    cache.chmod(0o755)
+
+    both_sides(checkout.project())
+    end_run()
+
+    assert (cache / "packages/mine").is_dir()
+    assert cache.stat().st_mode & 0o777 == 0o755
+
+
 def test_a_read_only_checkout_keeps_its_state_in_the_cache(checkout, cache, monkeypatch):
     monkeypatch.setattr(
         os, "access", lambda path, mode: not str(path).startswith(str(checkout.root))

@@ -44,6 +44,19 @@ def test_a_traced_process_tells_which_files_it_asked_about(usages, tmp_path, mon
     assert usage.probed == [str(tmp_path / "a"), str(tmp_path / "b")]
 
 
+def test_a_module_that_is_loaded_by_its_path_is_traced(usages, tmp_path, monkeypatch):
+    monkeypatch.setenv(TRACE_PROBES, "1")
+    (tmp_path / "plugin.py").touch()
+
+    (usage,) = usages("""
+        from importlib import util
+        spec = util.spec_from_file_location("plugin", "plugin.py")
+        spec.loader.exec_module(util.module_from_spec(spec))
+    """)
+
+    assert str(tmp_path / "plugin.py") in usage.probed
+
+
 def test_listings_and_failed_reads_count_but_writes_do_not(usages, tmp_path):
     (usage,) = usages("""
         import contextlib, glob
