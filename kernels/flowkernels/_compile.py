@@ -104,6 +104,10 @@ def _dispatcher(function: _Function, nogil: bool) -> _Function:
 class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
     """IR that is optimised, and becomes machine code, only within each kernel that calls it."""
 
+    def add_linking_library(self, library: Any) -> None:
+        if library is not rtsys.library:  # the kernel links that itself
+            super().add_linking_library(library)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 

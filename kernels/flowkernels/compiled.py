@@ -22,7 +22,7 @@ can run without the GIL.
 
 Make tensors of strings, and of dtypes that numba lacks, in Python and pass them in. Compiled code
 must not write to a tensor that was made from a read-only array. `from_proto` takes the GIL only for
-bytes that are invalid, or in a form that serialisers seldom write.
+bytes that are invalid or in a form that serialisers seldom write, and for the first strings.
 """
 
 import operator

@@ -180,5 +180,5 @@ for _case in CASES:
 @preload
 def _split_once() -> None:
     graph = Graph()
-    graph.add("Split", 0, np.float32([1, 2]), num_split=2)
+    graph.add("Split", 0, np.zeros(2, np.float32), num_split=2)
     Executor(graph, prune=False).repeat(1)

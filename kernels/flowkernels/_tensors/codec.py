@@ -27,6 +27,7 @@ from flowkernels._tensors.strings import (
     packed_size_bytes,
     unpack_strings,
 )
+from flowkernels._tensors.wire import load_string_reader
 from flowkernels.allocator import cpu_allocator
 from flowkernels.errors import InvalidArgumentError
 from flowkernels.protos import DataType, TensorProto
@@ -135,6 +136,7 @@ def decode(message: Any, max_bytes: int) -> tuple[ElementType, TensorShape, Any]
     if not count:
         return element, shape, NO_BUFFER
     if element is STRING:
+        load_string_reader()  # for the next message
         strings = _split_strings(content, count) if content else message.string_val[:count]
         size_bytes = packed_size_bytes(strings, count)
         if size_bytes > max_bytes:

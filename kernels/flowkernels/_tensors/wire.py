@@ -8,14 +8,22 @@ words every error. `scripts/fuzz_tensor_protos.py` checks that the two ways agre
 Positions are addresses. A read that fails returns a position past `end`.
 """
 
+import ctypes
+import functools
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
-from flowkernels._compile import inlined_subroutine, subroutine
+from flowkernels._compile import callback, inlined_subroutine, subroutine
+from flowkernels._native.cpython import keep_forever
 from flowkernels._native.memory import (
     WORD_BYTES,
     copy_bytes,
+    export,
+    exported_address,
     load,
     load_byte,
     stamp_lines,
@@ -43,6 +51,20 @@ _DTYPE_TAG, _SHAPE_TAG, _VERSION_TAG, _STRING_TAG = 0x08, 0x12, 0x18, 0x42
 _DIM_TAG, _SIZE_TAG = 0x12, 0x08
 _CONTENT_FIELD = 4
 _MAX_WIRE_BYTES = (1 << 31) - 1
+
+# The address of `_read_strings`. Few messages hold strings, so they are declined until one has.
+_string_reader = ctypes.c_int64(0)
+keep_forever(_string_reader)
+export("flowkernels_string_reader", ctypes.addressof(_string_reader))
+
+
+@intrinsic
+def _call(typing_context: Any, function: Any, layout: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        prototype = ir.FunctionType(arguments[0].type, [arguments[0].type] * 2)
+        return builder.call(builder.inttoptr(arguments[0], prototype.as_pointer()), arguments[1:])
+
+    return types.int64(types.int64, types.int64, types.int64), generate
 
 
 @inlined_subroutine
@@ -174,7 +196,8 @@ def parse_wire(start: int, size_bytes: int, max_bytes: int, layout: int) -> bool
     if field and field != _CONTENT_FIELD and field != FIELDS[code]:
         return False
     if code == STRING_CODE:
-        size_bytes, is_wrong = _measure_strings(layout), False
+        reader = load(exported_address("flowkernels_string_reader"), 0)
+        size_bytes, is_wrong = _call(reader, layout, 0) if reader else -1, False
     else:
         size_bytes, is_wrong = multiply_checked(count, SIZES_BYTES[code])
         if field == _CONTENT_FIELD:
@@ -252,6 +275,21 @@ def _decode_strings(layout: int, address: int) -> None:
         copy_bytes(address + first, position, end - position)
 
 
+def _read_strings(layout: int, address: int) -> int:
+    """Decode them into the buffer at this address, or without one return the size that it needs."""
+    if not address:
+        return _measure_strings(layout)
+    _decode_strings(layout, address)
+    return 0
+
+
+@functools.cache
+def load_string_reader() -> None:
+    reader = callback("int64(int64, int64)")(_read_strings)
+    keep_forever(reader)
+    _string_reader.value = reader.address
+
+
 @subroutine
 def _are_bools(position: int, end: int) -> bool:
     seen = 0
@@ -272,7 +310,7 @@ def decode_wire(layout: int) -> int:
     if not block:
         return 0
     if code == STRING_CODE:
-        _decode_strings(layout, block + HEADER_BYTES)
+        _call(load(exported_address("flowkernels_string_reader"), 0), layout, block + HEADER_BYTES)
     elif is_content:
         copy_bytes(block + HEADER_BYTES, data, size_bytes)
     elif not decode_values(data, data_end, code, block + HEADER_BYTES, size_bytes):

@@ -132,6 +132,7 @@ MACHINE = struct(
     room_to_defer=_INDICES,
     threads=INT64,
     # Code that is loaded only for the graphs that need it, and what that code needs.
+    take_loop_task=INT64,
     serve_transfers=INT64,
     port=INT64,
     float_mode=INT64,  # the caller's

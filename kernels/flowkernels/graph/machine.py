@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from flowkernels._compile import inlined_subroutine, subroutine
+from flowkernels._compile import callback, inlined_subroutine, subroutine
 from flowkernels._native import cpython as py
 from flowkernels._native.memory import copy_bytes, load
 from flowkernels.graph.boundary import (
@@ -32,7 +32,7 @@ from flowkernels.graph.firing import (
     push_task,
 )
 from flowkernels.graph.layout import DEAD, MACHINE, Kind, Status, Task
-from flowkernels.graph.structs import address, at, invoke, offset
+from flowkernels.graph.structs import INT64, address, at, invoke, offset
 from flowkernels.graph.values import VALUE, clear, retain
 
 # Giving up the GIL and taking it back costs as much as a small graph's run. A call keeps it for
@@ -53,7 +53,7 @@ def _arm(machine: Any, region: Any) -> None:
     copy_bytes(address(region.pending) + 8 * region.first, address(region.armed), 8 * region.size)
 
 
-@subroutine
+@inlined_subroutine
 def _call(machine: Any, region: Any, arguments: Any, keep: bool) -> None:
     """Begin the top level of a graph or function."""
     _arm(machine, region)
@@ -70,7 +70,7 @@ def _call(machine: Any, region: Any, arguments: Any, keep: bool) -> None:
                 arguments[position] = at(0, VALUE)
 
 
-@subroutine
+@inlined_subroutine
 def _return(machine: Any, results: Any) -> int:
     """Move the results of the current region, a top level, into empty places."""
     region = machine.region
@@ -134,7 +134,7 @@ def _end_iteration(machine: Any, frame: Any) -> None:
     _deliver(machine, frame.exits, frame.exit_count, True, False)
 
 
-@subroutine
+@inlined_subroutine
 def _step_while(machine: Any, action: int, owner: Any, index: int) -> int:
     """Call a While's condition or body, or finish it, according to what has just returned."""
     node = owner.nodes[index]
@@ -162,7 +162,7 @@ def _step_while(machine: Any, action: int, owner: Any, index: int) -> int:
     return Status.RUNNING.value
 
 
-@subroutine
+@inlined_subroutine
 def _end_run(machine: Any) -> int:
     top = machine.regions
     status = _return(machine, machine.call.results)
@@ -186,19 +186,34 @@ def _take_task(machine: Any) -> int:
         return status
     if machine.call.work_left < 0:
         return Status.PAUSED.value
+    if action != Task.START_RUN and action != Task.END_RUN:
+        status = invoke(machine.take_loop_task, machine)
+        return status
     machine.task_count -= 1
-    if action == Task.START_RUN:
-        _call(machine, region, machine.feeds, True)
-        push_task(machine, Task.END_RUN.value, region, 0)
-    elif action == Task.END_RUN:
+    if action == Task.END_RUN:
         return _end_run(machine)
-    elif action == Task.START_FRAME:
+    _call(machine, region, machine.feeds, True)
+    push_task(machine, Task.END_RUN.value, region, 0)
+    return Status.RUNNING.value
+
+
+def _take_loop_task(machine: Any) -> int:
+    machine.task_count -= 1
+    task = machine.tasks[machine.task_count]
+    action, region = task.action, task.region
+    if action == Task.START_FRAME:
         _begin_iteration(machine, region, True)
     elif action == Task.END_ITERATION:
         _end_iteration(machine, region)
     else:
         return _step_while(machine, action, region, task.node)
     return Status.RUNNING.value
+
+
+@functools.cache
+def load_loops() -> Any:
+    """Return the compiled function for a machine's `take_loop_task`."""
+    return callback(INT64(MACHINE))(_take_loop_task)
 
 
 def _advance(bound: int, arguments: int, count: int, keywords: int) -> int:

@@ -8,6 +8,7 @@ from flowkernels.graph.boundary import Workspace, data_address, filled, shape_at
 from flowkernels.graph.channels import Transfers
 from flowkernels.graph.dtypes import Array, DType
 from flowkernels.graph.layout import COUNT_MASK, MACHINE, REGION, TASK, UNKNOWN_COST, Status
+from flowkernels.graph.machine import load_loops
 from flowkernels.graph.ops.chains import MAX_STEPS
 from flowkernels.graph.plan import Plan, Unit
 
@@ -54,6 +55,8 @@ class RunState(Workspace):
         }
         self.machine = filled(MACHINE, self._parts)
         self.machine["threads"] = threads
+        if len(self.regions) > 1:
+            self.machine["take_loop_task"] = load_loops().address
         self.address = data_address(self.machine)
 
     def load_pool(self) -> None:

@@ -44,6 +44,7 @@ def test_whatever_we_write_is_decoded_without_protobuf(element, data, encoding):
     array = data.draw(arrays(element))
     message = Tensor.from_numpy(array).to_proto(encoding)
     wire = message.SerializeToString()
+    Tensor.from_proto(wire)  # the first strings load their compiled reader
 
     with mock.patch("flowkernels._tensors.tensor.decode", side_effect=AssertionError):
         for proto in (wire, bytearray(wire), message):
