@@ -1,37 +1,28 @@
 """How every kernel is compiled and cached. Compile through this module only."""
 
 import contextlib
-import contextvars
 import gc
 import inspect
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba import types
 from numba.core import compiler
-from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.imputils import lower_builtin
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
 from numba.core.typed_passes import NopythonRewrites
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.core.untyped_passes import InlineClosureLikes
 
-from flowkernels._sources import digest_of_reachable, files_named_in
+from flowkernels._disk_cache import keep_on_disk
+from flowkernels._disk_cache import preload as preload
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-_MAY_COMPILE = contextvars.ContextVar("may_compile", default=True)
-
-
-class _NotCachedError(Exception):
-    pass
 
 
 def kernel(function: _Function) -> _Function:
@@ -67,20 +58,12 @@ def callback(signature: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def compile_now(function: Callable[..., Any]) -> Any:
         compiled = CFunc(function, normalize_signature(signature), {}, {"error_model": "numpy"})
-        _keep_on_disk(compiled, function)
+        keep_on_disk(compiled, function)
         with _collector_paused():
             compiled.compile()
         return compiled
 
     return compile_now
-
-
-def preload(action: Callable[[], object]) -> None:
-    """Call `action` to load the cached code that it uses. Stop where it would have to compile."""
-    context = contextvars.copy_context()
-    context.run(_MAY_COMPILE.set, False)
-    with contextlib.suppress(_NotCachedError):
-        context.run(action)
 
 
 @contextlib.contextmanager
@@ -97,7 +80,7 @@ def _collector_paused() -> Iterator[None]:
 
 def _dispatcher(function: _Function, nogil: bool) -> _Function:
     dispatcher = numba.njit(nogil=nogil, error_model="numpy")(function)
-    _keep_on_disk(dispatcher, function)
+    keep_on_disk(dispatcher, function)
     return cast(_Function, dispatcher)
 
 
@@ -167,62 +150,3 @@ def _make_callable(function: Callable[..., Any], *, inline: bool, counts_referen
         callee = compiled[signature.args]
         context.add_linking_libs([callee.library])
         return context.call_internal(builder, callee.fndesc, signature, values)
-
-
-def _keep_on_disk(compiled: Any, function: Any) -> None:
-    # If no folder is writable, or the function has no file, it compiles every time.
-    with contextlib.suppress(RuntimeError, OSError):
-        compiled._cache = _Cache(function)
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's disk cache, with a stricter stamp and a quicker start."""
-
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        self._cache_file: Any = _StampedFiles(self._cache_file, function)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first load all that it can compile, and scipy.linalg with it, for half a
-        # second. Finished code needs only the runtime, and imports the modules that it came from.
-        rtsys.initialize(context)
-        code = None
-        with self._guard_against_spurious_io_errors():
-            code = self._load_overload(signature, context)
-        if code is None and not _MAY_COMPILE.get():
-            raise _NotCachedError
-        return code
-
-
-class _StampedFiles:
-    """One function's index and code files, valid only for the sources that it can reach.
-
-    numba checks only the function's own file, and its cache outlives an upgrade. Code inlined from
-    a file that has changed since would then misread the pool's and the tables' memory.
-
-    Code also arrives without an import, through a closure or with the type of an argument, so the
-    modules that those name count as well.
-
-    The code carries the stamp too. numba writes the index first and reuses file names, so after
-    Ctrl-C, or beside another process, a new index can point to old code or to another signature's.
-    """
-
-    def __init__(self, files: Any, function: Any) -> None:
-        self._files, self._function = files, function
-        reachable = digest_of_reachable([Path(function.__code__.co_filename)])
-        files._source_stamp = (files._source_stamp, reachable)
-
-    def _stamp(self, key: Any) -> Any:
-        captured = [cell.cell_contents for cell in self._function.__closure__ or ()]
-        named = files_named_in(dumps((key, captured)), self._function.__module__.partition(".")[0])
-        return self._files._source_stamp, digest_of_reachable(named), key
-
-    def save(self, key: Any, code: Any) -> None:
-        self._files.save(key, (self._stamp(key), code))
-
-    def load(self, key: Any) -> Any:
-        entry = self._files.load(key)
-        return entry[1] if entry and entry[0] == self._stamp(key) else None
-
-    def flush(self) -> None:
-        self._files.flush()

@@ -1,5 +1,9 @@
 import importlib
+import os
+import shutil
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numba
@@ -48,6 +52,7 @@ def forget_sample():
     for name in [name for name in sys.modules if name.partition(".")[0] == "sample"]:
         del sys.modules[name]
     _sources._scan.cache_clear()
+    _sources._IMPORTED_AT = time.time()
 
 
 def load(name):
@@ -67,6 +72,7 @@ def run_kernels():
 @pytest.fixture
 def package(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.delenv("FLOWKERNELS_CACHE_DIR", raising=False)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "sample").mkdir()
@@ -137,15 +143,56 @@ def test_a_module_outside_the_package_reaches_the_kernels_that_it_imports(packag
     assert imported == {Path(_sources.__file__).with_name("_compile.py")}
 
 
-def test_old_code_behind_a_new_index_never_runs(package):
-    run_kernels()
-    old_code = {path: path.read_bytes() for path in package.rglob("*.nbc")}
-    (package / "factor.py").write_text("FACTOR = 3")
-    run_kernels()
-    for path, code in old_code.items():  # as if it had been interrupted after writing the index
-        path.write_bytes(code)
+def test_copies_and_versions_share_a_folder(package, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FLOWKERNELS_CACHE_DIR", str(tmp_path_factory.mktemp("shared")))
+    assert run_kernels() == (10, False)
+    copy = shutil.copytree(package, tmp_path_factory.mktemp("copy") / "sample")
+    monkeypatch.syspath_prepend(copy.parent)
+    assert run_kernels() == (10, True)
 
-    assert [run_kernels(), run_kernels()] == [(15, False), (15, True)]
+    (copy / "factor.py").write_text("FACTOR = 3")
+    assert run_kernels() == (15, False)
+    (copy / "factor.py").write_text(FILES["factor"])
+    assert run_kernels() == (10, True)
+
+
+def test_a_constant_that_comes_from_data_is_never_stale(package, monkeypatch):
+    (package / "factor.py").write_text("import os\nFACTOR = int(os.environ['FACTOR'])")
+    answers = []
+
+    for factor in "2", "3", "3":
+        monkeypatch.setenv("FACTOR", factor)
+        answers.append(run_kernels())
+
+    assert answers == [(10, False), (15, False), (15, True)]
+
+
+def test_code_from_before_an_edit_is_not_kept_for_the_edited_file(package):
+    load("offset")
+    _sources._scan.cache_clear()
+    _sources._IMPORTED_AT = time.time() - 1  # The clock of files is coarse.
+    (package / "offset.py").write_text(FILES["offset"].replace("+ 1", "+ 2"))
+    assert sys.modules["sample.offset"].compiled(5) == 6
+
+    assert load("offset").compiled(5) == 7
+
+
+def test_a_file_that_was_cut_short_is_compiled_again(package):
+    run_kernels()
+    for path in package.rglob("*.nbc"):
+        path.write_bytes(path.read_bytes()[:200])
+
+    assert [run_kernels(), run_kernels()] == [(10, False), (10, True)]
+
+
+def test_only_one_of_several_processes_compiles(package):
+    program = "from sample.offset import compiled as c; c(5); print(len(c.stats.cache_misses))"
+    variables = {**os.environ, "FLOWKERNELS_CACHE_DIR": str(package / "shared")}
+    options = {"cwd": package.parent, "env": variables, "stdout": subprocess.PIPE}
+
+    processes = [subprocess.Popen([sys.executable, "-c", program], **options) for _ in range(3)]
+
+    assert sorted(int(process.communicate()[0]) for process in processes) == [0, 0, 1]
 
 
 def test_kernels_run_where_no_cache_folder_can_be_written(package, monkeypatch):

@@ -187,8 +187,7 @@ def _take_task(machine: Any) -> int:
     if machine.call.work_left < 0:
         return Status.PAUSED.value
     if action != Task.START_RUN and action != Task.END_RUN:
-        status = invoke(machine.take_loop_task, machine)
-        return status
+        return int(invoke(machine.take_loop_task, machine))
     machine.task_count -= 1
     if action == Task.END_RUN:
         return _end_run(machine)

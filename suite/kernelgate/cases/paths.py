@@ -8,6 +8,8 @@ import sys
 TOP = "KERNELGATE_TOP"  # The driver sets these for a side: the top of its repository,
 ROOT = "KERNELGATE_ROOT"  # its project's folder, and its temporary folder.
 SCRATCH = "KERNELGATE_SCRATCH"
+# Both sides and later runs get this folder, for files that are named by all that made them.
+SHARED_CACHE = "KERNELGATE_SHARED_CACHE"
 
 
 def portable(text: str) -> str:

@@ -14,7 +14,8 @@ def add_place(parser: argparse.ArgumentParser, *, cluster: bool = True) -> None:
         "--jobs",
         type=_job_count,
         metavar="N",
-        help="measure N batches of cases at once, each on cores of its own (default 1)",
+        help="measure N batches of cases at once, each on cores of its own "
+        "(default: up to 4 for a large suite of @benchmark cases, or else 1)",
     )
     if cluster:
         places.add_argument(
@@ -26,8 +27,8 @@ def add_place(parser: argparse.ArgumentParser, *, cluster: bool = True) -> None:
 
 
 def with_place(request: Request, arguments: argparse.Namespace) -> Request:
-    jobs = arguments.jobs or 1
-    if jobs > 1 and jobs > (cores := len(physical_cores())):
+    jobs = arguments.jobs
+    if jobs and jobs > (cores := len(physical_cores())):
         print(f"Running {cores} job(s), not {jobs}: each needs a physical core.", file=sys.stderr)
         jobs = cores
     return dataclasses.replace(request, jobs=jobs, cluster=arguments.cluster or "")

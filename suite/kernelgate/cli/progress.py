@@ -54,7 +54,7 @@ class ConsoleMonitor(Monitor):
         self._bar: Progress | None = None
         self._title = ""
         self._done = self._steps = 0
-        self._shown_at = self._next_save = 0.0
+        self._shown_at = self._next_save = self._quiet_until = 0.0
         self._results_so_far: Callable[[], Run] | None = None
         self._measured: set[str] = set()
         self._has_news = False
@@ -103,6 +103,14 @@ class ConsoleMonitor(Monitor):
         else:
             line = f"{self._title}: {self._done}/{self._steps}, {left}"
             print(line.removesuffix(", "), file=sys.stderr, flush=True)
+
+    def compiling(self) -> None:
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], detail="compiling", refresh=True)
+        elif self._clock() >= self._quiet_until:
+            self._quiet_until = self._clock() + _PLAIN_LINE_SECONDS
+            count = f"{self._title}: {self._done}/{self._steps}, " if self._title else ""
+            print(f"{count}compiling", file=sys.stderr, flush=True)
 
     def offer(self, results_so_far: Callable[[], Run]) -> None:
         self._results_so_far = results_so_far

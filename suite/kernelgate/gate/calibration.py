@@ -66,7 +66,7 @@ class Journal:
             side.code_key,
             side.identity.suites,
             (machine.cpu, machine.cores_allowed, project.interpreter.name, busy),
-            *[request.jobs] * (request.jobs > 1),
+            request.jobs,
             (request.pattern, request.tags, request.budget_seconds, project.policy),
         )
         name = hashlib.sha256(repr(subject).encode()).hexdigest()[:16]

@@ -27,7 +27,7 @@ class Request:
     replay_python: bool = False
     old_python: Path | None = None  # the old side's interpreter, which is used as it is
     slowdown: float = 0.0  # calibration: extra work in every case of the new side
-    jobs: int = 1  # batches at once on this machine
+    jobs: int | None = None  # batches at once on this machine; by default, what is safe
     cluster: str = ""  # the address of a Dask scheduler, whose workers then run the batches
     command: tuple[str, ...] = ()  # repeats this comparison, given a selection
 
@@ -51,6 +51,9 @@ class Monitor:
     def step(self, name: str, seconds_left: float | None = None) -> None:
         """One case has been measured once more."""
 
+    def compiling(self) -> None:
+        """The next step waits for a compiler."""
+
     def offer(self, results_so_far: Callable[[], Run]) -> None:
         """A chance to save what is finished. The latest offer always gives all of it."""
 
@@ -69,3 +72,6 @@ class Unsaved(Monitor):
 
     def step(self, name: str, seconds_left: float | None = None) -> None:
         self._monitor.step(name, seconds_left)
+
+    def compiling(self) -> None:
+        self._monitor.compiling()

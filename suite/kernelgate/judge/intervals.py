@@ -12,6 +12,7 @@ from kernelgate.results.model import Direction, Interval
 
 # Each look's interval is 99%, so that the one at which measuring stops still covers 95%.
 _ALPHA = 0.01
+_ONE_SIDED_ALPHA = 0.05
 # One process's samples share its luck, so they count as no more than this many runs.
 _RUNS_IN_ONE_PROCESS = 5
 # Two views of the same pairs disagree if they lie more standard errors apart than this.
@@ -126,9 +127,13 @@ def verdict_of(interval: Interval, threshold: float) -> Verdict:
         return Verdict.REGRESSED
     if interval.high < 1 / limit:
         return Verdict.IMPROVED
-    if interval.low >= 1 / limit and interval.high <= limit:
-        return Verdict.UNCHANGED
-    return Verdict.INCONCLUSIVE
+    return Verdict.UNCHANGED if interval.high <= limit else Verdict.INCONCLUSIVE
+
+
+def upper_bound(estimate: Estimate) -> float:
+    """Return the ratio that the truth exceeds with a chance of 5%."""
+    reach = estimate.error * t_quantile(estimate.degrees_of_freedom, _ONE_SIDED_ALPHA)
+    return ratio_of(estimate.center + reach)
 
 
 def turned(interval: Interval, better: Direction | None) -> Interval:

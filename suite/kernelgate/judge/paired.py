@@ -176,11 +176,7 @@ def _beside_time(traced: Finding, time: Finding, criteria: Criteria) -> Finding:
     if time.verdict is Verdict.IMPROVED:
         return dataclasses.replace(traced, counts=False, wants_more=False)
     looks_faster = time.interval.ratio < 1 / (1 + criteria.threshold)
-    if (
-        time.verdict is Verdict.INCONCLUSIVE
-        and looks_faster
-        and traced.verdict is Verdict.REGRESSED
-    ):
+    if looks_faster and traced.verdict is Verdict.REGRESSED:
         return dataclasses.replace(traced, verdict=Verdict.INCONCLUSIVE, wants_more=True)
     return traced
 
@@ -242,8 +238,12 @@ def _judge(name: str, values: Sequence[float], criteria: Criteria, rate: float) 
     if verdict is Verdict.REGRESSED and not is_timed and _chance_of_as_many_worse(values) > rate:
         verdict = Verdict.INCONCLUSIVE
     gated = criteria.is_gated(name)
+    # A gain is worth a few more pairs, in which it may be proven.
+    may_improve = name == TIME and interval.ratio < 1 / (1 + threshold) and count < _PATIENCE_PAIRS
     if verdict is not Verdict.INCONCLUSIVE or (name == CPU_TIME and not gated):
-        return Finding(verdict, interval, count, gated, False)
+        return Finding(
+            verdict, interval, count, gated, may_improve and verdict is Verdict.UNCHANGED
+        )
 
     if name in (*MEMORY_QUANTITIES, *WARNING_QUANTITIES):
         # Iterations of unequal size make these scatter. That alone must not hold up a pass.
@@ -258,6 +258,8 @@ def _judge(name: str, values: Sequence[float], criteria: Criteria, rate: float) 
     elif count >= _PATIENCE_PAIRS and reach < 1 + BLIND_SPOT:
         reach = interval.ratio * (interval.high / interval.ratio) ** _NARROWER
     matters = interval.ratio > 1 + threshold or reach > 1 + 2 * threshold or criteria.strict
+    if not matters and intervals.upper_bound(estimate) <= 1 + threshold:
+        return Finding(Verdict.UNCHANGED, interval, count, gated, may_improve)
     is_cheap = count < SURE_PAIRS and not criteria.costly
     return Finding(verdict, interval, count, gated, matters or is_cheap)
 

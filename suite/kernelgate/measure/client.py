@@ -37,6 +37,7 @@ class Worker:
         project: Project,
         load: Load,
         on_usage: Callable[[Usage], None],
+        on_compiling: Callable[[], None],
         *,
         seed: int,
         threads: int,
@@ -50,7 +51,7 @@ class Worker:
         self._has_fork = False
         self.last_file = ""  # that it began to import
         self._load_error: str | None = None
-        self._on_usage = on_usage
+        self._on_usage, self._on_compiling = on_usage, on_compiling
         self._case_timeout_seconds: float | None = None
         self._timeout_seconds = self._limit_seconds = project.timeout_seconds
         self._folders, self._project_root = side.folders, str(project.root)
@@ -186,6 +187,9 @@ class Worker:
         self._last_tick = self._ticks + self._limit_seconds / _WATCH_SECONDS + 1
         try:
             kind, fields = protocol.read(self._replies)
+            while kind == protocol.Compiling.__name__:
+                self._on_compiling()
+                kind, fields = protocol.read(self._replies)
         except (EOFError, ValueError):
             status = self.tree.await_exit(_EXIT_GRACE_SECONDS)
             reply: Reply = Ended(error=self._describe_exit(status))

@@ -60,6 +60,7 @@ def environment_for(side: Side, threads: int | None = None) -> dict[str, str]:
         folders = [str(side.python.parent), *os.get_exec_path(environment)]
         environment["PATH"] = os.pathsep.join(folders)
     environment["NUMBA_CACHE_DIR"] = str(side.cache_folder / "numba")
+    environment[paths.SHARED_CACHE] = str(side.shared_folder or side.cache_folder / "shared")
     environment |= zip((paths.ROOT, paths.TOP, paths.SCRATCH), side.folders, strict=False)
     # Many container images set this; each worker would then take a second longer to start.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)

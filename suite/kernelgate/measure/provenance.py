@@ -41,9 +41,11 @@ class Provenance:
         self.read: set[str] = set()  # the repository's files that Python imported or opened
         self._noted: set[str] = set()
         self.started_child = False
+        self.has_effects = False  # Cases that ran at the same time could have met.
 
     def take_in(self, usage: Usage) -> None:
         self.started_child |= usage.started_child
+        self.has_effects |= usage.has_effects or usage.started_child
         self._require_no_refused_write()
         self.check(usage.modules)
         self.check_files(usage.files)
@@ -65,6 +67,7 @@ class Provenance:
         self.libraries |= other.libraries
         self.outside |= other.outside
         self.started_child |= other.started_child
+        self.has_effects |= other.has_effects
         self.check(("", file, False) for file in self._modified_ns.keys() & other._modified_ns)
         # Another machine may mount this project's folder, and a case may name it.
         self.check_files(other._checked_files)
@@ -132,7 +135,8 @@ class Provenance:
             )
         if not (installed or is_program):
             # Code that a case generates, as for every `tf.function`, has a new name each time.
-            if self._is_scratch(path) or path.is_relative_to(side.cache_folder):
+            caches = filter(None, (side.cache_folder, side.shared_folder))
+            if self._is_scratch(path) or any(map(path.is_relative_to, caches)):
                 return
             self.outside.add(layout.top_level(Path(path.anchor), path))
         self.libraries.add(package)

@@ -95,12 +95,18 @@ class Rounds:
     ) -> None:
         self._folders = contextlib.ExitStack()
         self.runners = [
-            SideRunner(self._folders.enter_context(with_scratch(side)), project) for side in sides
+            SideRunner(
+                self._folders.enter_context(with_scratch(side)),
+                project,
+                lambda: self.on_compiling(),
+            )
+            for side in sides
         ]
         self.completed = 0
         self.control_seconds: list[float] = []  # of the last side, one for each early round
         self.clock = clock
         self.on_case: Callable[[str], None] = lambda name: None  # hears of each before it runs
+        self.on_compiling: Callable[[], None] = lambda: None
         self._random = random.Random()
         self._cores = usable_cores()
         self._pool = WorkerPool(self.runners, self._random)

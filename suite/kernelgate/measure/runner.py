@@ -1,7 +1,7 @@
 """Starts one side's workers, and keeps what they tell of its suites."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from kernelgate.errors import KernelgateError
@@ -34,8 +34,11 @@ class CannotImport(KernelgateError):
 
 
 class SideRunner:
-    def __init__(self, side: Side, project: Project) -> None:
+    def __init__(
+        self, side: Side, project: Project, on_compiling: Callable[[], None] = lambda: None
+    ) -> None:
         self.side = side
+        self._on_compiling = on_compiling
         self.project = project
         self.provenance = Provenance(side)
         self.excluded: list[Listing] = []  # a file stands for its cases, under its own name
@@ -69,6 +72,7 @@ class SideRunner:
             self.project,
             load,
             self.provenance.take_in,
+            self._on_compiling,
             seed=seed,
             threads=threads,
         )

@@ -24,6 +24,7 @@ class Side:
     root: Path  # the project's folder: the user's own, or that in a private checkout
     identity: SourceIdentity  # its `suites` and `sources` say what to import
     cache_folder: Path  # for compiled code and bytecode, which are right for this version alone
+    shared_folder: Path | None = None  # See `paths.SHARED_CACHE`.
     code_key: str = ""  # a hash of all measured code
     prefix: str = ""  # It leads from the top of the repository to `root`.
     # Holds the project as built and installed, if it is: sources are then imported from here.

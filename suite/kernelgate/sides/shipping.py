@@ -215,6 +215,7 @@ def _arrived(
         python=python,
         root=root,
         cache_folder=store.obtain(Kind.COMPILED, key_of([key, str(top), str(python)])),
+        shared_folder=store.shared_folder(),
         installed=built[0] if side.installed else None,
         logged=tuple(_with_own_target(side, it) for it in side.logged),
         scripts_folder=Path(base.scripts_folder),

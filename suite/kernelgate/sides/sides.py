@@ -160,6 +160,7 @@ class Sides:
             root,
             identity,
             compiled.folder,
+            self.store.shared_folder(),
             code_key=compiled.code_key,
             prefix=version.prefix,
             installed=made.installed,

@@ -21,6 +21,7 @@ from kernelgate.files import remove
 from kernelgate.sides.hashes import Hashes, read_record, write_record
 
 MAX_BYTES = 4 << 30
+_MAX_SHARED_BYTES = 256 << 20
 _MAX_IDLE_SECONDS = 30 * 24 * 3600
 _CONTENT = "files"
 
@@ -43,6 +44,7 @@ class Store:
         self._folder, self._owner = folder, owner
         self._locks: dict[Path, int] = {}
         self._has_grown = False
+        self._shared: Path | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -65,6 +67,11 @@ class Store:
                 os.close(self._locks.pop(entry))
         os.utime(entry)
         return entry / _CONTENT
+
+    def shared_folder(self) -> Path:
+        """Return the folder that the project's sides fill themselves. Its oldest files go first."""
+        self._shared = self.obtain(Kind.COMPILED, f"shared-{key_of([str(self._owner)])}")
+        return self._shared
 
     def keys(self, kind: Kind, start: str) -> list[str]:
         return sorted(entry.name for entry in (self._folder / kind).glob(f"{start}*"))
@@ -89,6 +96,8 @@ class Store:
         """Record what was compiled, make room, and give up the entries."""
         try:
             with contextlib.suppress(OSError, KernelgateError):  # It costs a later run only time.
+                if self._shared:
+                    _keep_newest(self._shared, _MAX_SHARED_BYTES)
                 for entry in self._locks:
                     if entry.parent.name == Kind.COMPILED:
                         self._write_manifest(entry)
@@ -145,6 +154,14 @@ class Store:
                 remove(entry / "manifest")
                 remove(entry)
                 os.close(self._locks.pop(entry))
+
+
+def _keep_newest(folder: Path, room_bytes: int) -> None:
+    files = {item.path: item.stat(follow_symlinks=False) for item in _files_in(str(folder))}
+    for path in sorted(files, key=lambda path: -files[path].st_mtime):
+        room_bytes -= files[path].st_size
+        if room_bytes < 0:
+            remove(path)
 
 
 def _mend(entry: Path) -> bool:

@@ -37,7 +37,13 @@ class Pausable:
 class LoadingCosts:
     """Follows the main thread's imports, and numba's compiling and reading of its cache."""
 
-    def __init__(self, clock: Callable[[], int] = time.perf_counter_ns) -> None:
+    def __init__(
+        self,
+        clock: Callable[[], int] = time.perf_counter_ns,
+        on_compiling: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_compiling` is called once, as the main thread begins to compile."""
+        self._on_compiling = on_compiling
         self.compile_ns = 0
         self.compiled_ns = 0  # the part of that which was no reading of a cache
         self._pipeline_depth = 0
@@ -92,6 +98,9 @@ class LoadingCosts:
 
     def _on_pass(self, depth_change: int) -> None:
         """Every kind of function goes through the compiler's passes, and no cached one does."""
+        if self._compiler_depth and _is_main_thread():
+            self._on_compiling()
+            self._on_compiling = lambda: None
         was_compiling = self._pipeline_depth > 0
         self._pipeline_depth += depth_change
         if was_compiling != (self._pipeline_depth > 0):

@@ -296,8 +296,14 @@ class Exposed:
     idle_lines: list[tuple[str, int]] = field(default_factory=list)  # where other threads wait
 
 
+@dataclass(frozen=True)
+class Compiling:
+    """This may come before any reply."""
+
+
 Reply = (
-    Importing
+    Compiling
+    | Importing
     | Imported
     | Ready
     | Prepared

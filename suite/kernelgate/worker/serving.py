@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from kernelgate.cases.paths import SCRATCH, portable
+from kernelgate.cases.paths import SCRATCH, SHARED_CACHE, portable
 from kernelgate.cases.registry import Case, LoopCase, RegistrationError, SelfTimedCase
 from kernelgate.cases.state import CheckFailed, Skipped
 from kernelgate.worker import protocol, scheduling
@@ -59,7 +59,7 @@ class Server:
     def __init__(self) -> None:
         self._channel = self._take_over_standard_streams()
         self._forker = Forker()
-        self._loading = LoadingCosts()
+        self._loading = LoadingCosts(on_compiling=lambda: self.send(protocol.Compiling()))
         self._preloader = Preloader()
         self._cases: dict[str, Case] = {}
         self._case: Case | None = None
@@ -67,10 +67,11 @@ class Server:
         load = self._channel.receive()
         assert isinstance(load, Load)
         self._request = load
-        scratch = filter(None, [os.environ.get(SCRATCH)])
-        self._claims = Claims([*library_folders(), os.path.dirname(load.bytecode), *scratch])
+        given = filter(None, map(os.environ.get, (SCRATCH, SHARED_CACHE)))
+        harmless = [*library_folders(), os.path.dirname(load.bytecode), *given]
+        self._claims = Claims(harmless)
         self._loading.install()
-        self._usage = UsageLog(load.audit)
+        self._usage = UsageLog(load.audit, harmless)
 
     def serve(self) -> NoReturn:
         self._load()

@@ -7,6 +7,7 @@ import os
 import site
 import sys
 import sysconfig
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -30,6 +31,8 @@ _CHILD_EVENTS = (
     "os.system",
     "subprocess.Popen",
 )
+_SOCKET_EVENTS = ("socket.bind", "socket.connect", "socket.sendto")
+_WRITE_EVENTS = ("os.remove", "os.rename", "os.rmdir", "sqlite3.connect")
 _IGNORES_CONTENT = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 # A loop that opens a new file each time must not make the log grow without end.
 _MAX_PATHS = 20_000
@@ -53,6 +56,7 @@ class Usage:
     probed: list[str] = field(default_factory=list)  # whose status or code, under TRACE_PROBES
     started_child: bool = False
     audited: bool = False  # whether the four fields above are complete
+    has_effects: bool = False  # It used a socket, or wrote a file that another case could see.
 
 
 class UsageLog:
@@ -61,17 +65,20 @@ class UsageLog:
     An audit hook cannot be removed, and is called for events as small as `id()`.
     """
 
-    def __init__(self, audit: bool) -> None:
+    def __init__(self, audit: bool, private_folders: Sequence[str] = ()) -> None:
         self._audit = audit
+        self._harmless = (*private_folders, os.devnull, "/proc/")
         self._libraries = library_folders()
         self._not_ours = (*self._libraries, _HARNESS, "/proc/", "/sys/", "<")
         self._modules: set[str] = set()
         self._found: dict[str, set[str]] = {"files": set(), "folders": set(), "probed": set()}
-        self._started_child = self._overflowed = False
+        self._started_child = self._overflowed = self._has_effects = False
         self._children = scheduling.ended_children()
         if audit:
             handlers = dict.fromkeys(_CHILD_EVENTS, self._on_child)
             handlers |= dict.fromkeys(("os.listdir", "os.scandir"), self._on_listing)
+            handlers |= dict.fromkeys(_SOCKET_EVENTS, self._on_socket)
+            handlers |= dict.fromkeys(_WRITE_EVENTS, self._on_write)
             handlers["open"] = self._on_open
             if os.environ.get(TRACE_PROBES):
                 handlers["exec"] = self._on_exec
@@ -98,7 +105,9 @@ class UsageLog:
         started_child, overflowed = self._started_child or has_child, self._overflowed
         self._started_child = self._overflowed = False
         files, folders, probed = map(_resolved, found.values())
-        return Usage(modules, files, folders, probed, started_child, not overflowed)
+        return Usage(
+            modules, files, folders, probed, started_child, not overflowed, self._has_effects
+        )
 
     def _follow(self, name: str) -> None:
         """Python raises no event when code asks whether a file exists, or how large it is."""
@@ -117,11 +126,21 @@ class UsageLog:
     def _on_child(self, arguments: tuple[Any, ...]) -> None:
         self._started_child = True
 
+    def _on_socket(self, arguments: tuple[Any, ...]) -> None:
+        self._has_effects = True
+
+    def _on_write(self, arguments: tuple[Any, ...]) -> None:
+        with contextlib.suppress(TypeError):  # A number is an open file.
+            path = os.fsdecode(arguments[0])
+            self._has_effects |= not (path.startswith(self._harmless) or "__pycache__" in path)
+
     def _on_exec(self, arguments: tuple[Any, ...]) -> None:
         # A module that is loaded by its path, from cached bytecode, shows nowhere else.
         self._add("probed", getattr(arguments[0], "co_filename", None))
 
     def _on_open(self, arguments: tuple[Any, ...]) -> None:
+        if arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            self._on_write(arguments)
         # `pkgutil.get_data` reads through the import system too, and a module may be its data.
         if not arguments[2] & _IGNORES_CONTENT and not _loads_code(sys._getframe(1).f_back):
             self._add("files", arguments[0])

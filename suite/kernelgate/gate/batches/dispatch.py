@@ -104,6 +104,8 @@ class Dispatcher:
                     self.machines[log.task.name] = grant.node.machine
                     yield log
                 if isinstance(news, Progress):
+                    if news.is_compiling:
+                        self._rounds.on_compiling()
                     continue
                 del self._running[number]
                 self._ledger.release(grant)

@@ -43,6 +43,7 @@ class Progress:
 
     logs: Sequence[CaseLog]
     next_case: str
+    is_compiling: bool = False
 
 
 @dataclass
@@ -81,9 +82,12 @@ def _run(order: Order, connection: Connection) -> Finished:
     scheduling.pin(os.getpid(), order.cores)
     setting, batch, finished = order.setting, order.batch, Finished()
     changed: list[CaseLog] = []
+    case = ""
 
-    def announce(name: str) -> None:
-        connection.send(Progress(changed, name))
+    def announce(name: str, is_compiling: bool = False) -> None:
+        nonlocal case
+        case = name
+        connection.send(Progress(changed, name, is_compiling))
         changed.clear()
         if order.cautious:
             connection.recv()
@@ -93,6 +97,7 @@ def _run(order: Order, connection: Connection) -> Finished:
             runner.suite_files = files
         rounds.completed = min((log.rounds for log in batch.due()), default=batch.round_count)
         rounds.on_case = announce
+        rounds.on_compiling = lambda: announce(case, is_compiling=True)
         for log in batch.run(rounds):
             changed.append(log)  # `announce` empties it meanwhile
     finished.logs = changed

@@ -15,6 +15,7 @@ from kernelgate.gate.request import Monitor, Request
 from kernelgate.judge import why
 from kernelgate.judge.model import Difference
 from kernelgate.judge.why import Reason
+from kernelgate.measure.cores import physical_cores
 from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.runner import Listing
 from kernelgate.results.model import Machine
@@ -26,6 +27,11 @@ from kernelgate.sides.trees import is_within
 if TYPE_CHECKING:
     from kernelgate.gate.batches.cluster import Cluster
 
+# With fewer cases, starting a job's own workers costs about what it saves.
+_LEAST_CASES_A_JOB = 12
+# More jobs compete for the memory's bandwidth, and only --jobs asks for them.
+_MOST_JOBS = 4
+
 
 class Place:
     """Lists the cases in this process, and runs their batches here or through a backend."""
@@ -35,6 +41,7 @@ class Place:
         self._request = request
         self._backend = backend
         self._dispatcher: Dispatcher | None = None
+        self._start_seconds = 0.0
 
     @property
     def width(self) -> int:
@@ -44,11 +51,15 @@ class Place:
     def discover(self) -> list[dict[str, Listing]]:
         began = time.monotonic()
         listings = self.rounds.discover()
+        self._start_seconds = time.monotonic() - began
         if self._backend:
-            self.rounds.end_workers()  # Its workers will run no round.
-            seconds, costs = time.monotonic() - began, self._request.cost_seconds
-            self._dispatcher = Dispatcher(self._backend, self.rounds, seconds, costs)
+            self._dispatch_to(self._backend)
         return listings
+
+    def _dispatch_to(self, backend: Backend) -> None:
+        self.rounds.end_workers()  # Its workers will run no round.
+        costs = self._request.cost_seconds
+        self._dispatcher = Dispatcher(backend, self.rounds, self._start_seconds, costs)
 
     def run(self, batch: Batch) -> Iterator[CaseLog]:
         """Yield a case's log whenever it has more rounds in it."""
@@ -64,6 +75,44 @@ class Place:
 
     def notes(self) -> list[Reason]:
         return []
+
+
+class _InJobsIfSafe(Place):
+    """Uses several jobs for a suite of many cases, unless two of them could collide.
+
+    The first round shows whether they could. It is then measured again, one case at a time.
+    """
+
+    def __init__(self, rounds: Rounds, request: Request, closing: contextlib.ExitStack) -> None:
+        super().__init__(rounds, request)
+        self._closing = closing
+        self._has_chosen = False
+
+    def run(self, batch: Batch) -> Iterator[CaseLog]:
+        if not self._has_chosen and (jobs := self._jobs_for(batch)) > 1:
+            self._dispatch_to(self._closing.enter_context(contextlib.closing(LocalJobs(jobs))))
+            logs = []
+            for log in super().run(dataclasses.replace(batch, round_count=1)):
+                logs.append(log)
+                yield log
+            if not self._has_effects():
+                batch = batch.updated(logs)
+            # Jobs share the memory's bandwidth. That cancels in a ratio, and not in a time.
+            if self._has_effects() or len(self.rounds.runners) == 1:
+                self._dispatcher = None
+        self._has_chosen = True
+        yield from super().run(batch)
+
+    def _jobs_for(self, batch: Batch) -> int:
+        # Suites for other tools are written for one process, and share costly set-up.
+        is_native = not any(runner.side.identity.frameworks for runner in self.rounds.runners)
+        listings = [listing for log in batch.logs for listing in log.task.listings if listing]
+        if not is_native or self._has_effects() or any(it.program for it in listings):
+            return 1
+        return min(len(physical_cores()), len(batch.logs) // _LEAST_CASES_A_JOB, _MOST_JOBS)
+
+    def _has_effects(self) -> bool:
+        return any(runner.provenance.has_effects for runner in self.rounds.runners)
 
 
 class _OnCluster(Place):
@@ -117,6 +166,7 @@ def _shipment(rounds: Rounds, monitor: Monitor) -> shipping.Shipment:
 @contextlib.contextmanager
 def place_for(rounds: Rounds, request: Request, monitor: Monitor) -> Iterator[Place]:
     """Leaving the `with` block stops whatever still runs."""
+    rounds.on_compiling = monitor.compiling
     if request.cluster:
         try:
             from kernelgate.gate.batches.cluster import connect
@@ -126,6 +176,9 @@ def place_for(rounds: Rounds, request: Request, monitor: Monitor) -> Iterator[Pl
             ) from error
         with connect(request.cluster, lambda: _shipment(rounds, monitor), monitor) as cluster:
             yield _OnCluster(rounds, request, cluster)
+    elif request.jobs is None:
+        with contextlib.ExitStack() as closing:
+            yield _InJobsIfSafe(rounds, request, closing)
     elif request.jobs > 1:
         with contextlib.closing(LocalJobs(request.jobs)) as backend:
             yield Place(rounds, request, backend)
