@@ -47,3 +47,12 @@ def run_git(
                 f"{folder} is not in a git repository; work in a `git clone` of the project"
             ) from error
         raise GitFailed(f"`git {words[0]}` failed: {reason}") from error
+
+
+def tags_by_commit(folder: Path) -> dict[str, list[str]]:
+    tags: dict[str, list[str]] = {}
+    columns = "--format=%(refname:strip=2) %(objectname) %(*objectname)"
+    for line in run_git(folder, "for-each-ref", columns, "refs/tags").splitlines():
+        name, target, annotated = os.fsdecode(line).split(" ")
+        tags.setdefault(annotated or target, []).append(name)
+    return tags

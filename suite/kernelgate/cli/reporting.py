@@ -41,13 +41,15 @@ REPORTS = {
 }
 
 
-def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+def add_report_arguments(parser: argparse.ArgumentParser, *, history: bool = True) -> None:
     group = parser.add_argument_group("reports")
     group.add_argument(
         "--verbose", action="store_true", help="print every case, and fold none into its family"
     )
     for name, summary in REPORTS.items():
         group.add_argument(f"--{name}", type=options.file_name, metavar="FILE", help=summary)
+    if not history:
+        return
     group.add_argument(
         "--history",
         type=options.file_name,
@@ -178,7 +180,7 @@ def _trends(comparison: Comparison, run: Run | None, path: Path, policy: Policy)
         history = read_history([path], policy, judged=run)
     except (KernelgateError, OSError) as error:  # as on the first night; the verdict still stands
         return Trends(problems=(f"There is no history: {describe_error(error)}",))
-    from kernelgate.history.changes import find_changes  # ruptures takes over a second to import
+    from kernelgate.history.changes import find_changes  # SciPy is slow to import
 
     names = [case.name for case in comparison.cases if case.name in history.series]
     return trends_of(history, {name: find_changes(history, name, policy) for name in names})

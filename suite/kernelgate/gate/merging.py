@@ -82,6 +82,7 @@ def merge_runs(shards: Sequence[tuple[Path, Run]]) -> Run:
         selection=_unsharded(runs[0].selection),
         controls=dict(controls),
         paired_with=paired[0][1].paired_with if paired else "",
+        paired_commit=paired[0][1].paired_commit if paired else "",
         notes=_unique(notes),
     )
 

@@ -67,6 +67,9 @@ class Unsaved(Monitor):
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
 
+    def announce(self, activity: str) -> None:
+        self._monitor.announce(activity)
+
     def begin(self, title: str, steps: int) -> None:
         self._monitor.begin(title, steps)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from kernelgate.history.chains import linked_steps
 from kernelgate.history.conditions import machine_periods, with_comparable_values
 from kernelgate.history.series import RUNS_TO_CONFIRM, Change, History, Point
 from kernelgate.history.steps import Step, find_steps, level_shift
@@ -21,23 +22,32 @@ _CORROBORATING_RUNS = 5  # of stored values, on each side of a step that the rat
 
 def find_changes(history: History, name: str, policy: Policy) -> list[Change]:
     """Return the steps of one case, each once, oldest first."""
-    points, least_change = history.series[name], policy.threshold_for(name) * _SHARE_OF_THRESHOLD
+    points, threshold = history.series[name], policy.threshold_for(name)
+    least_change = threshold * _SHARE_OF_THRESHOLD
     if history.quantity in SLACK and (largest := max(point.value for point in points)):
         least_change = max(least_change, SLACK[history.quantity] / largest)
-    changes: list[Change] = []
+    found: list[Change] = []
     for _, group in itertools.groupby(points, lambda point: (point.version, point.unit)):
         defined_alike = list(group)
-        found = [
-            *_in_ratios(name, defined_alike, least_change),
-            *_in_values(name, defined_alike, least_change),
-        ]
-        for change in found:
-            # Only the newest runs can be unconfirmed; later runs settle an older jump.
-            is_recent = sum(point.index >= change.index for point in points) < RUNS_TO_CONFIRM
-            is_known = any(_are_one_step(change, other) for other in changes)
-            if (change.confirmed or is_recent) and not is_known:
-                changes.append(change)
+        found += _in_ratios(history, name, defined_alike, least_change)
+        found += _in_values(name, defined_alike, least_change)
+    # One version of a benchmark runs on both sides, so a ratio also spans a new version.
+    found += [
+        Change(name, at.index, before.index, ratio, True, True, _is_worse(at, ratio))
+        for before, at, ratio in linked_steps(history, points, threshold, least_change)
+    ]
+    changes: list[Change] = []
+    for change in sorted(found, key=lambda change: not change.confirmed):
+        # Only the newest runs can be unconfirmed; later runs settle an older jump.
+        is_recent = len(points) < RUNS_TO_CONFIRM or points[-RUNS_TO_CONFIRM].index < change.index
+        is_known = any(_are_one_step(change, other) for other in changes)
+        if (change.confirmed or is_recent) and not is_known:
+            changes.append(change)
     return sorted(changes, key=lambda change: change.index)
+
+
+def _is_worse(point: Point, ratio: float) -> bool | None:
+    return None if point.better is None else (ratio > 1) == (point.better == "lower")
 
 
 def _are_one_step(one: Change, other: Change) -> bool:
@@ -49,8 +59,7 @@ def _change(name: str, points: Sequence[Point], step: Step, paired: bool) -> Cha
     before, at = points[step.index - 1], points[step.index]
     ratio = math.inf if not before.value and step.ratio > 1 else step.ratio
     ratio = 0.0 if not at.value and ratio < 1 else ratio
-    worse = None if at.better is None else (ratio > 1) == (at.better == "lower")
-    return Change(name, at.index, before.index, ratio, step.confirmed, paired, worse)
+    return Change(name, at.index, before.index, ratio, step.confirmed, paired, _is_worse(at, ratio))
 
 
 def _positive_values(points: Sequence[Point]) -> list[float]:
@@ -61,11 +70,10 @@ def _positive_values(points: Sequence[Point]) -> list[float]:
 
 def _in_values(name: str, points: Sequence[Point], least_change: float) -> list[Change]:
     """Find steps in stored values, among those that can be compared."""
-    if all(point.paired for point in points):
-        return []
     changes = [
         _change(name, own, step, paired=False)
         for own in with_comparable_values(points)
+        if not all(point.paired for point in own)
         for step in find_steps(_positive_values(own), least_change)
         # Between two paired runs, the ratios know better.
         if not (own[step.index - 1].paired and own[step.index].paired)
@@ -73,13 +81,18 @@ def _in_values(name: str, points: Sequence[Point], least_change: float) -> list[
     return sorted(changes, key=lambda change: (not change.confirmed, change.index))
 
 
-def _in_ratios(name: str, points: Sequence[Point], least_change: float) -> Iterator[Change]:
+def _in_ratios(
+    history: History, name: str, points: Sequence[Point], least_change: float
+) -> Iterator[Change]:
     for period in machine_periods([point for point in points if point.paired]):
         start = 0
         for _, against_one_baseline in itertools.groupby(period, lambda point: point.paired_with):
             end = start + len(list(against_one_baseline))
-            for step in _against_one_baseline(period, start, end, least_change):
-                yield _change(name, period, step, paired=True)
+            # A few runs against a recorded version show no more than their own intervals do.
+            is_linked = history.links[period[start].index].is_recorded
+            if end - start >= 2 * RUNS_TO_CONFIRM or not is_linked:
+                for step in _against_one_baseline(period, start, end, least_change):
+                    yield _change(name, period, step, paired=True)
             start = end
 
 

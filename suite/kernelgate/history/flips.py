@@ -3,6 +3,8 @@
 Each run is put at the fast or the slow speed, above a base level that may itself step. The lengths
 of the stays then say whether the case is bimodal, and which stays are too long to be explained by
 that. All values are logarithms, and all costs are negative log-likelihoods.
+
+The constants were tuned on seeded series; scripts/history_trials.py shows what a change does.
 """
 
 import itertools
@@ -10,8 +12,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import ruptures
 from numpy.typing import NDArray
+
+from kernelgate.history.partition import partition
 
 _Series = NDArray[np.float64]
 
@@ -76,9 +79,7 @@ def _noise_within_stays(logs: _Series) -> float:
 
 def _gap(logs: _Series, noise: float, least: float) -> float | None:
     """Return the commonest size of a move there and back, if any is as large as `least`."""
-    search = ruptures.KernelCPD(kernel="linear", min_size=1)
-    ends = search.fit_predict((logs - logs.mean()) / noise, pen=2 * math.log(len(logs)))
-    moves = np.array(ends[:-1], dtype=int)
+    moves = np.array(partition(logs / noise, 1)[1:-1], dtype=int)
     moves = moves[np.abs(np.diff(_levels(logs, moves))) >= least / 2]
     levels = _levels(logs, moves)
     there, back = levels[1:-1] - levels[:-2], levels[1:-1] - levels[2:]

@@ -8,26 +8,29 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
+from kernelgate.history.assembly import Columns, in_order
+from kernelgate.history.chains import pairing_of
 from kernelgate.history.series import (
     Entry,
     History,
     Point,
-    assemble,
+    points_by_quantity,
     points_of,
     quantities_of,
 )
 from kernelgate.judge.policy import Policy
 from kernelgate.results import go_names
-from kernelgate.results.model import Run
-from kernelgate.results.quantities import TIME
+from kernelgate.results.model import BYTES_PER_SECOND, ITEMS_PER_SECOND, Run
+from kernelgate.results.quantities import COSTS, TIME, quantity_of
 from kernelgate.results.store import read_run, write_run
 
 RECORDED_NAME = re.compile(r"\d{8}T\d{6}Z[\w-]*\.pb", re.ASCII)
 
+_ASV_DESCRIPTIONS = ("machine.json", "benchmarks.json")  # They lie among its results.
 _THIS_RUN = "this run"  # stands for the file of a judged run that the history lacks
 
 
@@ -43,108 +46,145 @@ def record_run(run: Run, folder: Path) -> Path:
     return path
 
 
+def recorded_runs(folder: Path) -> Iterator[tuple[Path, Run]]:
+    """Yield the runs that `record_run` added, the latest first, without their samples."""
+    for path in sorted(folder.iterdir() if folder.is_dir() else (), reverse=True):
+        if RECORDED_NAME.fullmatch(path.name):
+            yield path, read_run(path, brief=True)
+
+
 def read_history(
     paths: Sequence[Path], policy: Policy, quantity: str = TIME, judged: Run | None = None
 ) -> History:
-    """Read one quantity of every case. Only its points are kept, so a year of runs is small.
-
-    The run that is being `judged` is added, unless the files hold it already.
-    """
-    runs: list[tuple[Entry, dict[str, Point]]] = []
-    notes: list[str] = []
-    unreadable: list[str] = []
-    other_quantities: set[str] = set()
-    go_packages: dict[int, str] = {}
-
-    def add(file: str, run: Run) -> Entry:
-        points = points_of(run, quantity)
-        if run.format == go_names.GO_FORMAT:
-            go_packages[len(runs)] = run.target
-        runs.append((Entry(file, run.start_time, run.source.commit), points))
-        if not points:
-            other_quantities.update(quantities_of(run))
-        return runs[-1][0]
-
-    for path, run in _distinct_runs(paths, notes, unreadable):
-        add(str(path), run)
-    own = None
-    if judged is not None:
-        own = _entry_holding(judged, runs, quantity) or add(_THIS_RUN, judged)
-    names = {name for index in go_packages for name in runs[index][1]}
-    for index, package in go_packages.items():
-        entry, points = runs[index]
-        aliases = go_names.with_packages(points, package, names)
-        runs[index] = entry, {aliases.get(name, name): point for name, point in points.items()}
-    if own is not None and own.file == _THIS_RUN:
-        # Were it sorted into place later, it would push the undated runs out of theirs.
-        later = (
-            n
-            for n, (it, _) in enumerate(runs)
-            if (it.start_time or 0) > (own.start_time or math.inf)
-        )
-        runs.insert(next(later, len(runs)), runs.pop())
-    history = assemble(runs, policy, quantity)
-    if other_quantities and not history.series:
-        known = ", ".join(sorted(other_quantities))
-        raise KernelgateError(f"no case has the quantity {quantity!r}; the runs hold {known}")
-    return dataclasses.replace(
-        history,
-        notes=(*history.notes, *notes, *unreadable),
-        judged=history.entries.index(own) if own else None,
-        unreadable=tuple(unreadable),
-    )
+    """Read one quantity of every case. The `judged` run is added, unless the files hold it."""
+    reader = _Reader(policy, lambda run: [quantity], brief=quantity not in COSTS)
+    history = reader.read(paths, judged).get(quantity) or History((), {}, reader.notes)
+    if history.entries and not history.series:
+        runs = (read_run(Path(it.file)) for it in history.entries if it.file != _THIS_RUN)
+        if known := ", ".join(sorted({name for run in runs for name in quantities_of(run)})):
+            raise KernelgateError(f"no case has the quantity {quantity!r}; the runs hold {known}")
+    return history
 
 
-def _entry_holding(
-    run: Run, runs: Sequence[tuple[Entry, dict[str, Point]]], quantity: str
-) -> Entry | None:
-    """Find the last copy of `run`. Storing it may have rounded its time and its values."""
-    own = points_of(run, quantity)
-    for entry, points in reversed(runs):
-        is_then = abs(run.start_time - (entry.start_time or 0)) < 1 if run.start_time else bool(own)
-        if is_then and all(
-            name in points and math.isclose(point.value, points[name].value)
-            for name, point in own.items()
-        ):
-            return entry
-    return None
+def read_histories(paths: Sequence[Path], policy: Policy) -> dict[str, History]:
+    """Read the time, the memory and every counter, by quantity."""
+
+    def shown(run: Run) -> list[str]:
+        timed = (case.metrics for case in run.cases.values() if case.wall_seconds)
+        # An untimed case's first metric stands in for its time, and these two rates repeat it.
+        others = (list(it.metrics)[1:] for it in run.cases.values() if not it.wall_seconds)
+        names = set[str]().union(*timed, *others) - {BYTES_PER_SECOND, ITEMS_PER_SECOND}
+        return [TIME, *sorted(map(quantity_of, names))]
+
+    return _Reader(policy, shown, brief=True).read(paths, None)
 
 
-def _distinct_runs(
-    paths: Sequence[Path], notes: list[str], unreadable: list[str]
-) -> Iterator[tuple[Path, Run]]:
-    """A file that is named must be readable. In a folder, others are passed over with a note."""
-    real_paths: set[str] = set()
-    originals: dict[Hashable, Path] = {}
-    for named in paths:
-        for path in _runs_in(named) if named.is_dir() else [named]:
-            if (real := os.path.realpath(path)) in real_paths:
-                continue
-            real_paths.add(real)
-            try:
-                run = read_run(path)
-            except KernelgateError as error:
-                if path is named:
-                    raise
-                unreadable.append(f"Left out: {error}")
-                continue
-            if (original := originals.setdefault(_identity(run) or real, path)) is path:
-                yield path, run
+class _Reader:
+    """Keeps only the points of each run, so that years of runs stay small."""
+
+    def __init__(
+        self, policy: Policy, wanted: Callable[[Run], Iterable[str]], *, brief: bool
+    ) -> None:
+        self._policy, self._wanted, self._brief = policy, wanted, brief
+        self._entries: list[Entry] = []
+        self._columns: dict[str, Columns] = {}
+        self._of_go: list[tuple[int, str, str, dict[str, Point]]] = []
+        self._originals: dict[Hashable, str] = {}
+        self._copies: list[str] = []
+        self._unreadable: list[str] = []
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self._copies, *self._unreadable)
+
+    def read(self, paths: Sequence[Path], judged: Run | None) -> dict[str, History]:
+        own = None
+        for path, run in self._runs(paths):
+            if self._add(str(path), run) and judged and _is_copy(run, judged):
+                own = len(self._entries) - 1
+        given = list(range(len(self._entries)))
+        if judged and own is None:
+            own, time = len(given), judged.start_time or math.inf
+            # Were it sorted into place later, it would push the undated runs out of theirs.
+            later = (it for it in given if (self._entries[it].start_time or 0) > time)
+            given.insert(next(later, own), own)
+            self._add(_THIS_RUN, judged)
+        names = {name for *_, points in self._of_go for name in points}
+        for number, package, quantity, points in self._of_go:
+            aliases = go_names.with_packages(points, package, names)
+            renamed = {aliases.get(name, name): point for name, point in points.items()}
+            self._columns[quantity].add(number, "", renamed)
+        order = in_order(self._entries, given)
+        histories = {name: it.history(self._entries, order) for name, it in self._columns.items()}
+        return {
+            quantity: dataclasses.replace(
+                history,
+                notes=(*history.notes, *self.notes),
+                judged=None if own is None else order.index(own),
+                unreadable=tuple(self._unreadable),
+            )
+            for quantity, history in histories.items()
+        }
+
+    def _add(self, file: str, run: Run) -> bool:
+        """Return False for a copy of an earlier run. Undated runs may well have equal numbers."""
+        by_quantity = points_by_quantity(run, self._wanted(run))
+        values = (point.value for points in by_quantity.values() for point in points.values())
+        times = hash((frozenset(run.cases), frozenset(values)))
+        packages = frozenset(run.packages.items())
+        identity = run.start_time, run.source.commit, run.environment, packages, times
+        original = self._originals.setdefault(identity, file)
+        if run.start_time and file not in (original, _THIS_RUN):
+            self._copies.append(f"Left out: {file} holds the same run as {original}.")
+            return False
+        number, time = len(self._entries), run.commit_time or run.start_time
+        self._entries.append(Entry(file, time, run.source.commit, pairing_of(run), run.environment))
+        for quantity, points in by_quantity.items():
+            columns = self._columns.setdefault(quantity, Columns(self._policy, quantity))
+            if run.format == go_names.GO_FORMAT:  # Its names depend on the other runs'.
+                self._of_go.append((number, run.target, quantity, points))
             else:
-                notes.append(f"Left out: {path} holds the same run as {original}.")
+                columns.add(number, run.environment, points)
+        return True
+
+    def _runs(self, paths: Sequence[Path]) -> Iterator[tuple[Path, Run]]:
+        """A file that is named must be readable. In a folder, others are left out with a note."""
+        real_paths: set[str] = set()
+        for named in paths:
+            for path in _runs_in(named) if named.is_dir() else [named]:
+                if (real := os.path.realpath(path)) in real_paths:
+                    continue
+                real_paths.add(real)
+                try:
+                    yield path, read_run(path, brief=self._brief)
+                except KernelgateError as error:
+                    if path is named:
+                        raise
+                    if not _describes_asv_results(path):
+                        self._unreadable.append(f"Left out: {error}")
 
 
-def _identity(run: Run) -> Hashable | None:
-    """Return None without a recorded time, as two runs may well have the same numbers."""
-    if not run.start_time:
-        return None
-    packages = frozenset(run.packages.items())
-    return run.start_time, run.source.commit, packages, frozenset(points_of(run).items())
+def _describes_asv_results(path: Path) -> bool:
+    descriptions = [*path.parent.glob("machine.json"), *path.parent.glob("*/machine.json")]
+    return path.name in _ASV_DESCRIPTIONS and bool(descriptions)
+
+
+def _is_copy(stored: Run, run: Run) -> bool:
+    """Storing a run may have rounded its time and its values."""
+    if run.start_time and abs(run.start_time - (stored.start_time or 0)) >= 1:
+        return False
+    own, points = points_of(run), points_of(stored)
+    return bool(run.start_time or own) and all(
+        name in points and math.isclose(point.value, points[name].value)
+        for name, point in own.items()
+    )
 
 
 def _runs_in(folder: Path) -> Iterator[Path]:
     """Yield each run's path. Hidden files are git's, or a writer's work in progress."""
     paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    if (folder / "index.html").exists() and (folder / "kernelgate" / "runs.js").exists():
+        paths = [path for path in paths if path.name not in ("index.html", "kernelgate")]  # a site
     if _is_one_run(paths):
         yield folder
         return
@@ -162,7 +202,7 @@ def _is_one_run(paths: Sequence[Path]) -> bool:
         return False
     for path in filter(Path.is_file, paths):  # reading a pipe would wait for good
         try:
-            run = read_run(path)
+            run = read_run(path, brief=True)
         except KernelgateError:
             continue
         is_report = run.format == "TensorFlow" and not run.start_time and len(run.cases) == 1

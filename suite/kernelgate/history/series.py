@@ -1,27 +1,30 @@
-"""Turns a sequence of runs into one series of a quantity for each case."""
+"""The runs of a history, and one series of a quantity for each case."""
 
-import dataclasses
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from kernelgate.judge.policy import Policy
+import msgspec
+
 from kernelgate.results import quantities
 from kernelgate.results.google_versions import is_divided_by_threads
-from kernelgate.results.model import (
-    PEAK_MEMORY,
-    CaseResult,
-    Direction,
-    Interval,
-    Metric,
-    Run,
-)
+from kernelgate.results.model import PEAK_MEMORY, Direction, Interval, Run
 from kernelgate.results.quantities import MEMORY, TIME
 from kernelgate.results.validity import minor_version
 
 RUNS_TO_CONFIRM = 3
-_MACHINE_FACTS = ("processor", "cores", "system", "architecture", "Python")
+_MACHINE_FACTS = ("processor", "cores", "system", "architecture", "Python", "environment")
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    """What a run measured, and what it was compared with. The keys are `pairing_key`s."""
+
+    source_key: str = ""
+    packages_key: str = ""  # of the source together with the run's packages
+    packages: str = ""  # a digest
+    old_key: str = ""
+    old_commit: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +32,31 @@ class Entry:
     """One run of the history."""
 
     file: str
-    start_time: float | None
+    start_time: float | None  # For a run of a past commit, this is the commit's date.
     commit: str
+    pairing: Pairing = Pairing()
+    environment: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
+class Link:
+    """Names the two versions of a run. An equal name in another run is the same version."""
+
+    old: str
+    new: str
+    is_recorded: bool  # The old version is the new one of a run in the history.
+
+
+class Point(msgspec.Struct, frozen=True, gc=False):
     """One quantity of one case in one run."""
 
     index: int  # of the run, from 0
     value: float
+    paired: Interval | None
     unit: str  # empty for seconds
     better: Direction | None
     version: str  # of the case, and of what its time means
     machine: str
-    paired: Interval | None
     paired_with: str
     mhz: float  # 0 where the processor has a name
 
@@ -69,49 +82,41 @@ class History:
     quantity: str = TIME
     judged: int | None = None  # the index of the run that a report is about
     unreadable: tuple[str, ...] = ()  # the notes that tell of files which could not be read
+    links: tuple[Link, ...] = ()  # one for each entry
 
 
 def points_of(run: Run, quantity: str = TIME) -> dict[str, Point]:
     """Return each case's point, at index 0. Failed and skipped cases leave a gap."""
+    return points_by_quantity(run, [quantity])[quantity]
+
+
+def points_by_quantity(run: Run, wanted: Iterable[str]) -> dict[str, dict[str, Point]]:
     mhz = 0.0 if run.machine.cpu else run.machine.mhz
     machines = {it: _machine_of(run, it) for it in {case.processor for case in run.cases.values()}}
-    points = {}
+    points: dict[str, dict[str, Point]] = {quantity: {} for quantity in wanted}
     for name, case in run.cases.items():
-        metric, paired = _measurement(case, quantity)
-        # A count of zero is a level like any other, but a time of zero was not measured.
-        if metric and 0 <= metric.value < math.inf and (metric.value or metric.unit):
-            usable = paired if paired and 0 < paired.ratio < math.inf else None
-            version = case.version + "/threads" * bool(is_divided_by_threads(run, name))
-            facts = (version, machines[case.processor], usable, run.paired_with, mhz)
-            points[name] = Point(0, metric.value, metric.unit, metric.better, *facts)
+        measured = quantities.quantities_of(case)
+        counters = list(map(quantities.quantity_of, case.metrics))
+        version = case.version + "/threads" * bool(is_divided_by_threads(run, name))
+        facts = (version, machines[case.processor], run.paired_with, mhz)
+        for quantity, found in points.items():
+            key = short_name(quantity)
+            paired = case.paired if key == TIME else case.paired_quantities.get(key)
+            if key == TIME and key not in measured and counters:
+                key = counters[0]  # A first metric stands in for a lacking time.
+            if (metric := measured.get(key)) is None:
+                continue
+            unit = metric.unit or key * (key in counters)
+            # A count of zero is a level like any other, but a time of zero was not measured.
+            if 0 <= metric.value < math.inf and (metric.value or unit):
+                usable = paired if paired and 0 < paired.ratio < math.inf else None
+                found[name] = Point(0, metric.value, usable, unit, metric.better, *facts)
     return points
 
 
 def quantities_of(run: Run) -> set[str]:
     """Return the names under which `points_of` finds something in the run."""
     return {name for case in run.cases.values() for name in quantities.quantities_of(case)}
-
-
-def assemble(
-    runs: Sequence[tuple[Entry, Mapping[str, Point]]], policy: Policy, quantity: str = TIME
-) -> History:
-    """Order the runs by their recorded time. One without a time keeps its place."""
-    dated = [run for run in runs if run[0].start_time is not None]
-    in_order = iter(sorted(dated, key=lambda run: run[0].start_time or 0.0))
-    runs = [run if run[0].start_time is None else next(in_order) for run in runs]
-    names = {name for _, points in runs for name in points}
-    current_names = {name: policy.current_name(name) for name in names}
-    series = defaultdict(list)
-    for index, (_, points) in enumerate(runs):
-        for name, point in points.items():
-            # Where a run has both names, the one in use today wins.
-            if (current := current_names[name]) == name or current not in points:
-                series[current].append(dataclasses.replace(point, index=index))
-    undated = len(runs) - len(dated)
-    note = f"{undated} of {len(runs)} runs record no time, and stay in the order given."
-    notes = (note,) if undated else ()
-    entries = tuple(entry for entry, _ in runs)
-    return History(entries, dict(series), notes, _short_name(quantity))
 
 
 def machine_differences(before: Point, after: Point) -> list[tuple[str, str, str]]:
@@ -121,26 +126,15 @@ def machine_differences(before: Point, after: Point) -> list[tuple[str, str, str
     return [(subject, one, other) for subject, one, other in facts if "" != one != other != ""]
 
 
+def short_name(quantity: str) -> str:
+    return MEMORY if quantity == PEAK_MEMORY else quantity
+
+
 def _machine_of(run: Run, own_processor: str) -> str:
     """Google Benchmark does not name the processor, so there its caches stand for it."""
     facts = run.machine
     caches = (f"{level} {size / 1024:g} KiB" for level, size in sorted(facts.cache_bytes.items()))
     processor = own_processor or facts.cpu or ", ".join(caches)
-    cores = facts.cores_allowed or facts.cores or ""
-    return f"{processor}|{cores}|{facts.system}|{facts.architecture}|{minor_version(run.python)}"
-
-
-def _measurement(case: CaseResult, quantity: str) -> tuple[Metric | None, Interval | None]:
-    """Return the quantity's value and paired ratio. A first metric stands in for a lacking time."""
-    measured, name = quantities.quantities_of(case), _short_name(quantity)
-    paired = case.paired if name == TIME else case.paired_quantities.get(name)
-    if name == TIME and name not in measured:
-        name = next(map(quantities.quantity_of, case.metrics), name)
-    if (metric := measured.get(name)) is None:
-        return None, None
-    is_counter = name in map(quantities.quantity_of, case.metrics)
-    return Metric(metric.value, metric.unit or name * is_counter, metric.better), paired
-
-
-def _short_name(quantity: str) -> str:
-    return MEMORY if quantity == PEAK_MEMORY else quantity
+    cores = str(facts.cores_allowed or facts.cores or "")
+    software = (facts.system, facts.architecture, minor_version(run.python), run.environment)
+    return "|".join([processor, cores, *software])

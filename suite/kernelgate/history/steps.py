@@ -1,6 +1,6 @@
 """Finds lasting changes of level in one series of measurements.
 
-Flips between two speeds are taken out, and ruptures' PELT proposes candidates. The least
+Flips between two speeds are taken out, and optimal partitioning proposes candidates. The least
 significant is then dropped and its two sides joined, until all that remain are significant.
 """
 
@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import ruptures
 from numpy.typing import NDArray
 from scipy import special
 
 from kernelgate.history.flips import LEAST_MOVES, LEAST_NOISE, without_flips
+from kernelgate.history.partition import partition
 from kernelgate.history.series import RUNS_TO_CONFIRM
+from kernelgate.judge.intervals import MAD_TO_DEVIATION, t_quantile
 
 _Series = NDArray[np.float64]
 
@@ -23,7 +24,6 @@ _FALSE_STEP_RATE = 0.002  # for a series; a suite has hundreds
 _NEARBY_RUNS = 30  # a step's size comes from these, so that slow drift is not counted in
 _OUTLIER_DEVIATIONS = 4
 _RARE_RATE = 0.05  # outliers that are commoner explain a jump in the newest runs
-_MAD_TO_DEVIATION = 1.4826
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +39,8 @@ def find_steps(values: Sequence[float], least_change: float = 0.025) -> list[Ste
         return []
     least = math.log1p(least_change)
     measured = np.log(np.asarray(values, dtype=np.float64))
+    if np.ptp(measured) < least:
+        return []
     logs = without_flips(measured, least)
     noise = max(_robust_deviation(np.diff(logs)) / math.sqrt(2), LEAST_NOISE)
     smooth = _without_outliers(logs, noise)
@@ -81,7 +83,7 @@ def _with_measured_sizes(
 
 
 def _robust_deviation(values: _Series) -> float:
-    return _MAD_TO_DEVIATION * float(np.median(np.abs(values - np.median(values))))
+    return MAD_TO_DEVIATION * float(np.median(np.abs(values - np.median(values))))
 
 
 def _without_outliers(logs: _Series, noise: float) -> _Series:
@@ -95,13 +97,10 @@ def _without_outliers(logs: _Series, noise: float) -> _Series:
 
 
 def _propose(smooth: _Series, noise: float) -> list[int]:
-    """Return the edges of the segments that PELT finds, from 0 to the length."""
+    """Return the edges of the likely segments, from 0 to the length."""
     if len(smooth) < 2 * RUNS_TO_CONFIRM:
         return [0, len(smooth)]
-    # The linear kernel is least squares, and unlike `ruptures.Pelt` it runs in C.
-    search = ruptures.KernelCPD(kernel="linear", min_size=RUNS_TO_CONFIRM)
-    ends = search.fit_predict((smooth - smooth.mean()) / noise, pen=2 * math.log(len(smooth)))
-    return [0, *map(int, ends)]
+    return partition(smooth / noise, RUNS_TO_CONFIRM)
 
 
 def _triples(edges: list[int]) -> list[tuple[int, int, int]]:
@@ -174,7 +173,7 @@ def _newest_jump(logs: _Series, settled: int, least: float) -> list[Step]:
         nearest = float(np.min((after - level) * np.sign(size)))
         alike = np.abs(before - level - size) < abs(size) / 2
         noise = max(_robust_deviation(before[-_NEARBY_RUNS:]), LEAST_NOISE)
-        deviations = -float(special.stdtrit(min(len(before), _NEARBY_RUNS) - 1, 1e-4))
+        deviations = t_quantile(min(len(before), _NEARBY_RUNS) - 1, 1e-4)
         if (
             nearest >= max(least, min(deviations, 10) * noise)
             and _outlier_rate(alike) <= _RARE_RATE

@@ -17,9 +17,7 @@ _ONE_SIDED_ALPHA = 0.05
 _RUNS_IN_ONE_PROCESS = 5
 # Two views of the same pairs disagree if they lie more standard errors apart than this.
 _AGREEMENT_ERRORS = 2.5
-# Beyond this, more degrees of freedom narrow a 99% interval by under 1%.
-_MOST_DEGREES = 200
-_MAD_TO_DEVIATION = 1.4826
+MAD_TO_DEVIATION = 1.4826
 _LARGEST_LOG = 700.0  # exp() overflows a little above
 
 
@@ -161,7 +159,7 @@ def _of_one_side(groups: Sequence[Sequence[float]]) -> Estimate:
     if len(logs) < _RUNS_IN_ONE_PROCESS:
         return _trimmed(logs, 0)
     middle = statistics.median(logs)
-    deviation = _MAD_TO_DEVIATION * statistics.median([abs(log - middle) for log in logs])
+    deviation = MAD_TO_DEVIATION * statistics.median([abs(log - middle) for log in logs])
     return Estimate(middle, deviation / math.sqrt(_RUNS_IN_ONE_PROCESS), len(logs) - 1)
 
 
@@ -175,26 +173,8 @@ def _trimmed(values: Sequence[float], dropped_each_end: int) -> Estimate:
     return Estimate(math.fsum(kept) / len(kept), error, len(kept) - 1)
 
 
-def t_quantile(degrees_of_freedom: int, upper_tail: float) -> float:
-    return _solve_t(min(degrees_of_freedom, _MOST_DEGREES), upper_tail)
-
-
 @functools.cache
-def _solve_t(degrees: int, upper_tail: float) -> float:
-    """Bisect Student's distribution. Importing SciPy for it would take 0.45 s."""
-    low, high = 0.0, math.pi / 2
-    for _ in range(52):
-        angle = (low + high) / 2
-        low, high = (angle, high) if _t_tail(degrees, angle) > upper_tail else (low, angle)
-    return math.sqrt(degrees) * math.tan(high)
+def t_quantile(degrees_of_freedom: int, upper_tail: float) -> float:
+    from scipy.special import stdtrit  # Commands that judge nothing need not wait for it.
 
-
-def _t_tail(degrees: int, angle: float) -> float:
-    """P(T > sqrt(degrees) tan(angle)), by the finite series that whole degrees have."""
-    cosine, odd = math.cos(angle), degrees % 2
-    term, total = cosine**odd, 0.0
-    for power in range(odd, degrees - 1, 2):
-        total += term
-        term *= cosine * cosine * (power + 1) / (power + 2)
-    within = math.sin(angle) * total
-    return (1 - ((within + angle) * 2 / math.pi if odd else within)) / 2
+    return -float(stdtrit(degrees_of_freedom, upper_tail))

@@ -267,6 +267,9 @@ class SuiteNeedsNewSource(_Reason, frozen=True):
     error: str
 
 
+class AgainstAnchor(_Reason, frozen=True): ...
+
+
 class SameSource(_Reason, frozen=True): ...
 
 

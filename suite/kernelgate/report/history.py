@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.segment import Segments
 
@@ -19,10 +19,10 @@ _STYLES = {True: "bold red", False: "green", None: ""}
 
 
 def render_history(
-    history: History, changes: Sequence[Change], width: int, *, verbose: bool = False
+    history: History, by_case: Mapping[str, Sequence[Change]], width: int, *, verbose: bool = False
 ) -> Segments:
     """List the oldest event first, so that the newest stay in view."""
-    sheet = Sheet(width)
+    sheet, changes = Sheet(width), [change for own in by_case.values() for change in own]
     events = _events(changes)
     for event in events:
         _add_event(sheet, history, event, len(event) if verbose else _MOST_CASES_OF_EVENT)
@@ -34,7 +34,7 @@ def render_history(
         found += f" and {format_count(len(changes) - confirmed, 'unconfirmed jump')}"
     if history.quantity != TIME:
         found += f" of {history.quantity}"
-    runs, cases = len(history.entries), len(history.series)
+    runs, cases = len(history.entries), len(by_case)
     found += f" in {format_count(runs, 'run')} of {format_count(cases, 'case')}"
     sheet.paragraph(f"{format_count(len(events), 'event')}: {found}." if events else f"{found}.")
     return sheet.finish()
@@ -95,7 +95,10 @@ def history_to_json(history: History, changes: Sequence[Change]) -> str:
     steps = [change for change in changes if change.confirmed]
     head = {
         "quantity": history.quantity,
-        "runs": history.entries,
+        "runs": [
+            {"file": entry.file, "start_time": entry.start_time, "commit": entry.commit}
+            for entry in history.entries
+        ],
         "notes": history.notes,
         "unconfirmed": [_described(history, change) for change in changes if not change.confirmed],
         "events": [_described_event(history, event) for event in _events(steps)],

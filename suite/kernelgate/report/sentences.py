@@ -142,6 +142,10 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     ),
     why.SuiteEdited: "The suite was edited, so both sides ran today's version wherever it runs.",
     why.SuiteNeedsNewSource: "Today's suite cannot be imported on the old source: {error}",
+    why.AgainstAnchor: (
+        "The comparison with the last night passed; this one shows what has added up since the "
+        "anchor. `kernelgate nightly --accept` makes today's code the anchor."
+    ),
     why.SameSource: "The measured source is the same as the baseline's.",
     why.SameOutsideCode: "Both sides ran today's {names:list}, from outside the project.",
     why.SameUntracked: (

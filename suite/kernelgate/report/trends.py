@@ -11,6 +11,7 @@ from kernelgate.report import phrases
 from kernelgate.report.units import format_change, format_count, format_date
 
 _MOST_STEPS_NAMED = 3
+_TINY = 1e-300
 _NEAR = 0.25  # as a share of the regression
 
 
@@ -44,15 +45,9 @@ class Trends:
 
         Older ones are part of the baseline, so a refresh has accepted them.
         """
-        standing: list[Change] = []
         accepted, judged = self._last_with_older_baseline(name), self.history.judged or 0
-        for change in self.changes[name]:
-            if not (accepted < change.index <= judged and 0 < change.ratio < math.inf):
-                continue
-            if change.worse:
-                standing.append(change)
-            else:
-                del standing[len(standing) - _count_explaining(standing, 1 / change.ratio) :]
+        recent = [it for it in self.changes[name] if accepted < it.index <= judged]
+        standing = [it for it in standing_changes(recent) if 0 < it.ratio < math.inf]
         return standing[len(standing) - _count_explaining(standing, ratio) :]
 
     def _last_with_older_baseline(self, name: str) -> int:
@@ -95,6 +90,18 @@ def trends_of(history: History, changes: Mapping[str, Sequence[Change]]) -> Tren
     return Trends(history, changes, problems)
 
 
+def standing_changes(changes: Sequence[Change]) -> list[Change]:
+    """Return those of one case's steps for the worse that no later step has undone."""
+    standing: list[Change] = []
+    for change in changes:
+        if change.worse:
+            standing.append(change)
+        else:
+            undone = _count_explaining(standing, 1 / max(change.ratio, _TINY))
+            del standing[len(standing) - undone :]
+    return standing
+
+
 def name_run(history: History, index: int) -> str:
     entry = history.entries[index]
     return format_date(entry.start_time) or entry.file
@@ -116,13 +123,17 @@ def describe_span(before: Entry, after: Entry) -> str:
 
 def _count_explaining(steps: Sequence[Change], ratio: float) -> int:
     """Count the last steps that add up to `ratio`. Each must be more than half needed."""
-    left, count = math.log(max(ratio, 1e-300)), 0
+    left, count = _bounded_log(ratio), 0
     for step in reversed(steps):
-        if left / math.log(step.ratio) <= 0.5:
+        if left / _bounded_log(step.ratio) <= 0.5:
             break
-        left -= math.log(step.ratio)
+        left -= _bounded_log(step.ratio)
         count += 1
     return count
+
+
+def _bounded_log(ratio: float) -> float:
+    return math.log(min(max(ratio, _TINY), 1 / _TINY))
 
 
 def _was_regressed(point: Point, case: CaseComparison) -> bool:

@@ -138,6 +138,10 @@ class Run:
     # Fixed workloads that show how fast the machine was: one time for each process.
     controls: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     paired_with: str = ""  # identifies the code that each case's `paired` ratio is against
+    paired_commit: str = ""  # a label of that code
+    commit_time: float | None = None  # Its place in a history, if it measured a past commit.
+    night: str = ""  # how `nightly` ended: an outcome, "first" or "accepted"
+    environment: str = ""  # asv's name for it
     # TensorFlow's TestResults fields, for logged benchmarks.
     name: str = ""
     target: str = ""

@@ -31,6 +31,7 @@ from kernelgate.results.model import (
 )
 from kernelgate.results.privacy import without_absolute_paths
 from kernelgate.results.protos import TestResults
+from kernelgate.results.quantities import COSTS
 from kernelgate.results.validity import by_name, checked, first_invalid
 
 FORMAT_VERSION = 1
@@ -39,6 +40,7 @@ _EXTRA = "kernelgate"
 _OPTION = "kernelgate="
 _VERSION_PREFIX = "kernelgate format "
 _STATUSES = {status.value: status for status in Status}
+_BRIEF_KEYS = ("status", "metrics", "version", "processor", "paired", "paired_quantities")
 _RESTORE = "restore it, or record it again"
 
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
@@ -61,7 +63,7 @@ def is_native(message: Any) -> bool:
     )
 
 
-def from_message(message: Any) -> Run:
+def from_message(message: Any, brief: bool = False) -> Run:
     version = re.fullmatch(_VERSION_PREFIX + r"([0-9]{1,9})", message.run_mode)
     if not version:
         raise KernelgateError(f"it is truncated: its closing record is missing; {_RESTORE}")
@@ -80,7 +82,7 @@ def from_message(message: Any) -> Run:
             f"it is truncated or edited: it holds {len(entries)} cases, "
             f"but was written with {written}; {_RESTORE}"
         )
-    return _read_run(message, record, by_name(map(_read_case, entries)))
+    return _read_run(message, record, by_name(_read_case(entry, brief) for entry in entries))
 
 
 def _run_record(run: Run) -> Record:
@@ -107,6 +109,10 @@ def _run_record(run: Run) -> Record:
         shard_plan=selection.shard_plan,
         controls={name: _pack(times) for name, times in run.controls.items()},
         paired_with=run.paired_with,
+        paired_commit=run.paired_commit,
+        commit_time=run.commit_time,
+        night=run.night,
+        environment=run.environment,
         notes=[without_absolute_paths(note) for note in run.notes],
     )
 
@@ -142,6 +148,10 @@ def _read_run(message: Any, record: Record, cases: dict[str, CaseResult]) -> Run
         ),
         controls={name: _control_times(times) for name, times in controls.items()},
         paired_with=fields.text(record, "paired_with"),
+        paired_commit=fields.text(record, "paired_commit"),
+        commit_time=_finite(record, "commit_time"),
+        night=fields.text(record, "night"),
+        environment=fields.text(record, "environment"),
         name=header.name,
         target=header.target,
         benchmark_type=header.benchmark_type,
@@ -193,9 +203,13 @@ def _write_case(case: CaseResult, entry: Any) -> None:
     entry.extras[_EXTRA].string_value = _to_json(record)
 
 
-def _read_case(entry: Any) -> CaseResult:
+def _read_case(entry: Any, brief: bool) -> CaseResult:
     name, extras = entry.name, entry.extras
     record = _parse_record(extras[_EXTRA].string_value, name)
+    if brief:
+        record = {key: record[key] for key in _BRIEF_KEYS if key in record}
+        paired = fields.child(record, "paired_quantities")
+        record["paired_quantities"] = {it: paired[it] for it in paired if it not in COSTS}
     status = _STATUSES.get(fields.text(record, "status") or Status.TIMED)
     if status is None:
         raise fields.wrong_type("status", record["status"], f"one of {', '.join(_STATUSES)}")

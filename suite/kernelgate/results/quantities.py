@@ -16,10 +16,11 @@ PAGE_FAULTS = "page_faults"
 SETUP = "setup"
 FIRST_CALL = "first_call"
 
-_OURS = (
-    *(TIME, CPU_TIME, MEMORY, TRACED_MEMORY, LEAK),
-    *(IMPORT, IMPORT_MEMORY, SUITE_IMPORT, COMPILE, SETUP, FIRST_CALL, PAGE_FAULTS),
+COSTS = (
+    *(TRACED_MEMORY, LEAK, IMPORT, IMPORT_MEMORY, SUITE_IMPORT),
+    *(COMPILE, SETUP, FIRST_CALL, PAGE_FAULTS),
 )
+_OURS = frozenset((TIME, CPU_TIME, MEMORY, *COSTS))
 
 
 def quantity_of(metric_name: str) -> str:

@@ -15,14 +15,17 @@ from kernelgate.results.readers.recognise import read_bytes
 _TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".prototxt", ".textproto", ".textpb", ".txtpb", ".txt")
 
 
-def read_run(path: Path) -> Run:
-    """Read a result file, or a folder of reporter files, whole; or raise KernelgateError."""
+def read_run(path: Path, *, brief: bool = False) -> Run:
+    """Read a result file, or a folder of reporter files; or raise KernelgateError.
+
+    With `brief` it may leave out each case's samples, answers and costs, which take most time.
+    """
     with reading(path):
         if path.is_dir():
             from kernelgate.results.readers.tensorflow import read_folder
 
             return read_folder(path)
-        return read_bytes(load(path))
+        return read_bytes(load(path), brief)
 
 
 @contextlib.contextmanager

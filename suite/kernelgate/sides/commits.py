@@ -1,15 +1,55 @@
-"""Finds the commit at which `bisect` starts, and the commits that it searches."""
+"""Finds the commits that `bisect` searches and that `backfill` measures."""
 
 import contextlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from kernelgate.errors import KernelgateError
+from kernelgate.git import tags_by_commit
 from kernelgate.results.model import SourceIdentity
 from kernelgate.settings.project import Project
 from kernelgate.sides.git import Repository
 from kernelgate.sides.versions import resolve_revision
 
 _COMMITS_PER_QUERY = 1000
+_TICK_SECONDS = 0.001  # It keeps in order the commits of one second, or of a wrong clock.
+
+
+@dataclass(frozen=True)
+class PastCommit:
+    id: str
+    time: float  # Unix seconds, and later than that of the commit before it
+    tags: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.id[:7]} ({', '.join(self.tags)})" if self.tags else self.id[:7]
+
+
+def past_commits(project: Project, span: str, *, tagged: bool, every: int) -> list[PastCommit]:
+    """List the lower end of a range, and then its first parents. A lone revision has no end."""
+    lower, dots, upper = span.rpartition("..")
+    if "..." in span or not span.strip():
+        raise KernelgateError(f"{span!r} is not a range of commits, such as v1.0..main")
+    repository, last = resolve_revision(project, upper or "HEAD")
+    ids = repository.run("rev-list", "--first-parent", "--reverse", last, "--").split()
+    if dots:
+        first = resolve_revision(project, lower or "HEAD")[1]
+        later = repository.run("rev-list", "--first-parent", "--reverse", f"{first}..{last}", "--")
+        ids = [first, *later.split()]
+    listing = ("rev-list", "--no-walk=unsorted", "--timestamp", "--stdin")
+    seconds = repository.run(*listing, feed="\n".join(ids) + "\n").split()[::2]
+    tags, commits, time = tags_by_commit(project.root), [], 0.0
+    for place, (commit, own_time) in enumerate(zip(ids, seconds, strict=True)):
+        time = max(float(own_time), time + _TICK_SECONDS)
+        is_start = bool(dots) and place == 0
+        is_due = place % every == 0 or commit == last
+        if is_start or (commit in tags if tagged else is_due):
+            commits.append(PastCommit(commit, time, tuple(tags.get(commit, ()))))
+    if len(commits) < 2:
+        kind = "tagged commit" if tagged else "commit"
+        raise KernelgateError(f"{span} holds no {kind} after its starting point")
+    return commits
 
 
 def recorded_commit(project: Project, source: SourceIdentity, file: str, tip: str) -> str | None:

@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from kernelgate.history.assembly import assemble
 from kernelgate.history.changes import find_changes
-from kernelgate.history.series import Entry, assemble, points_of
+from kernelgate.history.series import Entry, points_of
 from kernelgate.judge.policy import Policy
 from kernelgate.results.model import CaseResult, Interval, Machine, Run, Status
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from kernelgate.cli.main import main
+from kernelgate.history.assembly import assemble
 from kernelgate.history.changes import find_changes
-from kernelgate.history.series import Entry, assemble, points_of
+from kernelgate.history.series import Entry, points_of
 from kernelgate.judge import why
 from kernelgate.judge.model import CaseComparison, Difference, FunctionChange, Verdict
 from kernelgate.judge.policy import Policy

@@ -86,12 +86,19 @@ def compare_with_revision(
         raise KernelgateError("no suite or source lies inside the project, so none can be replayed")
     python, announce = request.old_python, monitor.announce
     with Sides(today, old, today.version, old_python=python, announce=announce) as sides:
-        labels = old.label, sides.new.label
-        measured = _measure(sides, request, monitor, labels)
-        outside = tuple(measured.run.source.outside)
-        notes = [why.SameOutsideCode(outside)] if outside else []
-        judge = _judge_of(measured, project, request, labels, sides.differences, notes)
-        return _investigate(judge, measured, sides, request, monitor)
+        return compare_sides(sides, old.label, request, monitor)
+
+
+def compare_sides(
+    sides: Sides, old_label: str, request: Request, monitor: Monitor
+) -> tuple[Comparison, Run]:
+    """Compare two versions, each of which stands for the cases that its suite has."""
+    project, labels = sides.today.project, (old_label, sides.new.label)
+    measured = _measure(sides, request, monitor, labels)
+    outside = tuple(measured.run.source.outside)
+    notes = [why.SameOutsideCode(outside)] if outside else []
+    judge = _judge_of(measured, project, request, labels, sides.differences, notes)
+    return _investigate(judge, measured, sides, request, monitor)
 
 
 def replayed(today: Today, baseline: Run, path: Path, request: Request, monitor: Monitor) -> Sides:

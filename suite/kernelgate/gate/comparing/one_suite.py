@@ -191,11 +191,12 @@ class _Comparer:
         old, new = self._sides.old, self._sides.new
         # In today's environment, the baseline's packages are no part of what it stands for.
         packages = self._recorded.packages if self._recorded and self._sides.differences else {}
+        key = pairing_key(old.identity.trees, packages)
         known = {*self._matches.tasks, *(task.old_name for task in self._matches.tasks.values())}
         return MeasuredSuite(
             list(cases.values()),
             self._stored,
-            dataclasses.replace(first.run, paired_with=pairing_key(old.identity.trees, packages)),
+            dataclasses.replace(first.run, paired_with=key, paired_commit=old.identity.commit),
             frozenset({*known, *first.run.cases}),
             tuple(dict.fromkeys((*first.notes, *self._notes))),
             first.unaffected,

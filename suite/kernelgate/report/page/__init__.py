@@ -1,19 +1,23 @@
 """One self-contained HTML page: a template, its script and style, plotly.js, and the data."""
 
-import importlib.resources
 from collections.abc import Sequence
 from typing import Any
 
-import jinja2
-
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison
-from kernelgate.report import phrases, records, triage, waivers
+from kernelgate.report import phrases, triage, waivers
 from kernelgate.report.explanations import explanation_lines
 from kernelgate.report.figures import figures_of, metric_title, shown_seconds
+from kernelgate.report.page.assets import (
+    asset,
+    json_for_script,
+    plotly,
+    printable_text,
+    render_template,
+)
 from kernelgate.report.page.timelines import run_captions, run_ticks, timeline_of
 from kernelgate.report.sentences import sentences
-from kernelgate.report.text import printable, printable_lines
+from kernelgate.report.text import printable
 from kernelgate.report.trends import NO_TRENDS, Trends
 from kernelgate.report.units import format_metric
 from kernelgate.results.model import CaseResult
@@ -24,10 +28,6 @@ _MOST_SAMPLES = 400  # of one side of one case; more add to the file and not to 
 
 
 def render_page(comparison: Comparison, trends: Trends = NO_TRENDS) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["printable"] = _printable_text
     data = {
         "cases": [_case(case, comparison, trends) for case in comparison.cases],
         "runs": run_captions(trends),
@@ -35,8 +35,8 @@ def render_page(comparison: Comparison, trends: Trends = NO_TRENDS) -> str:
         "judged": trends.history.judged,
         "invitation": waivers.INVITATION,
     }
-    plotly = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
-    return environment.from_string(_asset("page.html")).render(
+    return render_template(
+        asset("page.html"),
         comparison=comparison,
         headline=phrases.headline(comparison),
         facts=(*phrases.leading_facts(comparison), *trends.problems),
@@ -45,19 +45,10 @@ def render_page(comparison: Comparison, trends: Trends = NO_TRENDS) -> str:
         unconfirmed=phrases.unconfirmed_sentence(comparison),
         machine=phrases.describe_machine(comparison.machine),
         notes=(*sentences(phrases.notes_of(comparison)), *trends.history.notes),
-        # Without a "<", no name can close the script element or open a comment in it.
-        data=records.dumps(data).replace("<", "\\u003c"),
-        style=_asset("page.css"),
-        scripts=[plotly.read_text("utf-8"), *map(_asset, ("plots.js", "detail.js", "page.js"))],
+        data=json_for_script(data),
+        style=asset("page.css"),
+        scripts=[plotly(), *map(asset, ("plots.js", "detail.js", "page.js"))],
     )
-
-
-def _asset(name: str) -> str:
-    return (importlib.resources.files(__name__) / name).read_text("utf-8")
-
-
-def _printable_text(text: str) -> str:
-    return "\n".join(printable_lines(text))
 
 
 def _case(case: CaseComparison, comparison: Comparison, trends: Trends) -> dict[str, Any]:
@@ -85,7 +76,7 @@ def _case(case: CaseComparison, comparison: Comparison, trends: Trends) -> dict[
         },
         "grounds": phrases.grounds(case),
         "label": case.new.label if case.new else "",
-        "remarks": list(map(_printable_text, remarks)),
+        "remarks": list(map(printable_text, remarks)),
         "explanation": explanation_lines(case),
         "reproduce": case.reproduce,
         "waiver": waivers.waiver_for(case),

@@ -66,5 +66,5 @@ const Detail = (() => {
     detail.remove();
   }
 
-  return { add, remove };
+  return { add, copyable, remove };
 })();

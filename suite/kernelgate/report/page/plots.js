@@ -205,5 +205,5 @@ const Plots = (() => {
   const pairedHistory = (element, { trend: { ratios, steps } }, report) =>
     trend(element, ratios, steps, { tickprefix: "×", ticksuffix: " " }, report);
 
-  return { toneOf, reachOf, overview, samples, history, pairedHistory };
+  return { colour, plain, timeUnit, draw, toneOf, reachOf, overview, samples, history, pairedHistory };
 })();

@@ -3,10 +3,11 @@
 import itertools
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
+from kernelgate.history.chains import levels_of
 from kernelgate.history.conditions import machine_periods, with_comparable_values
-from kernelgate.history.series import Point, machine_differences
+from kernelgate.history.series import History, Point, machine_differences
 from kernelgate.report.text import printable
 from kernelgate.report.trends import Trends, describe_change, name_run
 from kernelgate.report.units import format_change, format_date
@@ -15,6 +16,25 @@ from kernelgate.report.units import format_change, format_date
 _MOST_LABELLED_BREAKS = 4
 
 _Break = tuple[int, str, str]  # the run after it, a label for the plot, and a sentence
+
+
+class Line(NamedTuple):
+    points: Sequence[Point]
+    values: Sequence[float]  # chained where the points are paired, and else as stored
+    errors: Sequence[float]
+    breaks: list[_Break]
+
+
+def line_of(history: History, name: str) -> Line:
+    series = history.series[name]
+    points = [point for point in series if point.unit == series[-1].unit]
+    levels = levels_of(history, points)
+    pairs = zip(points[1:], itertools.pairwise(levels), strict=True)
+    chained = {point.index for point, (before, own) in pairs if before.chain == own.chain}
+    # A run that is known only by its shards' comparisons does not say how it was measured.
+    is_vague = history.judged is not None and history.entries[history.judged].start_time is None
+    breaks = _breaks_in_values(points, chained, history.judged if is_vague else None)
+    return Line(points, [it.value for it in levels], [it.error for it in levels], breaks)
 
 
 def run_captions(trends: Trends) -> list[str]:
@@ -38,13 +58,9 @@ def timeline_of(trends: Trends, name: str) -> dict[str, Any] | None:
     if name not in trends.changes:
         return None
     history, changes = trends.history, trends.changes[name]
-    series = history.series[name]
-    points = [point for point in series if point.unit == series[-1].unit]
+    points, values, _, in_values = line_of(history, name)
     paired = [point for point in points if point.paired]
-    # A run that is known only by its shards' comparisons does not say how it was measured.
-    is_vague = history.judged is not None and history.entries[history.judged].start_time is None
-    vague = history.judged if is_vague else None
-    in_values, in_ratios = _breaks_in_values(points, vague), _breaks_in_ratios(paired)
+    in_ratios = _breaks_in_ratios(paired)
     events = [(change.index, describe_change(history, change)) for change in changes]
     notes = []
     if len(in_values) > _MOST_LABELLED_BREAKS:
@@ -53,7 +69,7 @@ def timeline_of(trends: Trends, name: str) -> dict[str, Any] | None:
         events += [(index, text) for index, _, text in in_values]
     return {
         "unit": printable(points[-1].unit),
-        "values": _line(points, [float(f"{point.value:.4g}") for point in points], in_values),
+        "values": _line(points, [float(f"{value:.4g}") for value in values], in_values),
         "ratios": _line(
             paired, [round(it.paired.ratio, 4) for it in paired if it.paired], in_ratios
         ),
@@ -75,17 +91,20 @@ def _line(points: Sequence[Point], values: list[float], breaks: list[_Break]) ->
     }
 
 
-def _breaks_in_values(points: Sequence[Point], vague: int | None) -> list[_Break]:
+def _breaks_in_values(
+    points: Sequence[Point], chained: set[int], vague: int | None
+) -> list[_Break]:
     """Break the line wherever the search for steps does not compare one run with the next."""
     groups = enumerate(with_comparable_values(points))
     group_of = {point.index: number for number, group in groups for point in group}
     breaks = []
     for before, after in itertools.pairwise(points):
+        is_alike = group_of[before.index] == group_of[after.index]
+        if before.version == after.version and (is_alike or after.index in chained):
+            continue
         facts = [f"{fact} {old} → {new}" for fact, old, new in machine_differences(before, after)]
         if before.version != after.version:
             label, what = "new version", "the case has a new version"
-        elif group_of[before.index] == group_of[after.index]:
-            continue
         elif facts:
             label, what = "new machine", f"the machine changed ({'; '.join(facts)})"
         elif before.mhz != after.mhz:

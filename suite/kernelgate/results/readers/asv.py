@@ -55,6 +55,7 @@ def read_asv(document: Record) -> Run:
             if version and isinstance(version, str)
         },
         source=SourceIdentity(commit=fields.text(document, "commit_hash")),
+        environment=fields.text(document, "env_name"),
         notes=tuple(notes),
     )
 

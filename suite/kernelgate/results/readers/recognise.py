@@ -32,15 +32,15 @@ _RESULTS_TEXT = re.compile(r"entries\s*+:?\s*+[{<]\s*+(?:entry\b|\})")
 _ENTRIES_TEXT = re.compile(r"entry\s*+:?\s*+[{<]\s*+(?:name|iters|wall_time|cpu_time)\s*+:")
 
 
-def read_bytes(data: bytes) -> Run:
+def read_bytes(data: bytes, brief: bool = False) -> Run:
     """Read the unpacked content of a file. Errors do not name the file."""
-    run = _read_any(data)
+    run = _read_any(data, brief)
     if not run.cases and run.format != OWN_FORMAT:
         raise KernelgateError(f"it is {run.format} output, but holds no results")
     return run
 
 
-def _read_any(data: bytes) -> Run:
+def _read_any(data: bytes, brief: bool) -> Run:
     for magic, kind in _OTHER_KINDS.items():
         if data.startswith(magic):
             raise KernelgateError(f"it is {kind}")
@@ -48,7 +48,7 @@ def _read_any(data: bytes) -> Run:
     if is_like_proto:
         from kernelgate.results.readers.tensorflow import read_binary
 
-        if run := read_binary(data):
+        if run := read_binary(data, brief):
             return run
     text = decode_text(data, errors="replace")
     if is_like_proto and _CONTROL.search(text, 0, 4096):

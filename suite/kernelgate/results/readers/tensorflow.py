@@ -39,12 +39,12 @@ _TOP_LEVEL = {
 _BROKEN_FIELD = re.compile(rf'\bentry\b:?\s*+[{{<]|^(?:{_FIELDS})(?::? ?$|: ")')
 
 
-def read_binary(data: bytes) -> Run | None:
+def read_binary(data: bytes, brief: bool = False) -> Run | None:
     """Read either of the two messages, or return None if the data is neither."""
     message = _parse_binary(TestResults, data)
     if message is None or not message.HasField("entries"):
         message = _parse_binary(BenchmarkEntries, data)
-    return None if message is None else _read_message(message)
+    return None if message is None else _read_message(message, brief)
 
 
 def read_json(document: Record) -> Run:
@@ -170,11 +170,11 @@ def _invalid(message: Any, error: Exception) -> KernelgateError:
     )
 
 
-def _read_message(message: Any) -> Run:
+def _read_message(message: Any, brief: bool = False) -> Run:
     if isinstance(message, BenchmarkEntries):
         message = TestResults(entries=message)
     if native.is_native(message):
-        return native.from_message(message)
+        return native.from_message(message, brief)
     notes: list[str] = []
     dropped: dict[str, None] = {}
     cases = pool((_read_entry(entry, dropped) for entry in message.entries.entry), notes, _KINDS)
