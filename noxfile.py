@@ -27,12 +27,14 @@ LOGGED_TAGS = ["benchmark-test", "local", "manual", "regression-test"]
 def install(session: nox.Session, *groups: str) -> None:
     """Install the project and dependency groups at their pinned versions, unless that is done.
 
-    With KERNELGATE_DEPENDENCIES=newest, install the newest versions that pyproject.toml allows.
+    KERNELGATE_DEPENDENCIES=newest or =lowest installs those ends of what pyproject.toml allows.
     """
     if session.venv_backend == "none":  # `nox --no-venv` uses the current environment as it is
         return
     newest = os.environ.get("KERNELGATE_DEPENDENCIES") == "newest"
     versions = ["--upgrade"] if newest else ["-c", "constraints.txt"]
+    if os.environ.get("KERNELGATE_DEPENDENCIES") == "lowest":
+        versions = [it.replace(">=", "==") for it in PYPROJECT["project"]["dependencies"]]
     requirements = [*versions, "-e", ".", *nox.project.dependency_groups(PYPROJECT, *groups)]
     inputs = [(ROOT / name).read_text() for name in ("pyproject.toml", "constraints.txt")]
     wanted = hashlib.sha256(repr([ROOT, requirements, inputs]).encode()).hexdigest()

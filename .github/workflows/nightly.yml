@@ -29,6 +29,12 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install "nox[uv]"
+      - name: Keep compiled code, for pull requests too
+        uses: actions/cache@v5
+        with:
+          path: ~/.cache/kernelgate/compiled
+          key: kernelgate-compiled-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}-${{ matrix.shard }}
+          restore-keys: kernelgate-compiled-${{ runner.os }}-${{ runner.arch }}-
       - name: Compare this shard with the baseline
         continue-on-error: true # the merged whole decides, and refuses a missing shard
         env:
@@ -83,7 +89,9 @@ jobs:
         run: nox -s sync -- "$RUNNER_TEMP/history" --push
       - name: Find since when each case has been slower
         if: ${{ !cancelled() }}
-        run: nox -s history -- "$RUNNER_TEMP/history" --json "$RUNNER_TEMP/reports/steps.json"
+        run: >-
+          nox -s history -- "$RUNNER_TEMP/history"
+          --json "$RUNNER_TEMP/reports/steps.json" --html "$RUNNER_TEMP/reports/site"
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:

@@ -33,21 +33,31 @@ jobs:
             nox-${{ runner.os }}-${{ runner.arch }}-${{ steps.python.outputs.python-version }}-${{
             hashFiles('**/pyproject.toml', '**/setup.*', '**/requirements.txt', '**/constraints.txt',
             '**/noxfile*.py') }}
+      - name: Restore compiled code
+        uses: actions/cache/restore@v5
+        with:
+          path: ~/.cache/kernelgate/compiled
+          key: kernelgate-compiled-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}
+          restore-keys: kernelgate-compiled-${{ runner.os }}-${{ runner.arch }}-
       # HEAD is the pull request merged into its target branch, so its first parent is their
-      # merge base, and the two differ by the pull request alone. A merge queue may rebase
-      # instead, and names the base itself.
+      # merge base, and the two differ by the pull request alone. A merge queue may hold
+      # several, and answers for all of them.
       - name: Compare with the merge base
         env:
-          QUEUE_BASE: ${{ github.event.merge_group.base_sha }}
+          QUEUE_TARGET: ${{ github.event.merge_group.base_ref }}
         run: >-
-          nox -s compare -- --against "${QUEUE_BASE:-HEAD^1}" --changed --allow-new --explain
+          base="HEAD^1";
+          [ -z "$QUEUE_TARGET" ] || base=$(git merge-base HEAD "origin/${QUEUE_TARGET#refs/heads/}");
+          nox -s compare -- --against "$base" --changed --allow-new --explain
           --markdown "$GITHUB_STEP_SUMMARY"
           --json "$RUNNER_TEMP/reports/compare.json"
           --junit "$RUNNER_TEMP/reports/junit.xml"
           --html "$RUNNER_TEMP/reports/report.html"
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
+        continue-on-error: true # the verdict stands
         with:
           name: reports
           path: ${{ runner.temp }}/reports
           overwrite: true
+          retention-days: 7

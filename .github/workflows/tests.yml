@@ -15,7 +15,7 @@ concurrency:
 
 jobs:
   nox:
-    runs-on: ubuntu-latest
+    runs-on: ${{ matrix.os || 'ubuntu-latest' }}
     timeout-minutes: 60
     strategy:
       fail-fast: false
@@ -26,6 +26,12 @@ jobs:
           - { session: tests, python: "3.11" }
           - { session: tests, python: "3.12" }
           - { session: tests, python: "3.13" }
+          - { session: tests, python: "3.14" }
+          - { session: tests, python: "3.11", dependencies: lowest }
+          - { session: tests, python: "3.14", dependencies: newest }
+          - { session: tests, python: "3.13", os: ubuntu-24.04-arm }
+          - { session: tests, python: "3.13", os: macos-latest }
+          - { session: frameworks, python: "3.11" }
           - { session: oracle, python: "3.11" }
     steps:
       - uses: actions/checkout@v6
@@ -36,7 +42,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - name: Install Google Benchmark and actionlint, without which their tests skip
-        if: matrix.session == 'tests'
+        if: matrix.session == 'tests' && runner.os == 'Linux'
         run: |
           sudo apt-get update
           sudo apt-get install --yes libbenchmark-dev
@@ -44,5 +50,6 @@ jobs:
           echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
       - run: python -m pip install "nox[uv]"
       - env:
+          KERNELGATE_DEPENDENCIES: ${{ matrix.dependencies }}
           SESSION: ${{ matrix.session }}
         run: nox -s "$SESSION"

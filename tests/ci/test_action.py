@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kernelgate.cli.action import steps
+from kernelgate.action import steps
 from kernelgate.cli.main import main
 from kernelgate.cli.reporting import render_report
 from kernelgate.judge import why

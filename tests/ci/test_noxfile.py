@@ -28,7 +28,7 @@ def definitions(path):
 
 
 OURS = definitions(ROOT / "noxfile.py")
-GENERATED = definitions(ROOT / "suite/kernelgate/cli/scaffold/noxfile.py.template")
+GENERATED = definitions(ROOT / "suite/kernelgate/init/noxfile.py.template")
 
 
 @pytest.mark.parametrize("name", sorted(GENERATED.keys() - OWN))

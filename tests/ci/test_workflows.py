@@ -16,7 +16,7 @@ from tests.ci.sample_project import SUITE, commit_times, set_up_gate
 
 ROOT = Path(__file__).parent.parent.parent
 WORKFLOWS = ROOT / ".github/workflows"
-TEMPLATES = ROOT / "suite/kernelgate/cli/scaffold"
+TEMPLATES = ROOT / "suite/kernelgate/init"
 ALL = sorted(WORKFLOWS.glob("*.yml"))
 
 

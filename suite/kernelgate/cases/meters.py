@@ -1,9 +1,12 @@
 """What measures one slice of a benchmark loop."""
 
-import sys
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Protocol
+
+with contextlib.suppress(ImportError):  # Windows imports this package, only to read results.
+    import resource
 
 Clock = Callable[[], int]
 
@@ -15,15 +18,8 @@ class Meter(Protocol):
     def stop(self) -> None: ...
 
 
-if sys.platform == "win32":
-
-    def _page_faults() -> int:
-        return 0
-else:
-    import resource
-
-    def _page_faults() -> int:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+def _page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 class Stopwatch:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import NoReturn
 
+from kernelgate.cli import platforms
 from kernelgate.cli.log_safety import safe_output
 from kernelgate.cli.messages import describe_error
 from kernelgate.errors import KernelgateError
@@ -63,6 +64,7 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     chosen = words[0] if words else ""
     module = None
     if chosen in _COMMANDS:
+        platforms.require_command(chosen)
         module = importlib.import_module(f"kernelgate.cli.commands.{chosen}")
 
     class Parser(argparse.ArgumentParser):

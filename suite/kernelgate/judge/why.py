@@ -270,6 +270,9 @@ class SuiteNeedsNewSource(_Reason, frozen=True):
 class AgainstAnchor(_Reason, frozen=True): ...
 
 
+class PlatformLacks(_Reason, frozen=True): ...
+
+
 class SameSource(_Reason, frozen=True): ...
 
 

@@ -5,7 +5,7 @@ import functools
 import math
 import mmap
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from kernelgate.worker import scheduling
@@ -33,9 +33,18 @@ def physical_cores() -> dict[int, list[int]]:
     """Group the usable cores by the physical core, named by its first thread, that they share."""
     groups: dict[int, list[int]] = {}
     for core in usable_cores():
-        siblings = _first_number(CPUS / f"cpu{core}/topology/thread_siblings_list")
-        groups.setdefault(core if siblings is None else siblings, []).append(core)
+        groups.setdefault(_physical_core(core), []).append(core)
     return groups
+
+
+def apart_from(core: int, cores: Iterable[int]) -> list[int]:
+    """Leave out `core` and its sibling, whose work would slow it."""
+    return [other for other in cores if _physical_core(other) != _physical_core(core)]
+
+
+def _physical_core(core: int) -> int:
+    first = _first_number(CPUS / f"cpu{core}/topology/thread_siblings_list")
+    return core if first is None else first
 
 
 def free_memory_bytes() -> tuple[float, float]:

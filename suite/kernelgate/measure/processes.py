@@ -119,19 +119,19 @@ class ProcessTree:
         stdout: int | IO[bytes],
         stderr: int | IO[bytes],
     ) -> None:
-        self._guard = None
         self._suspended: list[int] | None = None
         mark = 1 << 62 | secrets.randbits(62)
         # It has a group of its own, so that it is neither stopped with the tree nor interrupted.
-        if sys.platform != "win32":
-            self._guard = subprocess.Popen(
-                ["/bin/sh", "-c", _GUARD, str(mark)],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                process_group=0,
-            )
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, str(mark)],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        assert self._guard.stdin
+        self._to_guard = self._guard.stdin
         try:
             self.process = subprocess.Popen(
                 command,
@@ -140,15 +140,13 @@ class ProcessTree:
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                process_group=0 if self._guard else None,
+                process_group=0,
             )
         except OSError as error:
-            if self._guard:
-                self._guard.communicate()
+            self._guard.communicate()
             raise KernelgateError(f"cannot start {command[0]}: {error.strerror}") from error
         _mark_limits(self.process.pid, mark)
-        if self._guard and self._guard.stdin:
-            self._guard.stdin.write(b"%d\n" % self.process.pid)
+        self._to_guard.write(b"%d\n" % self.process.pid)
 
     def pin(self, cores: Collection[int]) -> None:
         """Pin its children too: one left on another core would make the sides unequal."""
@@ -156,7 +154,7 @@ class ProcessTree:
             scheduling.pin(pid, cores)
 
     def suspend(self) -> None:
-        if self._guard and self._suspended is None:
+        if self._suspended is None:
             self._suspended = self._members()
             _signal_all(self._suspended, signal.SIGSTOP)
 
@@ -172,16 +170,14 @@ class ProcessTree:
 
     def kill(self) -> None:
         """Signal without waiting; safe from another thread."""
-        if self._guard and self._guard.stdin:
-            _signal_all(self._members(), signal.SIGKILL)
-            self._guard.stdin.close()
+        _signal_all(self._members(), signal.SIGKILL)
+        self._to_guard.close()
         self.process.kill()
 
     def end(self) -> int:
         """Kill what still runs, and return the first process's exit status."""
         self.kill()
-        if self._guard:
-            self._guard.wait()
+        self._guard.wait()
         return self.process.wait()
 
     def _members(self) -> list[int]:

@@ -16,7 +16,7 @@ from kernelgate.measure.alternation import Conditions, Turn
 from kernelgate.measure.alternation.by_slice import is_slow
 from kernelgate.measure.alternation.choice import labelled
 from kernelgate.measure.client import Worker
-from kernelgate.measure.cores import usable_cores
+from kernelgate.measure.cores import apart_from, usable_cores
 from kernelgate.measure.entering import Visit, visit
 from kernelgate.measure.pool import Needs, WorkerPool
 from kernelgate.measure.runner import Listing, SideRunner
@@ -186,8 +186,9 @@ class Rounds:
                 order.insert(self._random.randint(0, len(order)), control_plan)
         workers = self._pool.workers(needs)
         # Workers for threaded cases cannot start on spare cores, or their pools would be too small.
-        if len(self.runners) > 1 and threads == 1 and len(self._cores) > 1:
-            self._pool.start_ahead(dataclasses.replace(needs, audit=False), self._cores[1:])
+        spare = apart_from(self._cores[0], self._cores)
+        if len(self.runners) > 1 and threads == 1 and spare:
+            self._pool.start_ahead(dataclasses.replace(needs, audit=False), spare)
         control_seconds: list[float] = []
         forks = True
         for plan in order:

@@ -146,6 +146,10 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
         "The comparison with the last night passed; this one shows what has added up since the "
         "anchor. `kernelgate nightly --accept` makes today's code the anchor."
     ),
+    why.PlatformLacks: (
+        "This system lacks Linux's accounts of processes. Memory that native code takes was seen "
+        "only beyond the process's earlier peak, and that of children was not checked."
+    ),
     why.SameSource: "The measured source is the same as the baseline's.",
     why.SameOutsideCode: "Both sides ran today's {names:list}, from outside the project.",
     why.SameUntracked: (

@@ -39,7 +39,7 @@ def chosen_python(text: str, folder: Path) -> Path:
 
 
 def python_in(environment: Path) -> Path:
-    return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    return environment / "bin" / "python"
 
 
 def interpreter_at(python: Path | None) -> Interpreter:

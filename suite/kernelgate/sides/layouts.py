@@ -12,8 +12,9 @@ from kernelgate.sides.trees import LINK, ancestors, folders_of, is_within
 from kernelgate.sides.version import Version
 
 FETCH_IT = (
-    "The old version is not here: fetch the history (`git fetch --unshallow`) and its Git LFS "
-    f"files and submodules, or if there is a baseline, {RECORD_AGAIN}"
+    "This clone lacks the old version. For a Git LFS file, run `git lfs fetch origin REVISION` "
+    "with access to the repository; otherwise fetch the history (`git fetch --unshallow`) and its "
+    f"submodules. If there is a baseline, you can also {RECORD_AGAIN}"
 )
 
 

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import mmap
 import re
+import resource
 import sys
 import tracemalloc
 from typing import NamedTuple
@@ -52,21 +53,36 @@ class ResidentPeak:
     """How far the process's pages rose while it ran, whoever asked for them.
 
     Pages of mapped files are left out, since they are mostly code that runs for the first time.
+    Where the high-water mark cannot be reset, only a rise above the earlier mark shows.
     """
 
     def __init__(self) -> None:
         self.peak_bytes = 0
         self._held_bytes = 0  # from before a pause
         self._start: Pages | None = None
+        self._earlier_mark_bytes = 0
 
     def start(self) -> None:
         self._start = pages_of() if reset_high_water_mark() else None
+        self._earlier_mark_bytes = 0 if self._start else lifetime_peak_bytes()
 
     def stop(self) -> None:
-        if self._start and (now := pages_of()):
+        if not self._start:
+            self.peak_bytes += lifetime_peak_bytes() - self._earlier_mark_bytes
+        elif now := pages_of():
             rise_bytes = now.peak - self._start.resident - max(0, now.files - self._start.files)
             self.peak_bytes = max(self.peak_bytes, self._held_bytes + rise_bytes)
             self._held_bytes = max(0, self._held_bytes + now.own - self._start.own)
+
+
+def lifetime_peak_bytes() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak << 10
+
+
+def can_reset_peak() -> bool:
+    """gVisor and macOS cannot."""
+    return bool(pages_of()) and reset_high_water_mark()
 
 
 def release_free_pages() -> None:

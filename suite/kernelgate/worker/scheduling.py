@@ -97,9 +97,7 @@ class ChildUsage(NamedTuple):
 
 def ended_children() -> ChildUsage:
     """Add up what the children that have ended, and been waited for, used."""
-    if sys.platform == "win32":
-        return ChildUsage()
-    import resource
+    import resource  # Windows lacks it, and imports this module to read results.
 
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return ChildUsage(usage.ru_utime + usage.ru_stime, usage.ru_minflt)

@@ -196,8 +196,7 @@ class Server:
                 os.dup2(nothing, incoming)
                 os.dup2(nothing, outgoing)
 
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=disconnect)
+        os.register_at_fork(after_in_child=disconnect)
         return Channel(os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb"))
 
 

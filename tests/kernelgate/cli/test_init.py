@@ -11,7 +11,7 @@ import yaml
 
 from kernelgate.cli.commands import init
 from kernelgate.cli.main import main
-from kernelgate.cli.scaffold.origin import requirement_from
+from kernelgate.init.origin import requirement_from
 from kernelgate.settings.pyproject import load_project
 from tests.checkouts import git
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelgate.cli import failures, options, saving
+from kernelgate.cli import failures, options, platforms, saving
 from kernelgate.cli.places import add_place
 from kernelgate.cli.reporting import (
     add_report_arguments,
@@ -100,6 +100,8 @@ def execute(arguments: argparse.Namespace) -> int:
 def _compare(arguments: argparse.Namespace) -> tuple[Project, Comparison, Run]:
     stored = arguments.current is not None or arguments.last
     _check_combination(arguments, stored=stored)
+    if not stored:
+        platforms.require_measuring()
     check_report_paths(arguments)
     project = load_project(required=False) if stored else options.project_from(arguments)
     request = dataclasses.replace(

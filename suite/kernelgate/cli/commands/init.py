@@ -4,9 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
-from kernelgate.cli.scaffold.origin import own_requirement
-from kernelgate.cli.scaffold.plan import make_plan
 from kernelgate.files import require_writable, write_atomically
+from kernelgate.init.origin import own_requirement
+from kernelgate.init.plan import make_plan
 from kernelgate.report.text import printable_lines
 
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import os
 import pickle
 import re
 import secrets
@@ -11,7 +12,7 @@ import threading
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -29,8 +30,11 @@ from kernelgate.gate.request import Monitor
 from kernelgate.sides import shipping
 
 _CONNECT_SECONDS = 5.0
-_FIRST_WORKER_SECONDS = 2.0
-# A nanny brings its worker back in a few seconds.
+_WAIT_VARIABLE = "KERNELGATE_CLUSTER_WAIT"
+_FIRST_WORKER_SECONDS = 300.0  # A batch system or Kubernetes may first have to find a machine.
+# An adaptive cluster gives a thread to every ten waiting tasks of unknown length.
+_DEMAND_TASKS = 40
+# A nanny brings its worker back in a few seconds, and a pause for memory should end as soon.
 _RETURN_SECONDS = 30.0
 _POLL_SECONDS = 0.05
 _CENSUS_SECONDS = 0.5
@@ -54,6 +58,7 @@ class _Task:
     future: "distributed.Future[None]"
     cautious: bool
     case: str = ""  # known only if it is cautious, since other progress comes late
+    has_begun: bool = False
 
 
 class _Gone(Exception):
@@ -80,11 +85,17 @@ def connect(
         lock = distributed.Lock("kernelgate")
         if not lock.acquire(blocking=False):
             monitor.announce("Waiting for another run to leave the cluster")
-            lock.acquire()
+            # A wait on the scheduler would outlive Ctrl-C, and take the lock for nobody.
+            while not lock.acquire(blocking=False):
+                time.sleep(_CENSUS_SECONDS)
         cleanup.callback(_quietly, lock.release)
         cluster = Cluster(client, pack())
         cleanup.callback(_quietly, cluster.close)
-        cluster.require_workers(_FIRST_WORKER_SECONDS, f"the cluster at {address} has no workers")
+        seconds = _patience_seconds(_FIRST_WORKER_SECONDS)
+        if not client.nthreads():
+            monitor.announce(f"Waiting up to {seconds:g} s for the cluster to start a worker")
+        problem = f"has no workers after {seconds:g} s; {_WAIT_VARIABLE} sets that time"
+        cluster.require_workers(seconds, f"the cluster at {address} {problem}")
         monitor.announce("Sending the source to the cluster")
         yield cluster
 
@@ -103,6 +114,11 @@ class Cluster:
         self._threads = ThreadPoolExecutor(_MACHINES_AT_ONCE)
         self._stores: dict[object, threading.Lock] = defaultdict(threading.Lock)
         self._census_at = 0.0
+        self._paused_since: dict[str, float] = {}
+        # No worker can run these, so an adaptive cluster starts workers and keeps them.
+        self._demand = client.map(
+            abs, range(_DEMAND_TASKS), key=f"{self._queue.name}-demand", resources={"nothing": 1}
+        )
         self._task_ended = threading.Event()
 
     def require_workers(self, patience_seconds: float, problem: str) -> None:
@@ -114,11 +130,14 @@ class Cluster:
 
     def nodes(self) -> Sequence[Node]:
         self._take_census()
-        while not self._ready:
+        while self._ready.keys() <= self._paused_since.keys():
+            self._require_resumed(self._ready)
+            time.sleep(_POLL_SECONDS)
             self.require_workers(_RETURN_SECONDS, "every worker has left the cluster")
             wait(self._workers.values())
             self._take_census()
-        return [member.description.node for member in self._ready.values()]
+        running = (it for name, it in self._ready.items() if name not in self._paused_since)
+        return [member.description.node for member in running]
 
     def start(self, number: int, grant: Grant, order: Order) -> None:
         member = self._ready[grant.node.name]
@@ -144,14 +163,16 @@ class Cluster:
             if task.future.status in ("error", "cancelled"):
                 self._note_failure(task)
         self._take_census()
+        self._require_resumed(it.address for it in self._tasks.values() if not it.has_begun)
         lost = [number for number, task in self._tasks.items() if task.address not in self._ready]
         with self._reaching_scheduler():
             news = [item for sent in self._queue.get(batch=True) for item in pickle.loads(sent)]
         for number, item in news:
             if not isinstance(item, Progress):
                 self._tasks.pop(number, None)
-            elif (running := self._tasks.get(number)) and running.cautious:
-                running.case = item.next_case
+            elif running := self._tasks.get(number):
+                running.has_begun = True
+                running.case = item.next_case if running.cautious else ""
         for number in lost:
             if dead := self._tasks.pop(number, None):
                 news.append((number, Stopped(dead.case, "took its Dask worker down")))
@@ -159,7 +180,7 @@ class Cluster:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        self._client.cancel([task.future for task in self._tasks.values()])
+        self._client.cancel([*self._demand, *(task.future for task in self._tasks.values())])
         self._queue.close()
         homes = defaultdict(list)
         for address, member in self._ready.items():
@@ -173,6 +194,12 @@ class Cluster:
         if time.monotonic() > self._census_at or not self._workers:
             with self._reaching_scheduler():
                 present = self._client.nthreads()
+                assert self._client.scheduler is not None
+                running = self._client.sync(self._client.scheduler.ncores_running)
+            self._paused_since = {
+                address: self._paused_since.get(address, time.monotonic())
+                for address in present.keys() - running.keys()
+            }
             self._census_at = time.monotonic() + _CENSUS_SECONDS
             for address in self._workers.keys() - present.keys():
                 self._forget(address)
@@ -186,6 +213,15 @@ class Cluster:
                 except _Gone:
                     self._forget(address)
         return len(self._workers)
+
+    def _require_resumed(self, addresses: Iterable[str]) -> None:
+        seconds, now = _patience_seconds(_RETURN_SECONDS), time.monotonic()
+        for address in addresses:
+            if now - self._paused_since.get(address, now) > seconds:
+                raise KernelgateError(
+                    f"Dask has kept worker {address} paused for {seconds:g} s, as it does when a "
+                    "worker is short of memory; restart it, or raise its --memory-limit"
+                )
 
     def _forget(self, address: str) -> None:
         self._workers.pop(address, None)
@@ -251,6 +287,13 @@ class Cluster:
             yield
         except (OSError, distributed.client.ClosedClientError) as error:
             raise KernelgateError(f"lost the Dask scheduler: {_plainly(error)}") from error
+
+
+def _patience_seconds(default: float) -> float:
+    text = os.environ.get(_WAIT_VARIABLE, "")
+    if text and not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        raise KernelgateError(f"{_WAIT_VARIABLE} is {text!r}, which is not a number of seconds")
+    return float(text or default)
 
 
 def _plainly(error: BaseException) -> str:

@@ -23,6 +23,7 @@ from kernelgate.sides import shipping
 from kernelgate.sides.packages import package_versions
 from kernelgate.sides.today import Today
 from kernelgate.sides.trees import is_within
+from kernelgate.worker import memory
 
 if TYPE_CHECKING:
     from kernelgate.gate.batches.cluster import Cluster
@@ -74,7 +75,7 @@ class Place:
         return None
 
     def notes(self) -> list[Reason]:
-        return []
+        return [] if memory.can_reset_peak() else [why.PlatformLacks()]
 
 
 class _InJobsIfSafe(Place):

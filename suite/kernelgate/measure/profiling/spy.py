@@ -19,10 +19,10 @@ import msgspec
 
 from kernelgate.errors import KernelgateError
 
-# py-spy unwinds native stacks on these systems only.
-CAN_UNWIND = sys.platform in ("linux", "win32")
+# py-spy unwinds native stacks on Linux, and not on macOS.
+CAN_UNWIND = sys.platform == "linux"
 _EXIT_SECONDS = 30.0
-_REFUSED = re.compile(r"permission denied|not permitted|requires root|access is denied", re.I)
+_REFUSED = re.compile(r"permission denied|not permitted|requires root", re.I)
 
 
 class Unavailable(KernelgateError):

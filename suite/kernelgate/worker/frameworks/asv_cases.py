@@ -134,15 +134,16 @@ class _RawTime:
 
 
 def _peak_memory(imported_bytes: int, name: str, prepare: Prepare) -> Report:
-    if not imported_bytes:
-        raise Skipped("peakmem_ benchmarks need Linux")
     peak = memory.ResidentPeak()
     memory.release_free_pages()
     peak.start()
     with prepare() as ready:
         result = ready.call.once()
         peak.stop()
-    report = _in_bytes(name, "peak_memory_bytes", imported_bytes + peak.peak_bytes)
+    # Where the mark cannot be reset, this is what asv itself reports.
+    is_exact = memory.can_reset_peak()
+    peak_bytes = imported_bytes + peak.peak_bytes if is_exact else memory.lifetime_peak_bytes()
+    report = _in_bytes(name, "peak_memory_bytes", peak_bytes)
     return dataclasses.replace(report, warning=unconsumed_generator(result))
 
 

@@ -15,8 +15,20 @@ _SOURCE_FOLDERS = ("src", ".", "python", "lib")
 _NOT_SOURCES = {
     *("benches", "benchmarks", "build", "conftest", "doc", "docs", "examples", "noxfile"),
     *("noxfile_kernelgate", "scripts", "setup", "test", "tests"),
+    *(
+        "versioneer",
+        "ez_setup",
+        "manage",
+        "tasks",
+        "fabfile",
+        "runtests",
+        "hatch_build",
+        "pdm_build",
+    ),
 }
-_EXTENSION_ARGUMENT = re.compile(r"^[^#\n]*\b(ext_modules|cffi_modules|rust_extensions)\b", re.M)
+_EXTENSION_ARGUMENT = re.compile(
+    r"^[^#\n]*\b(ext_modules|cffi_modules|rust_extensions)\b(?!\s*=\s*\[\s*\]\s*[,)])", re.M
+)
 _COMPILERS = re.compile(
     r"cython|maturin|meson-python|nanobind|pybind11|scikit-build|setuptools-rust|hatch-cython"
 )
@@ -38,12 +50,28 @@ def own_files(root: Path) -> list[PurePosixPath]:
     markers = ("pyproject.toml", "setup.py", "pyvenv.cfg")
     foreign = {file.parent for file in files if file.name in markers and len(file.parts) > 1}
     foreign -= {file.parent for file in files if file.name == "__init__.py"}
+    foreign -= set(workspace_members(root))
     return [
         file
         for file in files
         if foreign.isdisjoint(file.parents)
         and not any(part.startswith(".") or part == "site-packages" for part in file.parts)
     ]
+
+
+def workspace_members(root: Path) -> list[PurePosixPath]:
+    """Return the folders of the other projects in a uv workspace."""
+    workspace = lookup(read_pyproject(root), "tool", "uv", "workspace")
+    members, excluded = (
+        {
+            PurePosixPath(file.parent.relative_to(root))
+            for pattern in map(str, lookup(workspace, key, kind=list))
+            if not (os.path.isabs(pattern) or ".." in pattern)
+            for file in root.glob(os.path.join(pattern, "pyproject.toml"))
+        }
+        for key in ("members", "exclude")
+    )
+    return sorted(members - excluded - {PurePosixPath()})
 
 
 def read_text(path: Path) -> str:
@@ -68,7 +96,7 @@ def lookup(document: object, *keys: str, kind: type = dict) -> Any:
     return document if isinstance(document, kind) else kind()
 
 
-def find_sources(root: Path, suites: Collection[str] = ()) -> list[str]:
+def find_sources(root: Path, suites: Collection[Path] = ()) -> list[str]:
     """Return the packages and modules in the first of the usual folders that has any."""
     for folder in (root / name for name in _SOURCE_FOLDERS):
         if (folder / "__init__.py").is_file() and folder != root:
@@ -80,10 +108,13 @@ def find_sources(root: Path, suites: Collection[str] = ()) -> list[str]:
             if path.stem.isidentifier()
             and path.stem not in _NOT_SOURCES
             and not _is_only_tests(path)
-            and not any(_only_holds(path, root / suite) for suite in suites)
+            and not any(_only_holds(path, suite) for suite in suites)
         ]
         if folder.name == "src" and any(map(_is_namespace_package, folder.glob("*"))):
             return [folder.name]
+        # Beside packages, a module at the top is a script unless the project is named for it.
+        if folder == root and any(not source.endswith(".py") for source in sources):
+            sources = [it for it in sources if not it.endswith(".py") or _is_shipped(root, it[:-3])]
         if sources:
             return sources
     return []
@@ -104,7 +135,18 @@ def has_extensions(root: Path) -> bool:
         or _EXTENSION_ARGUMENT.search(read_text(root / "setup.py"))
         or lookup(document, "tool", "setuptools", "ext-modules", kind=list)
         or lookup(document, "tool", "poetry", "build", "script", kind=str)
+        # A back-end of the project's own asks for its compiler only as it builds.
+        or (
+            lookup(document, "build-system", "backend-path", kind=list)
+            and any(file.suffix in (".pyx", ".c", ".cpp", ".rs") for file in own_files(root))
+        )
     )
+
+
+def _is_shipped(root: Path, module: str) -> bool:
+    document = read_pyproject(root)
+    name = lookup(document, "project", "name", kind=str).lower().replace("-", "_")
+    return module in (name, *lookup(document, "tool", "setuptools", "py-modules", kind=list))
 
 
 def _is_namespace_package(path: Path) -> bool:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from kernelgate.cli.scaffold import survey
-from kernelgate.cli.scaffold.origin import action_address
-from kernelgate.cli.scaffold.requirements import Needs, find_needs
-from kernelgate.cli.scaffold.suites import Suite, find_suites
-from kernelgate.cli.scaffold.workflows import action_workflow, nox_workflows, repository_top
 from kernelgate.errors import KernelgateError
+from kernelgate.init import survey
+from kernelgate.init.origin import action_address
+from kernelgate.init.requirements import Needs, find_needs
+from kernelgate.init.suites import Suite, find_suites
+from kernelgate.init.workflows import action_workflows, nox_workflow, repository_top
 from kernelgate.results.text import decode_text
 from kernelgate.settings.pyproject import read_settings
 from kernelgate.settings.suites import split_framework
@@ -36,13 +36,14 @@ class Plan:
 
 
 def make_plan(root: Path, requirement: str) -> Plan:
-    """Plan the action for suites of other frameworks, and nox sessions for all else."""
+    """Plan the nightly gate, and for pull requests the action or, for our own suites, nox."""
     pyproject = root / "pyproject.toml"
     settings = read_settings(pyproject) if pyproject.exists() else None
     own_files = survey.own_files(root)
     files: dict[Path, str] = {}
     if settings is None:
         suites, findings = find_suites(root, own_files), []
+        _refuse_suite_of_another_project(root, suites)
         extended = _with_settings(root, suites)
         if not suites:
             files[root / _EXAMPLE] = (_TEMPLATES / "bench_example.py.template").read_text("utf-8")
@@ -55,30 +56,46 @@ def make_plan(root: Path, requirement: str) -> Plan:
                 "To replay the project's extensions, add `build = true` to the settings."
             )
     has_noxfile = any(_is_ours(root / name) for name in _NOXFILES)
+    needs, address = find_needs(root, own_files, suites), action_address(requirement)
+    names = ["nightly"]
     if any(suite.framework for suite in suites) and not has_noxfile:
-        added, steps = _with_action(root, requirement, find_needs(root, own_files, suites))
+        names, steps = ["pull-request", "comment", *names], _action_steps(needs)
     else:
         added, steps = _with_nox(root, requirement)
-    return Plan(extended, files | added, steps, findings)
-
-
-def _with_action(root: Path, requirement: str, needs: Needs) -> _FilesAndSteps:
-    address = action_address(requirement)
-    path, text = action_workflow(root, address, shlex.join(needs.install))
-    steps = [
-        f"Check `suites` and `sources` in pyproject.toml, and `install` in {path.name}.",
-        "Try `kernelgate compare --against HEAD --python PATH`, with the project's interpreter.",
-        "Commit both files. From then on, each pull request is compared with its target.",
-    ]
-    if needs.unmet:
-        steps[0] += f"\nIt names no package for these imports: {', '.join(needs.unmet)}."
+        files |= added
+    workflows = action_workflows(root, names, address, shlex.join(needs.install))
     if not address:
         steps.insert(
             0,
-            f"In {path.name}, say where kernelgate is, in place of ./path/to/kernelgate:\n"
+            f"In {', '.join(path.name for path in workflows)},\n"
+            "say where kernelgate is, in place of ./path/to/kernelgate:\n"
             "OWNER/REPOSITORY@COMMIT on GitHub, or the folder of a copy in this repository.",
         )
-    return {path: text}, steps
+    return Plan(extended, files | workflows, steps, findings)
+
+
+def _action_steps(needs: Needs) -> list[str]:
+    steps = [
+        "Check `suites` and `sources` in pyproject.toml, and `install` in the workflows.",
+        "Try `kernelgate compare --against HEAD --python PATH`, with the project's interpreter.",
+        "Commit these files. From then on, each pull request and each night is gated.",
+    ]
+    if needs.unmet:
+        steps[0] += f"\nIt names no package for these imports: {', '.join(needs.unmet)}."
+    return steps
+
+
+def _refuse_suite_of_another_project(root: Path, suites: Sequence[Suite]) -> None:
+    for suite in suites:
+        if suite.measures and not survey.find_sources(root, [root / it.path for it in suites]):
+            entry = _quoted([f"asv:../{root.name}/{suite.path}"])
+            raise KernelgateError(
+                f"these benchmarks measure another repository, {suite.measures}, so there is "
+                "nothing to compare here. Clone it beside this one, and add to its "
+                f"pyproject.toml:\n\n[tool.kernelgate]\nsuites = {entry}\n"
+                'sources = ["ITS_PACKAGE"]\n\nThen run `kernelgate init` there, and have its '
+                "workflows clone this repository beside theirs"
+            )
 
 
 def _with_nox(root: Path, requirement: str) -> _FilesAndSteps:
@@ -109,7 +126,7 @@ def _with_nox(root: Path, requirement: str) -> _FilesAndSteps:
         f"Run `kernelgate baseline` (or `{nox_command} -s baseline`), and commit everything.",
         "After a change, run `kernelgate compare`. The workflows do so from now on.",
     ]
-    return files | nox_workflows(root, nox_command), steps
+    return files | nox_workflow(root, nox_command), steps
 
 
 def _is_ours(noxfile: Path) -> bool:
@@ -143,7 +160,11 @@ def _with_settings(root: Path, suites: Sequence[Suite]) -> bytes:
     # Every file in a suite is imported, and those already there may be for another tool.
     example = _EXAMPLE if any((root / _SUITE).rglob("*.py")) else _SUITE
     entries = [suite.entry for suite in suites] or [example]
-    sources = survey.find_sources(root, [str(suite.path) for suite in suites])
+    sources = [
+        (member / source).as_posix()
+        for member in (PurePosixPath(), *survey.workspace_members(root))
+        for source in survey.find_sources(root / member, [root / suite.path for suite in suites])
+    ]
     table = (
         "[tool.kernelgate]\n"
         + _list_setting("suites", entries, "files or folders that hold benchmarks")

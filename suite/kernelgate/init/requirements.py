@@ -11,13 +11,14 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from kernelgate.cli.scaffold.suites import Suite, imports_of
-from kernelgate.cli.scaffold.survey import (
+from kernelgate.init.suites import Suite, imports_of
+from kernelgate.init.survey import (
     has_extensions,
     is_installable,
     lookup,
     read_pyproject,
     read_text,
+    workspace_members,
 )
 
 _FOR_BENCHMARKS = re.compile(r"bench|asv|codspeed|(?<![a-z])perf(?![a-z])", re.IGNORECASE)
@@ -73,6 +74,7 @@ def find_needs(root: Path, files: Sequence[PurePosixPath], suites: Sequence[Suit
     # The editable install of a compiled project may rebuild on import, with tools that are gone.
     editable = [] if has_extensions(root) else ["-e"]
     words = [*editable, f".[{extras}]" if extras else "."] if is_installable(root) else []
+    words += [word for member in workspace_members(root) for word in ("-e", f"./{member}")]
     words += [word for it in chosen if it.option for word in (it.option, it.name)]
     words += [*direct, *sorted((needed - met) & _KNOWN)]
     unmet = (name for name in imported if canonicalize_name(name) not in met | _KNOWN)

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from kernelgate.cli.scaffold.survey import lookup, read_text
 from kernelgate.errors import KernelgateError
+from kernelgate.init.survey import lookup, read_text
 
 _ASV_CONFIGURATIONS = ("asv.conf.json", "asv.conf.jsonc")
 _CONDA_ENVIRONMENTS = ("conda", "mamba", "rattler")
@@ -20,6 +20,7 @@ class Suite:
     framework: str  # "" for our own
     path: PurePosixPath
     packages: tuple[str, ...] = ()  # what asv has pip install for it
+    measures: str = ""  # asv's `repo`, if that lies outside the project
 
     @property
     def entry(self) -> str:
@@ -82,7 +83,11 @@ def _asv_suite(root: Path, file: PurePosixPath) -> Suite | None:
         for name, versions in matrix.items()
         if versions not in (None, [None]) and (name.startswith("pip+") or not uses_conda)
     ]
-    return Suite("asv", path, tuple(packages))
+    repo = lookup(settings, "repo", kind=str)
+    is_here = ":" not in repo and root.resolve().is_relative_to(
+        (root / file.parent / repo).resolve()
+    )
+    return Suite("asv", path, tuple(packages), "" if is_here else repo)
 
 
 def _is_test(file: PurePosixPath) -> bool:

@@ -6,15 +6,15 @@ import json
 import os
 import platform
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from kernelgate.cli.scaffold.survey import list_files, lookup, read_pyproject, read_text
+from kernelgate.init.survey import list_files, lookup, read_pyproject, read_text
 
-_NAMES = ("nightly", "pull-request")
 _MINOR_VERSIONS = range(10, 15)  # of the Pythons that can be measured in
-_MEASURING_CHECKOUT = "persist-credentials: false\n"
+_MEASURING_CHECKOUT = "fetch-depth: 0\n"
 _LFS_RULE = re.compile(rb"^[^#\n]*\sfilter=lfs\b", re.MULTILINE)
 _PLAIN_FOLDER = re.compile(r"[a-z0-9_-]+(/[a-z0-9_-]+)*")
 
@@ -23,24 +23,28 @@ def repository_top(root: Path) -> Path:
     return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
 
 
-def nox_workflows(root: Path, nox_command: str) -> dict[Path, str]:
+def nox_workflow(root: Path, nox_command: str) -> dict[Path, str]:
     # The project may need this Python, and its baseline is about to be recorded on it.
     python = ".".join(platform.python_version_tuple()[:2])
-    files = {}
-    for name in _NAMES:
-        text = _template(root, f"{name}.yml", python).replace("nox -s ", f"{nox_command} -s ")
-        files[_path(root, name)] = _in_folder(text, folder) if (folder := _folder(root)) else text
-    return files
+    text = _template(root, "nox-pull-request.yml", python).replace("nox -s ", f"{nox_command} -s ")
+    folder = _folder(root)
+    return {_path(root, "pull-request"): _in_folder(text, folder) if folder else text}
 
 
-def action_workflow(root: Path, address: str, install: str) -> tuple[Path, str]:
+def action_workflows(
+    root: Path, names: Sequence[str], address: str, install: str
+) -> dict[Path, str]:
     """Without an address, `uses` names a folder, since any repository's name may be taken."""
-    text = _template(root, "action-workflow.yml", _project_python(root))
-    text = re.sub(r"\./path/to/kernelgate.*", address, text) if address else text
-    text += f"          install: {_quoted(install)}\n"
-    if folder := _folder(root):
-        text += f"          working-directory: {_quoted(folder)}\n"
-    return _path(root, "pull-request"), text
+    files = {}
+    for name in names:
+        text = _template(root, f"{name}.yml", _project_python(root))
+        text = re.sub(r"\./path/to/kernelgate.*", address, text) if address else text
+        if "python-version" in text:
+            text += f"          install: {_quoted(install)}\n"
+            if folder := _folder(root):
+                text += f"          working-directory: {_quoted(folder)}\n"
+        files[_path(root, name)] = text
+    return files
 
 
 def _folder(root: Path) -> str:
@@ -95,7 +99,8 @@ def _label(folder: str) -> str:
 
 def _labelled(workflow: str, label: str) -> str:
     workflow = re.sub(r"^name: .*", rf"\g<0> ({label})", workflow)  # and concurrency group
-    workflow = re.sub(r" name: (reports|shard-.*)", rf"\g<0>-{label}", workflow)
+    workflow = re.sub(r" name: reports", rf"\g<0>-{label}", workflow)
+    workflow = workflow.replace("[Benchmarks]", f"[Benchmarks ({label})]")
     # Branch protection knows a check by its job's name alone.
     return workflow.replace("\n  compare:\n", f"\n  compare:\n    name: compare ({label})\n")
 

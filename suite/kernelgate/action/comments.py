@@ -1,44 +1,68 @@
 """Keeps one comment on a pull request up to date, through GitHub's REST API."""
 
+import contextlib
 import http.client
 import itertools
 import json
+import time
+import urllib.error
+import urllib.parse
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from kernelgate.errors import KernelgateError
+
 _PAGE_SIZE = 100  # the most that GitHub gives
 _TIMEOUT_SECONDS = 30
+_RETRY_SECONDS = (2, 10, 30)
 
 
-class Refused(Exception):
-    """GitHub did not do as asked, or could not be reached."""
+class Refused(KernelgateError):
+    """GitHub did not do as asked."""
+
+
+class _Unavailable(Refused):
+    """It failed or could not be reached, which may pass."""
 
 
 @dataclass(frozen=True)
-class PullRequest:
+class GitHub:
     api: str
     token: str = field(repr=False)
     repository: str
-    number: int
 
-    def keep_comment(self, name: str, commit: str, text: str, *, only_update: bool) -> None:
+    def open_requests(self, head: str, commit: str) -> list[int]:
+        """Return the pull requests whose `head`, as OWNER:BRANCH, is at `commit`."""
+        path = f"repos/{self.repository}/pulls?{urllib.parse.urlencode({'head': head})}"
+        found = _retried(lambda: self._call("GET", path))
+        return [request["number"] for request in found if request["head"]["sha"] == commit]
+
+    def keep_comment(
+        self, number: int, name: str, commit: str, text: str, *, only_update: bool
+    ) -> None:
         """Make `text` the comment called `name`, unless a later commit has been pushed."""
+        # It starts again from the list, as a comment may have been made despite the error.
+        _retried(lambda: self._keep_comment(number, name, commit, text, only_update))
+
+    def _keep_comment(
+        self, number: int, name: str, commit: str, text: str, only_update: bool
+    ) -> None:
         marker, repository = f"<!-- {name} -->\n", f"repos/{self.repository}"
-        marked = (it for it in self._comments() if (it.get("body") or "").startswith(marker))
+        marked = (it for it in self._comments(number) if (it.get("body") or "").startswith(marker))
         comment = next(filter(self._is_ours, marked), None)
         if comment is None and only_update:
             return
-        if self._call("GET", f"{repository}/pulls/{self.number}")["head"]["sha"] != commit:
+        if self._call("GET", f"{repository}/pulls/{number}")["head"]["sha"] != commit:
             raise Refused("the pull request has a newer commit")
         if comment is None:
-            self._call("POST", f"{repository}/issues/{self.number}/comments", marker + text)
+            self._call("POST", f"{repository}/issues/{number}/comments", marker + text)
         else:
             self._call("PATCH", f"{repository}/issues/comments/{comment['id']}", marker + text)
 
-    def _comments(self) -> Iterator[dict[str, Any]]:
-        path = f"repos/{self.repository}/issues/{self.number}/comments"
+    def _comments(self, number: int) -> Iterator[dict[str, Any]]:
+        path = f"repos/{self.repository}/issues/{number}/comments"
         for page in itertools.count(1):
             comments = self._call("GET", f"{path}?per_page={_PAGE_SIZE}&page={page}")
             yield from comments
@@ -52,6 +76,8 @@ class PullRequest:
             return True
         try:
             return bool(author.get("login") == self._call("GET", "user")["login"])
+        except _Unavailable:
+            raise
         except Refused:  # a workflow's own token is no user's
             return False
 
@@ -71,4 +97,14 @@ class PullRequest:
             with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
                 return json.load(response)
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise Refused(f"{method} {path} failed: {error}") from error
+            is_final = isinstance(error, urllib.error.HTTPError) and error.code < 500
+            kind = Refused if is_final else _Unavailable
+            raise kind(f"{method} {path} failed: {error}") from error
+
+
+def _retried(attempt: Callable[[], Any]) -> Any:
+    for seconds in _RETRY_SECONDS:
+        with contextlib.suppress(_Unavailable):
+            return attempt()
+        time.sleep(seconds)
+    return attempt()
