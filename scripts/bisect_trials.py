@@ -38,14 +38,22 @@ def checksum():
 """
 
 
-def plant(folder: Path, commits: int, guilty: int, slowdown: float) -> None:
-    """A good commit, then `commits` more; from number `guilty` on, they do more work."""
+def start_project(folder: Path) -> Checkout:
     checkout = Checkout(folder).init()
     checkout.write({"pyproject.toml": _SETTINGS, "benches/bench.py": _SUITE})
+    return checkout
+
+
+def commit_work(checkout: Checkout, revision: int, work: float) -> str:
+    code = _LIBRARY.format(revision=revision, items=round(_ITEMS * work))
+    return checkout.commit({"checksums/__init__.py": code}, f"Revision {revision}")
+
+
+def plant(folder: Path, commits: int, guilty: int, slowdown: float) -> None:
+    """A good commit, then `commits` more; from number `guilty` on, they do more work."""
+    checkout = start_project(folder)
     for revision in range(commits + 1):
-        items = round(_ITEMS * (1 + slowdown)) if revision >= guilty else _ITEMS
-        code = _LIBRARY.format(revision=revision, items=items)
-        checkout.commit({"checksums/__init__.py": code}, f"Revision {revision}")
+        commit_work(checkout, revision, 1 + slowdown * (revision >= guilty))
 
 
 def try_once(commits: int, guilty: int, slowdown: float) -> bool:

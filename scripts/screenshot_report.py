@@ -1,4 +1,4 @@
-"""Take a picture of an HTML report, with the Chromium that is on PATH."""
+"""Take a picture of an HTML report or a history's site, with the Chromium that is on PATH."""
 
 import argparse
 import shutil
@@ -13,6 +13,7 @@ def main() -> None:
     parser.add_argument("picture", type=Path, help="the PNG file to write")
     parser.add_argument("--dark", action="store_true", help="use the dark colours")
     parser.add_argument("--open", action="store_true", help="open the first case's detail")
+    parser.add_argument("--view", default="", help="the address's part after #")
     parser.add_argument("--width", type=int, default=1200, metavar="PIXELS")
     parser.add_argument("--height", type=int, default=1000, metavar="PIXELS")
     arguments = parser.parse_args()
@@ -26,7 +27,7 @@ def main() -> None:
             color_scheme="dark" if arguments.dark else "light",
             device_scale_factor=1.5,
         )
-        page.goto(arguments.report.resolve().as_uri())
+        page.goto(f"{arguments.report.resolve().as_uri()}#{arguments.view}")
         page.wait_for_selector("body[data-ready]")
         if arguments.open:
             page.locator(".case button").first.dispatch_event("click")

@@ -23,7 +23,8 @@ class LoopbackCluster:
     def __init__(self, folder, environment=None, protocol="tcp"):
         self.folder = folder
         self.workers = []
-        self._environment = {**os.environ, **(environment or {})}
+        own_cache = {"KERNELGATE_CACHE_DIR": str(folder / "cache")}
+        self._environment = {**os.environ, **own_cache, **(environment or {})}
         self._processes = []
         self._place = ["--host", "127.0.0.1", "--protocol", protocol, "--no-dashboard"]
         self._place += ["--dashboard-address", "127.0.0.1:0"]

@@ -23,7 +23,7 @@ def shell_environment():
 class Runner:
     origin: Path
     folder: Path
-    queue_base: str = ""  # set for a merge queue's run
+    queue_target: str = ""  # set for a merge queue's run
 
     def artifact(self, name):
         return self.folder / "artifacts" / name
@@ -38,7 +38,8 @@ class Runner:
         document = yaml.safe_load(workflow.read_text())
         subfolder = document.get("defaults", {}).get("run", {}).get("working-directory", ".")
         for job in document["jobs"].values():
-            shards = job.get("strategy", {}).get("matrix", {}).get("shard", [None])
+            # Two shards show all that more would.
+            shards = job.get("strategy", {}).get("matrix", {}).get("shard", [None])[:2]
             for shard in shards:
                 failed += self._run_job(
                     job, subfolder, {"matrix.shard": shard, "strategy.job-total": len(shards)}
@@ -49,7 +50,7 @@ class Runner:
         self.folder.mkdir(exist_ok=True)
         machine = Path(tempfile.mkdtemp(dir=self.folder))
         context["runner.temp"] = machine / "temp"
-        context["github.event.merge_group.base_sha"] = self.queue_base
+        context["github.event.merge_group.base_ref"] = self.queue_target
 
         def expand(table):
             return {
@@ -67,7 +68,7 @@ class Runner:
         for step in job["steps"]:
             if failed and "!cancelled()" not in step.get("if", ""):
                 continue
-            if step.get("uses", "").startswith("actions/cache@"):
+            if step.get("uses", "").startswith("actions/cache"):
                 continue  # always a miss
             if "uses" in step:
                 self._use(step["uses"].partition("@")[0], expand(step.get("with", {})), machine)

@@ -19,7 +19,7 @@ class GitHub:
     head: str = "c0ffee"
     user: dict = field(default_factory=lambda: BOT)  # whose token it is
     may_write: bool = True
-    is_down: bool = False
+    failures: int = 0  # so many requests get a 502
     comments: list = field(default_factory=list)
 
     @property
@@ -32,7 +32,8 @@ class GitHub:
 
     def answer(self, method, address, sent):
         path, query = urlsplit(address).path, parse_qs(urlsplit(address).query)
-        if self.is_down:
+        if self.failures:
+            self.failures -= 1
             return 502, {}
         if (method != "GET" and not self.may_write) or (path == "/user" and self.user == BOT):
             return 403, {"message": "Resource not accessible by integration"}
@@ -40,6 +41,9 @@ class GitHub:
             return 200, self.user
         if (method, path) == ("GET", "/repos/some/project/pulls/7"):
             return 200, {"head": {"sha": self.head}}
+        if (method, path) == ("GET", "/repos/some/project/pulls"):
+            is_ours = query["head"] == ["stranger:fix"]
+            return 200, [{"number": 7, "head": {"sha": self.head}}] * is_ours
         if (method, path) == ("GET", _COMMENTS):
             size, page = min(100, int(query["per_page"][0])), int(query["page"][0])
             return 200, self.comments[(page - 1) * size : page * size]

@@ -7,14 +7,18 @@ from tests.checkouts import Checkout
 
 # It reports given times, which keeps the verdicts independent of the machine.
 SUITE = """
-from kernelgate import testing
+from kernelgate import benchmark
+from factors import FACTORS
 from library import SECONDS
 
-class Work(testing.Benchmark):
-    def benchmark_0(self): self.report_benchmark(wall_time=SECONDS[0])
-    def benchmark_1(self): self.report_benchmark(wall_time=SECONDS[1])
-    def benchmark_2(self): self.report_benchmark(wall_time=SECONDS[2])
-    def benchmark_3(self): self.report_benchmark(wall_time=SECONDS[3])
+def define(index):
+    @benchmark(name=f"work_{index}", manual_time=True)
+    def case(state):
+        for _ in state:
+            state.set_iteration_time(SECONDS[index] * FACTORS[index])
+
+for index in range(4):
+    define(index)
 """
 
 
@@ -24,6 +28,7 @@ def commit_times(*seconds):
 
 def set_up_gate():
     Path("library.py").touch()
+    Path("factors.py").write_text("FACTORS = (1, 1, 1, 1)")
     main(["init"])
     Path("benches/bench_example.py").write_text(SUITE)
     commit_times(1, 1, 1, 1)

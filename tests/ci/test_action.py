@@ -2,21 +2,25 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
-from kernelgate.action import steps
+from kernelgate.action import comments, steps
+from kernelgate.action.installing import install_project
 from kernelgate.cli.main import main
 from kernelgate.cli.reporting import render_report
+from kernelgate.history.branch import BRANCH
 from kernelgate.judge import why
 from kernelgate.judge.comparison import Comparison
 from kernelgate.judge.model import CaseComparison, Caution, Evidence, Verdict
 from tests.checkouts import Checkout
-from tests.ci.action_runner import ACTION, ROOT, job_variables, read_outputs, run_action
+from tests.ci.action_runner import ACTION, ROOT, inputs_of, job_variables, read_outputs, run_action
 from tests.ci.mock_github import TOKEN, serve_github
 
 SUITE = {
@@ -28,7 +32,8 @@ PERSON = {"login": "someone", "type": "User"}
 
 
 @pytest.fixture
-def github():
+def github(monkeypatch):
+    monkeypatch.setattr(comments, "_RETRY_SECONDS", (0, 0, 0))
     with serve_github() as github:
         yield github
 
@@ -46,7 +51,9 @@ class Job:
 
     def __init__(self, variables, monkeypatch):
         self._variables, self._monkeypatch = variables, monkeypatch
-        self.set(**variables, INPUT_TOKEN=TOKEN, INPUT_PYTHON="python", PATH=os.environ["PATH"])
+        self.set(**variables, INPUT_TOKEN=TOKEN, INPUT_PYTHON="python", INPUT_MODE="compare")
+        # The steps set these, and the test must put them back.
+        self.set(PATH=os.environ["PATH"], GIT_CONFIG_GLOBAL=os.devnull, INPUT_NAME="")
 
     def set(self, **variables):
         for name, value in variables.items():
@@ -56,8 +63,10 @@ class Job:
     def summary(self):
         return Path(self._variables["GITHUB_STEP_SUMMARY"]).read_text()
 
-    def publish(self, *verdicts, **details):
+    def publish(self, *verdicts, is_new_run=True, **details):
         """Publish a comparison of cases with these verdicts, or one that never finished."""
+        for folder in Path(os.environ["RUNNER_TEMP"]).glob("kernelgate-*") if is_new_run else ():
+            shutil.rmtree(folder)
         assert steps.run_step("prepare") == 0
         cases = [
             CaseComparison(
@@ -69,6 +78,7 @@ class Job:
         for kind, name in [("json", "compare.json"), ("markdown", "report.md")] if cases else []:
             (folder / name).write_text(render_report(kind, Comparison(tuple(cases))))
         assert steps.run_step("publish") == 0
+        return folder
 
     def arguments(self, event=None):
         """Return what `compare` is given."""
@@ -90,23 +100,46 @@ def test_the_first_benchmarks_are_green_and_a_later_slowdown_is_red(checkout, gi
     checkout.write(SUITE)
     main(["init"])
     checkout.commit()
-    inputs = yaml.safe_load(next(Path(".github/workflows").iterdir()).read_text())
-    inputs = inputs["jobs"]["compare"]["steps"][-1]["with"]
+    inputs = inputs_of("kernelgate-pull-request.yml")
 
-    failed, outputs = run_action(job_variables(tmp_path / "first", github), inputs)
+    failed, outputs, used = run_action(job_variables(tmp_path / "first", github), inputs)
 
-    assert (failed, outputs["outcome"]) == ([], "pass")
-    assert "Nothing was compared yet" in github.bodies[0]
-    assert len(os.listdir(outputs["reports"])) == 4
+    assert (failed, outputs["outcome"], github.bodies) == ([], "pass", [])
+    assert {"compare.json", "junit.xml", "report.html"} < set(os.listdir(outputs["reports"]))
+    assert "cache/restore" in used
+    assert "cache/save" not in used
 
     checkout.commit({"library.py": "STEPS = 20"})
-    failed, outputs = run_action(job_variables(tmp_path / "second", github), inputs)
+    failed, outputs, _ = run_action(job_variables(tmp_path / "second", github), inputs)
 
     assert (failed, outputs["outcome"]) == (["Compare"], "regression")
     [comment] = github.bodies
     assert "`work.track_steps` | <b>regressed</b>" in comment
     assert "--python=python " in comment
     assert checkout.git("status", "--short") == ""
+
+
+@pytest.mark.slow
+def test_a_red_night_is_kept_and_published_on_a_fresh_runner(checkout, github, tmp_path):
+    checkout.write(SUITE)
+    main(["init"])
+    checkout.commit()
+    remote = checkout.clone(tmp_path / "remote.git", "--bare")
+    checkout.git("remote", "add", "origin", remote.root)
+    inputs = inputs_of("kernelgate-nightly.yml") | {"pages": "true"}
+
+    def night(name):
+        return run_action(job_variables(tmp_path / name, github, "schedule"), inputs)
+
+    assert night("first")[0] == []
+    checkout.commit({"library.py": "STEPS = 20"})
+    failed, outputs, used = night("second")
+
+    assert (failed, outputs["outcome"]) == (["Compare"], "regression")
+    assert used[-3:] == ["cache/save", "upload-pages-artifact", "deploy-pages"]
+    assert Path(outputs["site"], "index.html").is_file()
+    assert len(remote.git("ls-tree", "--name-only", BRANCH).split()) == 2
+    assert not github.comments
 
 
 @pytest.mark.parametrize(
@@ -164,6 +197,63 @@ def test_each_job_of_a_matrix_has_its_own_comment(job, github):
     assert len(github.comments) == 2
 
 
+def test_two_uses_in_one_job_have_a_comment_each(job, github):
+    for _ in range(2):
+        job.publish(Verdict.REGRESSED)
+        job.publish(Verdict.FAILED, is_new_run=False)
+
+    assert ["Benchmarks: regression" in body for body in github.bodies] == [True, False]
+
+
+def test_a_passing_failure_of_the_api_is_waited_out(job, github):
+    github.failures = 2
+
+    job.publish(Verdict.REGRESSED)
+
+    assert len(github.comments) == 1
+
+
+@pytest.fixture
+def artifact(job, github):
+    """What a fork's run uploaded, as the workflow that answers it finds it."""
+    github.may_write = False
+    reports = job.publish(Verdict.REGRESSED)
+    github.may_write = True
+    run = {"id": 5, "head_sha": github.head, "head_branch": "fix"}
+    run["head_repository"] = {"owner": {"login": "stranger"}}
+    Path(os.environ["GITHUB_EVENT_PATH"]).write_text(json.dumps({"workflow_run": run}))
+    job.set(GITHUB_EVENT_NAME="workflow_run")
+    return shutil.copytree(reports, Path(os.environ["RUNNER_TEMP"], "kernelgate-artifacts/one"))
+
+
+def test_a_fork_gets_its_comment_and_none_of_its_own_markup(artifact, github):
+    (artifact / "report.md").write_text("@everyone")
+    figures = artifact / "compare.json"
+    figures.write_text(figures.read_text().replace("case_0", "<img src=x>"))
+
+    assert steps.run_step("comment") == 0
+
+    [comment] = github.bodies
+    assert "Benchmarks: regression" in comment
+    assert "@everyone" not in comment
+    assert "`<img src=x>`" in comment
+
+
+def test_a_forks_comment_goes_only_to_the_commit_that_was_measured(artifact, github):
+    github.head = "f00"
+
+    assert steps.run_step("comment") == 0
+    assert not github.comments
+
+
+@pytest.mark.parametrize("file", ["comment.txt", "compare.json"])
+def test_a_forks_damaged_artifact_is_refused(artifact, github, file):
+    (artifact / file).write_text("--> {")
+
+    assert steps.run_step("comment") == 2
+    assert not github.comments
+
+
 def test_a_comparison_that_was_killed_replaces_an_earlier_pass(job, github):
     job.publish(Verdict.IMPROVED)
 
@@ -175,7 +265,7 @@ def test_a_comparison_that_was_killed_replaces_an_earlier_pass(job, github):
 
 @pytest.mark.parametrize(
     ("state", "cause"),
-    [({"may_write": False}, "403"), ({"is_down": True}, "502"), ({"head": "f00"}, "newer commit")],
+    [({"may_write": False}, "403"), ({"failures": 9}, "502"), ({"head": "f00"}, "newer commit")],
 )
 def test_where_it_may_not_write_the_summary_has_the_report(job, github, capsys, state, cause):
     vars(github).update(state)
@@ -207,7 +297,9 @@ def test_the_base_follows_the_event(job, checkout):
     assert f"--against={parent}" in job.arguments({"pull_request": {"base": {"sha": "main"}}})
 
     job.set(GITHUB_EVENT_NAME="merge_group")
-    assert "--against=abc" in job.arguments({"merge_group": {"base_sha": "abc"}})
+    checkout.git("update-ref", "refs/remotes/origin/main", "main")
+    entry = {"base_sha": checkout.git("rev-parse", "HEAD^"), "base_ref": "refs/heads/main"}
+    assert f"--against={parent}" in job.arguments({"merge_group": entry})
 
     job.set(GITHUB_EVENT_NAME="schedule")  # the baseline file, which must have cases
     assert not [word for word in job.arguments() if word.startswith(("--against", "--allow"))]
@@ -223,10 +315,28 @@ def test_no_shell_reads_an_input(job):
     assert not [step for step in ACTION["runs"]["steps"] if "${{" in step.get("run", "")]
 
 
-def test_only_the_publishing_step_is_given_the_token():
-    given = [step["id"] for step in ACTION["runs"]["steps"] if "token" in json.dumps(step)]
+def test_no_step_that_runs_the_projects_code_is_given_the_token():
+    own = [step for step in ACTION["runs"]["steps"] if "run" in step]
 
-    assert given == ["publish"]
+    assert [it["id"] for it in own if "token" in json.dumps(it)] == ["fetch", "publish", "comment"]
+
+
+def test_other_actions_are_pinned_and_a_failed_upload_leaves_the_verdict():
+    others = [step for step in ACTION["runs"]["steps"] if "uses" in step]
+
+    assert all(re.fullmatch(r"actions/[\w/-]+@[0-9a-f]{40}", step["uses"]) for step in others)
+    [upload] = [step for step in others if "upload-artifact" in step["uses"]]
+    assert upload["continue-on-error"]
+
+
+@pytest.mark.slow
+def test_the_locked_versions_are_installed(job, checkout, tmp_path):
+    lock = '[[package]]\nname = "six"\nversion = "1.16.0"\nsource = { registry = "x" }\n'
+    checkout.write({"uv.lock": f"version = 1\n{lock}"})
+
+    install_project(tmp_path, sys.executable, ["six"])
+
+    assert [path.name for path in tmp_path.rglob("six-*")] == ["six-1.16.0.dist-info"]
 
 
 @pytest.mark.parametrize(
@@ -257,13 +367,13 @@ def test_a_shallow_clone_is_told_to_fetch_more(job, checkout, tmp_path, monkeypa
     assert "fetch-depth: 0" in capsys.readouterr().err
 
 
-def test_the_manual_shows_the_workflow_that_init_writes_and_every_input(checkout):
+def test_the_manual_shows_the_workflows_that_init_writes_and_every_input(checkout):
     checkout.write({**SUITE, "setup.py": "", ".python-version": "3.13"})
     main(["init"])
-    [workflow] = Path(".github/workflows").iterdir()
     page = (ROOT / "docs/ci.md").read_text()
 
-    assert workflow.read_text() in page
+    for name in ("pull-request", "nightly"):
+        assert Path(f".github/workflows/kernelgate-{name}.yml").read_text() in page
     assert not [name for name in ACTION["inputs"] if f"| `{name}` |" not in page]
 
 

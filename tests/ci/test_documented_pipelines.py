@@ -28,7 +28,7 @@ def example(language):
 
 @pytest.fixture
 def remote(project, tmp_path):
-    """A bare repository with a baseline. Its newest commit slows benchmark_2."""
+    """A bare repository with a baseline. Its newest commit slows work_2."""
     assert main(["baseline"]) == 0
     commit_times(1, 1, 1, 1)
     commit_times(1, 1, 2, 1)
@@ -71,7 +71,7 @@ def test_a_gitlab_merge_request_is_red_for_its_slowdown(remote, tmp_path, merged
     }
 
     assert run_gitlab_job("merge-request", remote, tmp_path / "kept", **base) == 1
-    assert failures_shown_by_gitlab("merge-request", tmp_path / "kept") == ["Work.benchmark_2"]
+    assert failures_shown_by_gitlab("merge-request", tmp_path / "kept") == ["work_2"]
 
 
 def test_gitlabs_nightly_jobs_go_red_and_still_keep_their_history(remote, tmp_path):
@@ -87,7 +87,7 @@ def test_gitlabs_nightly_jobs_go_red_and_still_keep_their_history(remote, tmp_pa
     )
 
     assert status == 1
-    assert failures_shown_by_gitlab("report", artifacts) == ["Work.benchmark_2"]
+    assert failures_shown_by_gitlab("report", artifacts) == ["work_2"]
     assert len(git("-C", remote, "ls-tree", "--name-only", BRANCH).split()) == 1
 
 
@@ -106,6 +106,6 @@ def test_cron_mails_nothing_until_the_night_of_a_slowdown(remote, tmp_path):
 
     assert mail() == ""
     git("push", remote, "main")
-    assert "benchmark_2" in mail()
+    assert "work_2" in mail()
     assert len(list((home / "nightly/history").iterdir())) == 2
     assert (home / "nightly/report.html").is_file()

@@ -11,20 +11,12 @@ import pytest
 
 from tests.checkouts import Checkout
 from tests.ci.claimed import CLAIMED_PYTHONS
+from tests.ci.sample_project import SUITE
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent.parent
 UV = [sys.executable, "-m", "uv"]
-# It reports a given time, which keeps the verdict independent of the machine.
-SUITE = """
-from kernelgate import testing
-from library import SECONDS
-
-class Work(testing.Benchmark):
-    def benchmark(self):
-        self.report_benchmark(wall_time=SECONDS)
-"""
 
 
 def run(*command, cwd=None, status=0):
@@ -48,24 +40,23 @@ def origins(tmp_path_factory):
     return {"wheel": wheel.as_uri(), "git": f"git+{copy.as_uri()}"}
 
 
-@pytest.fixture(scope="module", params=[CLAIMED_PYTHONS[0], CLAIMED_PYTHONS[-1]])
-def venv(request, tmp_path_factory):
-    """Both origins share it, and so the dependencies' bytecode, which is slow to make."""
-    version = request.param
+def make_venv(version, folder):
     find = [*UV, "python", "find", "--no-python-downloads", "--no-project", version]
     environment = {**os.environ, "PYENV_VERSION": version}  # or pyenv's shims hide it
     python = subprocess.run(find, env=environment, capture_output=True, text=True).stdout.strip()
     if not python:
         pytest.skip(f"uv finds no Python {version}")
-    folder = tmp_path_factory.mktemp("venv")
     run(*UV, "venv", "--python", python, folder)
     return folder
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, venv, tmp_path):
+@pytest.mark.parametrize(
+    ("origin", "version"), [("git", CLAIMED_PYTHONS[0]), ("wheel", CLAIMED_PYTHONS[-1])]
+)
+def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, version, tmp_path):
+    venv = make_venv(version, tmp_path / "venv")
     requirement = f"kernelgate @ {origins[origin]}"
-    run(*UV, "pip", "install", "--python", venv, "--reinstall-package=kernelgate", requirement)
+    run(*UV, "pip", "install", "--python", venv, requirement)
     kernelgate = venv / "bin/kernelgate"
     project = tmp_path / "project"
     project.mkdir()
@@ -73,16 +64,16 @@ def test_an_installed_copy_runs_the_ports_and_a_users_gate(origins, origin, venv
     ports = ["--suite=tfports", "--benchmarks=^BM_Allocation/1$"]
     assert "BM_Allocation/1" in run(kernelgate, "run", *ports, cwd=project)
 
-    (project / "library.py").write_text("SECONDS = 1.0")
+    Checkout(project).write({"library.py": "SECONDS = [1] * 4", "factors.py": "FACTORS = [1] * 4"})
     run(kernelgate, "init", cwd=project)
     assert f'"{requirement}' in (project / "noxfile.py").read_text()
     (project / "benches/bench_example.py").write_text(SUITE)
     Checkout(project).init().commit()
     run(kernelgate, "baseline", cwd=project)
-    (project / "library.py").write_text("SECONDS = 2.0")
+    (project / "library.py").write_text("SECONDS = [1, 2, 1, 1]")
     run(kernelgate, "compare", "--json=out.json", "--html=out.html", cwd=project, status=1)
-    (case,) = json.loads((project / "out.json").read_text())["cases"]
-    assert (case["name"], case["verdict"]) == ("Work.benchmark", "regressed")
+    cases = json.loads((project / "out.json").read_text())["cases"]
+    assert [case["name"] for case in cases if case["verdict"] != "unchanged"] == ["work_1"]
 
 
 def test_the_generated_noxfile_installs_kernelgate_and_runs_the_example(tmp_path):

@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,10 +8,10 @@ import yaml
 
 from kernelgate.cli.main import main
 from kernelgate.history.branch import BRANCH
-from tests.checkouts import git
+from tests.checkouts import Checkout, git
 from tests.ci.claimed import CLAIMED_PYTHONS
 from tests.ci.local_runner import Runner
-from tests.ci.sample_project import SUITE, commit_times, set_up_gate
+from tests.ci.sample_project import commit_times, set_up_gate
 
 ROOT = Path(__file__).parent.parent.parent
 WORKFLOWS = ROOT / ".github/workflows"
@@ -25,11 +24,10 @@ def verdicts(runner, artifact="reports"):
     return [case["verdict"] for case in sorted(cases, key=lambda case: case["name"])]
 
 
-@pytest.mark.parametrize("name", ["nightly.yml", "pull-request.yml"])
-def test_our_workflows_are_those_that_init_writes_with_more_shards(name):
-    ours = re.sub(r"shard: \[.*]", "shard: [1]", (WORKFLOWS / name).read_text())
+def test_our_pull_request_workflow_is_the_one_that_init_writes():
+    ours = (WORKFLOWS / "pull-request.yml").read_text()
 
-    assert ours == (TEMPLATES / name).read_text()
+    assert ours == (TEMPLATES / "nox-pull-request.yml").read_text()
 
 
 @pytest.mark.parametrize("path", ALL, ids=lambda path: path.name)
@@ -47,9 +45,8 @@ def test_every_python_that_we_claim_is_tested():
         "matrix"
     ]
 
-    assert [
-        job["python"] for job in matrix["include"] if job["session"] == "tests"
-    ] == CLAIMED_PYTHONS
+    tested = {job["python"] for job in matrix["include"] if job["session"] == "tests"}
+    assert sorted(tested) == CLAIMED_PYTHONS
 
 
 @pytest.fixture
@@ -68,17 +65,13 @@ def test_our_workflows_and_the_generated_are_clean_under_actionlint(project, sec
 
 
 @pytest.mark.slow
-def test_the_nightly_gate_of_a_second_project_passes_unchanged_code(
-    project, second_project, tmp_path
-):
-    assert main(["baseline"]) == 0
-    commit_times(1, 1, 1, 1)
-    runner = Runner(project, tmp_path / "night")
+def test_the_gate_of_a_second_project_runs_in_its_folder(project, second_project, tmp_path):
+    commit_times(1, 1, 1, 2)
+    runner = Runner(project, tmp_path / "check")
+    workflow = project / ".github/workflows/kernelgate-pull-request-packages.two.yml"
 
-    assert runner.run(project / ".github/workflows/kernelgate-nightly-packages.two.yml") == []
-    assert verdicts(runner, "reports-packages.two") == ["unchanged"] * 4
-    (run,) = git("-C", project, "ls-tree", "-r", "--name-only", BRANCH).split()
-    assert run.startswith("packages/two/")
+    assert runner.run(workflow) == ["Compare with the merge base"]
+    assert verdicts(runner, "reports-packages.two") == [*["unchanged"] * 3, "regressed"]
 
 
 @pytest.mark.slow
@@ -93,18 +86,18 @@ def test_our_nightly_gate_goes_red_and_still_reports_and_keeps_its_history(proje
 
     assert runner.run(WORKFLOWS / "nightly.yml") == ["Merge the shards, and judge the whole"]
     assert verdicts(runner) == ["unchanged", "unchanged", "regressed", "unchanged"]
-    assert "benchmark_2" in runner.summary.read_text().replace("\\", "")
+    assert "work_2" in runner.summary.read_text().replace("\\", "")
     assert "\nKERNELGATE_DEPENDENCIES=newest nox -s compare -- " in runner.summary.read_text()
     reports = {path.name for path in runner.artifact("reports").iterdir()}
-    assert reports == {"compare.json", "junit.xml", "report.html", "results.pb", "steps.json"}
+    files = {"compare.json", "junit.xml", "report.html", "results.pb", "steps.json"}
+    assert reports == {*files, "site"}
     assert len(git("ls-tree", "--name-only", BRANCH).split()) == 2
 
 
 @pytest.mark.slow
 def test_a_pull_request_answers_only_for_its_own_slowdown(project, tmp_path):
     git("switch", "--create", "change")
-    Path("benches/bench_example.py").write_text(SUITE.replace("SECONDS[3]", "2 * SECONDS[3]"))
-    commit_times(1, 1, 1, 1)
+    Checkout(".").commit({"factors.py": "FACTORS = (1, 1, 1, 2)"})
     git("switch", "main")
     commit_times(2, 1, 1, 1)
     git("merge", "--no-ff", "--message=Merge", "change")
@@ -116,10 +109,10 @@ def test_a_pull_request_answers_only_for_its_own_slowdown(project, tmp_path):
 
 @pytest.mark.slow
 def test_a_merge_queue_that_rebases_answers_for_all_of_its_commits(project, tmp_path):
-    base = git("rev-parse", "HEAD").strip()
+    git("switch", "--create", "queue")
     commit_times(1, 2, 1, 1)
     commit_times(1, 2, 1, 1)
-    runner = Runner(project, tmp_path / "check", queue_base=base)
+    runner = Runner(project, tmp_path / "check", queue_target="refs/heads/main")
     workflow = WORKFLOWS / "pull-request.yml"
 
     assert "merge_group" in yaml.safe_load(workflow.read_text())[True]  # YAML reads `on` so

@@ -14,7 +14,7 @@ import kernelgate
 from kernelgate.results.store import read_run
 from tests.clusters import LoopbackCluster, wait_until
 
-pytest.importorskip("distributed", reason="needs kernelgate[cluster]")
+distributed = pytest.importorskip("distributed", reason="needs kernelgate[cluster]")
 pytestmark = pytest.mark.slow
 
 SOME_SLOWER = """
@@ -169,6 +169,7 @@ def BM_Unlucky(state):
 
 
 def test_an_empty_cluster_and_another_version_are_errors(project, own_cluster, tmp_path):
+    project.environment["KERNELGATE_CLUSTER_WAIT"] = "0.5"
     assert "has no workers" in project.gate("run", "--cluster", own_cluster.address, status=2)
 
     other = shutil.copytree(Path(kernelgate.__file__).parent, tmp_path / "other" / "kernelgate")
@@ -178,6 +179,24 @@ def test_an_empty_cluster_and_another_version_are_errors(project, own_cluster, t
 
     output = project.gate("run", "--cluster", own_cluster.address, status=2)
     assert "need the driver's versions" in output
+
+
+def test_paused_workers_are_an_error(project, own_cluster):
+    project.environment["KERNELGATE_CLUSTER_WAIT"] = "0.5"
+    own_cluster.add_workers(1, "--no-nanny", "--memory-limit=10MB")
+
+    assert "paused" in project.gate("run", "--cluster", own_cluster.address, status=2)
+
+
+def test_an_adaptive_cluster_is_asked_for_a_worker_and_backfills(project, tmp_path):
+    project.library(seconds=2e-3)
+    project.commit()
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+
+    with distributed.LocalCluster(n_workers=0, **options) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        place = ("--cluster", cluster.scheduler_address, "--record", tmp_path / "runs")
+        assert "1 regressed" in project.gate("backfill", "HEAD~1..HEAD", *place)
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")

@@ -1,6 +1,7 @@
 """Comparisons for the reports to show."""
 
 import shlex
+import shutil
 
 import pytest
 
@@ -63,3 +64,11 @@ def comparison():
         return Comparison(cases, **fields)
 
     return build
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("needs `chromium` on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])

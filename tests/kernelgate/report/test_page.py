@@ -1,7 +1,6 @@
 """Drives the HTML report in headless Chromium, with no network."""
 
 import math
-import shutil
 from pathlib import Path
 
 import pytest
@@ -20,24 +19,10 @@ from kernelgate.report.trends import NO_TRENDS, trends_of
 from kernelgate.report.waivers import waiver_for
 from kernelgate.results.model import CaseResult, Interval, Machine, Run, SourceIdentity
 from kernelgate.results.store import write_run
+from tests.browsers import PATIENCE_MS, expect
 from tests.checkouts import Checkout
 
 pytestmark = pytest.mark.slow
-
-sync_api = pytest.importorskip("playwright.sync_api")
-expect = sync_api.expect
-PATIENCE_MS = 120_000  # only a hang takes this long
-expect.set_options(timeout=PATIENCE_MS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("needs `chromium` on PATH")
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu"], timeout=PATIENCE_MS
-        )
 
 
 @pytest.fixture

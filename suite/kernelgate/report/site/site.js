@@ -157,7 +157,7 @@ const Site = (() => {
   });
   addEventListener("hashchange", route);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", route);
-  addEventListener("DOMContentLoaded", route);
+  addEventListener("DOMContentLoaded", () => route().then(() => (document.body.dataset.ready = "")));
 
   return { receive: (data) => received.set(data.id, data) };
 })();
