@@ -73,6 +73,6 @@ def test_a_history_still_shows_its_step_in_paired_ratios():
 
     report = load("steps.json")
     assert (len(report["runs"]), report["notes"]) == (11, [])
-    (step,) = report["changes"]
-    assert (step["name"], step["index"], step["paired"]) == ("BM_Library", 6, True)
-    assert step["ratio"] == pytest.approx(1.25)
+    steps = [(step["name"], step["index"], step["paired"]) for step in report["changes"]]
+    assert steps == [("BM_Library", 6, True), ("BM_Library", 10, True)]
+    assert [step["ratio"] for step in report["changes"]] == pytest.approx([1.25, 1.6])

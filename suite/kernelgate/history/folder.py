@@ -131,8 +131,8 @@ class _Reader:
         by_quantity = points_by_quantity(run, self._wanted(run))
         values = (point.value for points in by_quantity.values() for point in points.values())
         times = hash((frozenset(run.cases), frozenset(values)))
-        packages = frozenset(run.packages.items())
-        identity = run.start_time, run.source.commit, run.environment, packages, times
+        setting = repr(run.machine), run.environment, frozenset(run.packages.items())
+        identity = run.start_time, run.source.commit, setting, times
         original = self._originals.setdefault(identity, file)
         if run.start_time and file not in (original, _THIS_RUN):
             self._copies.append(f"Left out: {file} holds the same run as {original}.")

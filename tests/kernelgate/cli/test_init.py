@@ -113,6 +113,7 @@ def test_a_refusal_writes_nothing(root, files):
     [
         (["src/lib/__init__.py", "other/__init__.py"], ("src/lib",)),
         (["lib/__init__.py", "tests/__init__.py", "setup.py"], ("lib",)),
+        (["lib/__init__.py", "versioneer.py", "make_release.py"], ("lib",)),
         (["lib.py", "test_lib.py", "conftest.py"], ("lib.py",)),
         (["src/lib/__init__.py", "src/space/inner/__init__.py"], ("src",)),
         (["lib/__init__.py", "checks/__init__.py", "checks/test_lib.py"], ("lib",)),
@@ -146,21 +147,17 @@ def test_each_project_of_a_repository_gets_workflows_of_its_own(root, monkeypatc
         assert main(["init"]) == 0
 
     workflows = [yaml.safe_load(path.read_text()) for path in root.glob(".github/workflows/*")]
-    places = [
-        w["defaults"]["run"]["working-directory"] if "defaults" in w else "." for w in workflows
-    ]
-    checks = [w["jobs"]["compare"] for w in workflows if "compare" in w["jobs"]]
-    artifacts = {
-        step["with"]["name"]
-        for workflow in workflows
-        for job in workflow["jobs"].values()
-        for step in job["steps"]
-        if "upload-artifact" in step.get("uses", "")
-    }
-    assert sorted(places) == sorted(folders * 2)
+    steps = [step for w in workflows for job in w["jobs"].values() for step in job["steps"]]
+    inputs = [step.get("with", {}) for step in steps]
+    nights = [it.get("working-directory", ".") for it in inputs if it.get("mode") == "nightly"]
+    gates = [w for w in workflows if "compare" in w["jobs"]]
+    places = [w["defaults"]["run"]["working-directory"] if "defaults" in w else "." for w in gates]
+    checks = [w["jobs"]["compare"] for w in gates]
+    artifacts = {it["with"]["name"] for it in steps if "upload-artifact" in it.get("uses", "")}
+    assert sorted(places) == sorted(nights) == sorted(folders)
     assert len({workflow["name"].lower() for workflow in workflows}) == 4
     assert len({check.get("name", "compare") for check in checks}) == 2
-    assert len(artifacts) == 4
+    assert len(artifacts) == 2
 
 
 @pytest.mark.parametrize(
@@ -177,7 +174,7 @@ def test_jobs_that_measure_ask_for_lfs_and_submodules_where_they_are_used(root, 
 
     main(["init"])
 
-    for name, job in [("nightly", "measure"), ("pull-request", "compare")]:
+    for name, job in [("nightly", "night"), ("pull-request", "compare")]:
         workflow = yaml.safe_load((root / f".github/workflows/kernelgate-{name}.yml").read_text())
         checkout = workflow["jobs"][job]["steps"][0]["with"]
         assert checkout == {"fetch-depth": 0, "persist-credentials": False, **expected}
@@ -195,12 +192,12 @@ def test_a_project_in_a_subfolder_caches_its_own_environment(root, monkeypatch):
 
 
 def test_the_workflows_use_the_python_that_ran_init(root, monkeypatch):
-    monkeypatch.setattr(platform, "python_version_tuple", lambda: ("3", "20", "1"))
+    monkeypatch.setattr(platform, "python_version_tuple", lambda: ("3", "12", "1"))
 
     main(["init"])
 
     text = "".join(path.read_text() for path in root.glob(".github/workflows/*"))
-    assert set(re.findall("python-version: (.*)", text)) == {'"3.20"'}
+    assert set(re.findall("python-version: (.*)", text)) == {'"3.12"'}
 
 
 @pytest.mark.parametrize(

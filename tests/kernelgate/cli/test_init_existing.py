@@ -13,6 +13,8 @@ from kernelgate.settings.pyproject import load_project
 from tests.checkouts import Checkout
 
 WORKFLOW = Path(".github/workflows/kernelgate-pull-request.yml")
+WORKFLOWS = [WORKFLOW.with_stem(f"kernelgate-{it}") for it in ("pull-request", "comment", "nightly")]
+EXTENSION = "setup(ext_modules=[Extension('lib.c', ['c.c'])])"
 PROJECT = '[project]\nname = "lib"\n'
 ASV = {"asv.conf.json": "{}", "benchmarks/parse.py": "def time_parse(): pass"}
 FIXTURE = "def test_it(benchmark): pass"
@@ -40,12 +42,12 @@ def contents():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
-def test_an_existing_suite_gets_two_settings_and_one_short_workflow():
+def test_an_existing_suite_gets_two_settings_and_short_workflows():
     Checkout(".").write(ASV)
     before = contents()
 
     assert initialise({}) == {"suites": ["asv:benchmarks"], "sources": ["src/lib"]}
-    assert contents().keys() - before.keys() == {WORKFLOW}
+    assert contents().keys() - before.keys() == set(WORKFLOWS)
     assert len(WORKFLOW.read_text().splitlines()) == 17
     assert load_project().frameworks == {"benchmarks": "asv"}
 
@@ -82,7 +84,10 @@ def test_suites_are_found_by_reading(files, suites):
 @pytest.mark.parametrize(
     ("files", "builds"),
     [
-        ({"setup.py": "setup(ext_modules=[])"}, True),
+        ({"setup.py": EXTENSION}, True),
+        ({"setup.py": "setup(ext_modules=[])"}, False),
+        ({"pyproject.toml": '[build-system]\nbackend-path = ["b"]', "src/lib/c.pyx": ""}, True),
+        ({"pyproject.toml": '[build-system]\nbackend-path = ["b"]'}, False),
         ({"setup.py": "setup()  # no ext_modules"}, False),
         ({"pyproject.toml": '[build-system]\nrequires = ["scikit_build_core>=1"]'}, True),
         ({"pyproject.toml": '[build-system]\nrequires = ["maturin"]'}, True),
@@ -108,7 +113,7 @@ NUMPY = {**ASV, "benchmarks/parse.py": "import json, lib, numpy"}
     ("files", "install"),
     [
         (ASV, "-e ."),
-        ({**ASV, "setup.py": "setup(ext_modules=[])"}, "."),
+        ({**ASV, "setup.py": EXTENSION}, "."),
         (PYTEST, "-e . pytest"),
         ({**PYTEST, "pyproject.toml": PROJECT + GROUPS}, "-e . --group speed"),
         ({**NUMPY, "pyproject.toml": PROJECT + EXTRAS}, "-e .[bench,fast]"),
@@ -174,7 +179,7 @@ def test_a_folders_name_stays_text_in_the_workflow(root, monkeypatch):
 
     initialise(ASV)
 
-    [workflow] = root.glob(".github/workflows/*")
+    [workflow] = root.glob(".github/workflows/*pull-request*")
     assert action_step(workflow)["with"]["working-directory"] == "a: ${{ '${{' }} b }}"
 
 
@@ -187,12 +192,13 @@ def test_a_second_init_keeps_what_was_edited(capsys):
     initialise({})
 
     assert contents() == before
-    assert capsys.readouterr().out.split() == ["kept", "pyproject.toml", "kept", str(WORKFLOW)]
+    said = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert said == [["kept", str(path)] for path in ("pyproject.toml", *WORKFLOWS)]
 
 
 def test_a_project_with_nox_sessions_keeps_them_and_is_told_what_they_leave_out(capsys):
     initialise({"pyproject.toml": PROJECT + GROUPS})
-    Checkout(".").write({**PYTEST, "setup.py": "setup(ext_modules=[])"})
+    Checkout(".").write({**PYTEST, "setup.py": EXTENSION})
     before = contents()
 
     initialise({})
@@ -210,4 +216,27 @@ def test_unreadable_asv_settings_are_named_and_nothing_is_written(capsys):
 
     assert main(["init"]) == 2
     assert "asv.conf.json is not valid JSON" in capsys.readouterr().err
+    assert contents() == before
+
+
+def test_a_workspace_gets_the_suites_and_sources_of_its_members():
+    files = {"pyproject.toml": '[tool.uv.workspace]\nmembers = ["packages/*"]'}
+    for name in ("api", "sdk"):
+        files[f"packages/{name}/pyproject.toml"] = f'[project]\nname = "{name}"'
+        files[f"packages/{name}/src/{name}/__init__.py"] = ""
+    files["packages/sdk/benchmarks/test_it.py"] = FIXTURE
+
+    assert initialise(files) == {
+        "suites": ["pytest:packages/sdk/benchmarks"],
+        "sources": ["src/lib", "packages/api/src/api", "packages/sdk/src/sdk"],
+    }
+
+
+def test_a_suite_for_another_repository_says_what_to_write_there(root, capsys):
+    Path("src/lib/__init__.py").unlink()
+    Checkout(".").write({**ASV, "asv.conf.json": '{"repo": "https://example.invalid/lib.git"}'})
+    before = contents()
+
+    assert main(["init"]) == 2
+    assert f'suites = ["asv:../{root.name}/benchmarks"]' in capsys.readouterr().err
     assert contents() == before

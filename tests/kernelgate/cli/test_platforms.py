@@ -19,6 +19,6 @@ def test_windows_refuses_to_measure(words, capsys):
     assert "use WSL" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("words", ["show a.pb", "convert a.pb b.json", "history a.pb"])
+@pytest.mark.parametrize("words", ["show a.pb", "convert a.pb -o b.json", "history a.pb"])
 def test_windows_reads_files(words):
     assert main(words.split()) == 0

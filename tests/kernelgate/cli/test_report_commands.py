@@ -121,7 +121,7 @@ def test_no_color_turns_off_every_escape(no_color, monkeypatch, capsys):
     ],
 )
 def test_a_command_imports_only_the_heavy_libraries_that_it_uses(words, needed):
-    heavy = {"jinja2", "numba", "numpy", "plotly", "rich", "ruptures", "scipy"}
+    heavy = {"jinja2", "numba", "numpy", "plotly", "rich", "scipy"}
     program = (
         f"import sys; from kernelgate.cli.main import main; main({words});"
         f"print(sorted({heavy} & set(sys.modules)))"

@@ -113,13 +113,13 @@ def test_only_a_new_command_may_fail_on_the_old_side(project):
     }
 
 
-def test_code_that_a_command_imports_must_be_replayable(project):
+def test_code_outside_the_sources_is_replayed_for_a_command(project):
     project.write("helper.py", "")
     project.write("pyproject.toml", SETTINGS + declared(it=["{python}", "-c", "import helper"]))
     project.commit()
+    project.write("helper.py", "raise SystemExit(1)")
 
-    with pytest.raises(KernelgateError, match=r"import helper\.py, which would not be replayed"):
-        beside_head(project)
+    assert [side.status for side in beside_head(project)["it"]] == [Status.TIMED, Status.ERROR]
 
 
 def test_a_command_cannot_take_the_name_of_a_case(project):

@@ -131,16 +131,17 @@ def test_a_program_that_git_ignores_serves_for_run_and_never_for_an_old_side(pro
     assert "build" in output
 
 
-def test_a_python_target_may_import_what_its_build_made_but_not_the_working_tree(project):
-    project.write("bench.py", "import made, unlisted\nprint('BenchmarkA 1 100 ns/op')")
-    project.write("lib/unlisted.py", "")
+def test_a_python_target_imports_what_its_build_made_and_its_own_sides_code(project):
+    project.write("bench.py", "import made, unlisted\nprint(f'BenchmarkA 1 {unlisted.NS} ns/op')")
+    project.write("lib/unlisted.py", "NS = 100")
     project.environment["PYTHONPATH"] = str(project.root / "lib")
     project.configure('logged = [{name = "py", target = "bench.py", build = "touch made.py"}]')
     project.commit()
+    project.write("lib/unlisted.py", "NS = 200")
 
-    output = project.gate("compare", "--against=HEAD", "--benchmarks=py", status=2)
+    project.gate("compare", "--against=HEAD", "--benchmarks=py", status=1)
 
-    assert "import lib/unlisted.py, which" in " ".join(output.split())
+    assert project.verdicts() == {"BenchmarkA": "regressed"}
 
 
 def test_a_suite_that_the_revision_had_but_did_not_list_is_compared_by_todays(project):

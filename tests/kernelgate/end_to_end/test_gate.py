@@ -51,22 +51,23 @@ def test_a_suite_that_reaches_into_the_working_tree_is_caught(project):
     assert "wrong code would be measured" in project.gate("compare", "--against=HEAD", status=2)
 
 
-def test_code_that_is_not_replayed_cannot_pass_unseen(project):
-    project.write("helper.py", "")
-    project.suite("import helper")
+def test_code_outside_the_sources_is_replayed(project):
+    project.write("helper.py", "SECONDS = 1e-3")
+    project.simulated("import helper\ncase(lambda state: loop(state, helper.SECONDS), name='It')")
     project.commit()
+    project.write("helper.py", "SECONDS = 2e-3")
 
-    assert "helper.py, which would not be" in project.gate("compare", "--against=HEAD", status=2)
+    assert project.compare_here()["cases"]["It"]["ratio"] == pytest.approx(2)
 
 
 def test_the_old_side_cannot_borrow_a_source_that_its_baseline_lacks(project):
     project.environment["PYTHONPATH"] = str(project.root / "src")
     project.write("pyproject.toml", '[tool.kernelgate]\nsuites = ["benches"]\n')
-    assert "src/mylib, which would not be" in project.gate("baseline", status=2)
     project.gate("run", "-o", "old.pb")
     project.configure('sources = ["src/mylib"]')
+    project.library(seconds=2e-3)
 
-    assert "src/mylib, which would not be" in project.gate("compare", "old.pb", status=2)
+    project.gate("compare", "old.pb", status=1)
 
 
 def test_a_stale_numba_cache_cannot_hide_an_edited_callee(project):
@@ -150,12 +151,13 @@ def test_every_kind_of_change_gets_its_verdict(project):
     assert "'Typo' matches no case" in output
 
 
-def test_a_noisy_case_gets_more_pairs_within_the_budget(project):
+def test_a_noisy_case_gets_more_pairs_within_the_budget(project, tmp_path):
+    project.environment["TURNS"] = str(tmp_path / "turns")
     project.suite("""
         @benchmark(manual_time=True)
         def Noisy(state):
             # The sides differ, one way and then the other: by 3 times, at first.
-            with open(f".kernelgate/turns{mylib.ANSWER}", "a") as turns:
+            with open(os.environ["TURNS"] + str(mylib.ANSWER), "a") as turns:
                 turn = turns.tell()
                 turns.write("x")
             loop(state, 3e-3 if turn < 2 and (turn + mylib.ANSWER) % 2 else 1e-3)
@@ -165,7 +167,7 @@ def test_a_noisy_case_gets_more_pairs_within_the_budget(project):
     compare = ("compare", "--against=HEAD", "--benchmarks=Noisy")
 
     assert "ran out with 1 case(s) undecided" in project.gate(*compare, "--budget=0", status=3)
-    for path in project.root.glob(".kernelgate/turns*"):
+    for path in tmp_path.glob("turns*"):
         path.unlink()
     project.gate(*compare)
 

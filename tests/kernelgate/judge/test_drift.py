@@ -58,11 +58,13 @@ def test_the_ratio_is_what_one_pace_would_have_given(power):
     assert case.interval.ratio == pytest.approx(1.3, rel=0.005)
 
 
-@pytest.mark.parametrize("work", [1.0, 1.9])
-def test_a_machine_that_was_slow_throughout_is_inconclusive(work):
+@pytest.mark.parametrize(
+    ("work", "expected"), [(1.0, Verdict.UNCHANGED), (1.9, Verdict.INCONCLUSIVE)]
+)
+def test_a_machine_that_was_slow_throughout_proves_neither_a_gain_nor_a_loss(work, expected):
     old, new = case_at((1.0,) * 6, power=0), case_at((1.9,) * 6, 0, work, WOBBLE[::-1])
 
-    assert verdict(old, new) is Verdict.INCONCLUSIVE
+    assert verdict(old, new) is expected
 
 
 def test_a_noisy_pace_does_not_make_a_case_look_deaf_to_it():

@@ -23,10 +23,10 @@ from kernelgate.results.quantities import TIME
         (0.96, 1.05, Verdict.UNCHANGED),
         (0.8, 1.3, Verdict.INCONCLUSIVE),
         (0.99, 1.06, Verdict.INCONCLUSIVE),
-        (0.9, 1.0, Verdict.INCONCLUSIVE),
+        (0.9, 1.0, Verdict.UNCHANGED),
     ],
 )
-def test_unchanged_means_that_the_interval_lies_inside_the_threshold(low, high, verdict):
+def test_unchanged_means_that_a_slowdown_beyond_the_threshold_is_ruled_out(low, high, verdict):
     assert intervals.verdict_of(Interval((low + high) / 2, low, high), 0.05) is verdict
 
 

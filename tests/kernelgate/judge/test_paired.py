@@ -276,7 +276,7 @@ def test_a_leak_in_the_first_pair_asks_for_more_long_ones(leak_bytes, wanted):
 
 @pytest.mark.parametrize(
     ("center", "strict", "stops"),
-    [(-0.05, False, True), (-0.05, True, False), (0.05, False, False)],
+    [(-0.05, False, True), (-0.05, True, True), (0.05, False, False)],
 )
 def test_pairs_go_only_where_they_can_change_the_outcome(center, strict, stops):
     chance = random.Random(3)
@@ -286,8 +286,8 @@ def test_pairs_go_only_where_they_can_change_the_outcome(center, strict, stops):
 
     finding = play(sides, Criteria(0.05, 126, strict=strict)).findings[TIME]
 
-    assert (finding.pairs == SURE_PAIRS) is stops
-    assert finding.verdict is Verdict.INCONCLUSIVE or not stops
+    assert (finding.pairs <= SURE_PAIRS) is stops
+    assert finding.verdict is Verdict.UNCHANGED or not stops
 
 
 def test_a_costly_case_takes_fewer_pairs_and_is_named_nearly_as_often():

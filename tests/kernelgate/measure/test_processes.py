@@ -3,18 +3,19 @@
 import os
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from kernelgate.measure.processes import environment_for
+from kernelgate.measure.side import Side
+from kernelgate.results.model import SourceIdentity
 
 POOLS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
 
 
 @pytest.fixture
 def environment(monkeypatch, tmp_path):
-    side = SimpleNamespace(python=Path(sys.executable), cache_folder=tmp_path)
+    side = Side("new", Path(sys.executable), tmp_path, SourceIdentity(), tmp_path)
 
     def environment(threads, **inherited):
         with monkeypatch.context() as patch:
@@ -38,9 +39,9 @@ def test_a_whole_program_sizes_its_own_pools(environment):
     assert environment(None).keys().isdisjoint(POOLS)
 
 
-def test_mallocs_thresholds_are_fixed_unless_the_user_chose_them(environment):
+def test_malloc_is_left_as_the_user_has_it(environment):
     given = environment(1, MALLOC_TRIM_THRESHOLD_="4096")
 
-    assert int(given["MALLOC_MMAP_THRESHOLD_"]) >= 8 << 20
-    assert given["MALLOC_TRIM_THRESHOLD_"] == "4096"
-    assert int(environment(1)["MALLOC_TRIM_THRESHOLD_"]) > int(given["MALLOC_MMAP_THRESHOLD_"])
+    assert {name: given[name] for name in given if "MALLOC" in name} == {
+        "MALLOC_TRIM_THRESHOLD_": "4096"
+    }

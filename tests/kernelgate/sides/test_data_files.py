@@ -117,7 +117,7 @@ def test_a_file_whose_old_version_is_unknown_may_not_be_read(checkout, tmp_path,
     old = recorded_side(checkout.project(), identity)
 
     read_by(old, old.root / "README.md")
-    with pytest.raises(KernelgateError, match=r"conf/size\.txt.*not here"):
+    with pytest.raises(KernelgateError, match=r"conf/size\.txt.*lacks the old version"):
         read_by(old, old.root / "conf/size.txt")
 
 
