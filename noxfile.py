@@ -34,7 +34,7 @@ def install(session: nox.Session, *groups: str) -> None:
     newest = os.environ.get("KERNELGATE_DEPENDENCIES") == "newest"
     versions = ["--upgrade"] if newest else ["-c", "constraints.txt"]
     if os.environ.get("KERNELGATE_DEPENDENCIES") == "lowest":
-        versions = [it.replace(">=", "==") for it in PYPROJECT["project"]["dependencies"]]
+        versions = [bound.replace(">=", "==") for bound in PYPROJECT["project"]["dependencies"]]
     requirements = [*versions, "-e", ".", *nox.project.dependency_groups(PYPROJECT, *groups)]
     inputs = [(ROOT / name).read_text() for name in ("pyproject.toml", "constraints.txt")]
     wanted = hashlib.sha256(repr([ROOT, requirements, inputs]).encode()).hexdigest()

@@ -1,18 +1,16 @@
 """Plants steps for `backfill` and a drift for `nightly`, and measures what a large site costs."""
 
 import argparse
-import contextlib
 import json
-import os
 import random
 import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
+from kernelgate.gate.calibration import busy_cores
 from kernelgate.history.folder import record_run
 from kernelgate.judge.stored import pairing_key
 from kernelgate.results.model import CaseResult, Interval, Run, SourceIdentity
@@ -22,18 +20,6 @@ from scripts.bisect_trials import commit_work, start_project
 def kernelgate(folder: Path, *words: str) -> int:
     command = [sys.executable, "-m", "kernelgate", *words]
     return subprocess.run(command, cwd=folder, capture_output=True).returncode
-
-
-@contextlib.contextmanager
-def busy_cores() -> Iterator[None]:
-    spin = [sys.executable, "-c", "while True: pass"]
-    spinners = [subprocess.Popen(spin) for _ in os.sched_getaffinity(0)]
-    try:
-        yield
-    finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
 
 
 def backfill(folder: Path, seed: int) -> str:

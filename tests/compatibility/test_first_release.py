@@ -49,7 +49,7 @@ def test_a_frozen_suite_still_gives_its_stored_names_and_answers(tmp_path, monke
     assert main(["run", "--suite", "suite.py", "-o", "today.pb"]) == 0
 
     def meaning(run):
-        kept = ("name", "status", "message", "label", "output_digest", "version", "tags")
+        kept = ("name", "status", "message", "label", "output_digest", "version")
         return [
             [dataclasses.asdict(case)[field] for field in kept] + sorted(case.metrics)
             for case in run.cases.values()
@@ -57,5 +57,6 @@ def test_a_frozen_suite_still_gives_its_stored_names_and_answers(tmp_path, monke
 
     stored, today = read_run(FROZEN / "results.pb"), read_run(tmp_path / "today.pb")
     assert meaning(today) == meaning(stored)
+    assert all({*case.tags} <= {*today.cases[name].tags} for name, case in stored.cases.items())
     assert today.source.trees == stored.source.trees
     assert today.cases["Legacy.benchmark_it"].wall_seconds == 0.25

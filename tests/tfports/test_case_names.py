@@ -3,6 +3,8 @@ import pkgutil
 
 import tfports
 from kernelgate.cases.registry import REGISTRY
+from scripts.versus.races import PORT_GROUPS, all_races
+from scripts.versus.serve import load_cases
 
 
 def test_every_tensorflow_case_is_ported(shared):
@@ -13,3 +15,10 @@ def test_every_tensorflow_case_is_ported(shared):
 
     assert len(names) == 126
     assert [name for name in names if name not in REGISTRY.cases] == []
+
+
+def test_as_many_ports_are_raced_as_tensorflow_has_cases():
+    cases = load_cases(["tfports"])
+    ports = [race.name for race in all_races(cases, "HEAD") if race.section in PORT_GROUPS]
+
+    assert len(set(ports)) == 126

@@ -50,7 +50,11 @@ class GitHub:
         self, number: int, name: str, commit: str, text: str, only_update: bool
     ) -> None:
         marker, repository = f"<!-- {name} -->\n", f"repos/{self.repository}"
-        marked = (it for it in self._comments(number) if (it.get("body") or "").startswith(marker))
+        marked = (
+            comment
+            for comment in self._comments(number)
+            if (comment.get("body") or "").startswith(marker)
+        )
         comment = next(filter(self._is_ours, marked), None)
         if comment is None and only_update:
             return

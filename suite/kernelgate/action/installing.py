@@ -36,7 +36,9 @@ def install_project(folder: Path, base_python: str, requirements: Sequence[str])
 
 def _locked(places: Sequence[Path], folder: Path) -> list[str]:
     """`uv pip install` ignores uv.lock, so its versions become constraints."""
-    if not (lock := next((it / "uv.lock" for it in places if (it / "uv.lock").is_file()), None)):
+    if not (
+        lock := next((place / "uv.lock" for place in places if (place / "uv.lock").is_file()), None)
+    ):
         return []
     if not (section := read_sections(lock.name, lock.read_bytes()).get("")):
         raise KernelgateError("cannot read uv.lock, so its versions could not be measured")

@@ -47,7 +47,10 @@ def trust_the_clone() -> None:
     file, home = temporary("kernelgate.gitconfig"), Path.home()
     usual = [home / ".config" / "git" / "config", home / ".gitconfig"]
     if (chosen := os.environ.get("GIT_CONFIG_GLOBAL")) != str(file):
-        paths = (json.dumps(str(it), ensure_ascii=False) for it in ([chosen] if chosen else usual))
+        paths = (
+            json.dumps(str(folder), ensure_ascii=False)
+            for folder in ([chosen] if chosen else usual)
+        )
         includes = "".join(f"path = {path}\n" for path in paths)
         file.write_text(f"[include]\n{includes}[safe]\ndirectory = *\n", "utf-8")
         os.environ["GIT_CONFIG_GLOBAL"] = str(file)

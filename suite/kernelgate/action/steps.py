@@ -51,7 +51,11 @@ def run_step(name: str) -> int:
 
 def _prepare() -> None:
     """Leave reports that tell of a failure, in case the comparison never replaces them."""
-    name = next(it for it in map(_name_of_use, itertools.count()) if not job.temporary(it).exists())
+    name = next(
+        candidate
+        for candidate in map(_name_of_use, itertools.count())
+        if not job.temporary(candidate).exists()
+    )
     os.environ["INPUT_NAME"] = name
     report_error("The comparison did not finish.", _reports())
     job.set_outputs(name=name, reports=str(_folder() / "reports"))

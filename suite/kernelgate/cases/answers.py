@@ -115,7 +115,9 @@ def summarised(answer: Answer) -> Answer:
         block = values[start : start + size]
         # One NaN must not hide the rest of its block. Dividing first rules out an overflow.
         shares = [value / len(block) for value in block if cmath.isfinite(value)]
-        mean = complex(math.fsum(it.real for it in shares), math.fsum(it.imag for it in shares))
+        mean = complex(
+            math.fsum(share.real for share in shares), math.fsum(share.imag for share in shares)
+        )
         summary += block[0], mean, math.fsum(map(abs, shares))
     return dataclasses.replace(
         answer,
@@ -147,7 +149,9 @@ class _Reader:
             self._read_array(value, path)
         elif isinstance(value, Mapping) and value:
             self.outline.update(b"{%d " % len(value))
-            for digest, key in sorted(((digest_of(it), it) for it in value), key=lambda it: it[0]):
+            for digest, key in sorted(
+                ((digest_of(item), item) for item in value), key=lambda pair: pair[0]
+            ):
                 self.outline.update(digest)
                 self.read(value[key], f"{path}[{_text_of(key)[:_LEAST_CHARACTERS]}]")
         elif isinstance(value, Sequence | ValuesView) and len(value):
@@ -252,8 +256,10 @@ def _clipped(parts: Sequence[Part], characters: int) -> tuple[Part, ...]:
     """Share `characters` among the parts' texts. A text that was cut ends in an ellipsis."""
     room = max(_LEAST_CHARACTERS, characters // max(1, len(parts)))
     return tuple(
-        dataclasses.replace(it, text=it.text[: room - 1] + "…") if len(it.text) > room else it
-        for it in parts
+        dataclasses.replace(part, text=part.text[: room - 1] + "…")
+        if len(part.text) > room
+        else part
+        for part in parts
     )
 
 

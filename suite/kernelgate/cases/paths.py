@@ -49,7 +49,9 @@ def _replacements(
     }
     names |= {top: os.path.relpath(top, root), root: "."} if root else {}
     names = {
-        folder.rstrip(os.sep): it for folder, it in names.items() if folder.strip(os.sep + "~")
+        folder.rstrip(os.sep): label
+        for folder, label in names.items()
+        if folder.strip(os.sep + "~")
     }
     folders = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     return re.compile(rf"(?<![\w.-])({folders})(/|(?![\w-]|\.\w))"), names

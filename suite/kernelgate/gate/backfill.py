@@ -107,8 +107,13 @@ class _Filler:
         for reason in measured.unchecked:
             raise KernelgateError(sentence(reason))
         if not any(case.pairs for case in comparison.cases):
-            results = (it for case in comparison.cases for it in (case.new, case.old) if it)
-            cause = next((f": {it.name}: {it.message}" for it in results if it.ended_early), "")
+            results = (
+                result for case in comparison.cases for result in (case.new, case.old) if result
+            )
+            cause = next(
+                (f": {result.name}: {result.message}" for result in results if result.ended_early),
+                "",
+            )
             raise KernelgateError(f"no case runs on both sides{cause}")
         return measured, comparison
 
@@ -118,7 +123,11 @@ class _Filler:
     def _old_side(self, measured: MeasuredSuite, commit: PastCommit) -> Run:
         """Return the start of a chain, from what its first pair measured."""
         run, old = measured.run, self._version(commit).identity
-        cases = {name: it for case in measured.cases for name, it in case.log.results(OLD).items()}
+        cases = {
+            name: result
+            for case in measured.cases
+            for name, result in case.log.results(OLD).items()
+        }
         return Run(
             cases,
             start_time=run.start_time,

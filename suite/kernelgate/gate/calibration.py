@@ -112,7 +112,9 @@ def _run_trial(project: Project, sides: Sides, request: Request, slowdown: float
         if case.pairs and (not slowdown or (case.new and case.new.first_call_seconds))
     }
     logs = [found.log for found in measured.cases]
-    pairs = {name: list(it) for log in logs for name, it in log.pairs.items() if name in verdicts}
+    pairs = {
+        name: list(pairs) for log in logs for name, pairs in log.pairs.items() if name in verdicts
+    }
     warned = bool(comparison.warnings) or any(case.warnings for case in comparison.cases)
     return Trial(slowdown, comparison.outcome, verdicts, pairs, warned, time.monotonic() - began)
 

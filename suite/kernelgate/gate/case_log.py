@@ -84,13 +84,17 @@ class CaseLog:
     ) -> Plan:
         """Plan what the rule asks of the next pair, and what the quantity `following` needs."""
         series = list(self.pairs.values())
-        is_long = not self.rounds or any(needs_long_pair(it, criteria) for it in series)
+        is_long = not self.rounds or any(
+            needs_long_pair(observation, criteria) for observation in series
+        )
         is_long |= following == LEAK
         if is_long:
             seconds = LONG_SECONDS if self.rounds else first_seconds
         # One pair has to show a difference before a slow case is traced again.
         enough = 1 if (self.seconds or 0) > 2 * LONG_SECONDS else 2
-        tracing = self.rounds < enough or any(needs_memory(it, criteria) for it in series)
+        tracing = self.rounds < enough or any(
+            needs_memory(observation, criteria) for observation in series
+        )
         tracing |= is_long or following in MEMORY_QUANTITIES
         plan = self.plan(seconds=seconds, verifying=not self.rounds, tracing=tracing)
         return dataclasses.replace(plan, long=is_long)
@@ -108,7 +112,9 @@ class CaseLog:
             habits=measurement.habits,
             short_of_cores=self.short_of_cores or measurement.short_of_cores,
             seconds=max(0.0, measurement.seconds - 0.9 * extra),
-            passing_seconds=max((it.passing_seconds for side in sides for it in side), default=0),
+            passing_seconds=max(
+                (observation.passing_seconds for side in sides for observation in side), default=0
+            ),
             pairs=_extended(self.pairs, self._pairs_in(sides, long=is_long)),
             seen=tuple(
                 _extended(results, ((seen.result.name, seen.result) for seen in side))
@@ -155,4 +161,6 @@ def _extended(
 
 
 def _has_given_up(reported: Sequence[Sequence[CaseResult]]) -> bool:
-    return bool(reported) and all(any(it.ended_early for it in seen) for seen in reported)
+    return bool(reported) and all(
+        any(observation.ended_early for observation in seen) for seen in reported
+    )

@@ -44,5 +44,7 @@ def run_once(project: Project, side: Side, request: Request, monitor: Monitor) -
 def _selected(listings: Mapping[str, Listing], request: Request) -> list[Listing]:
     """A broken file may hold any case, so every pattern selects it."""
     broken = [name for name, listing in listings.items() if listing.error]
-    names = select({name: it.tags for name, it in listings.items()}, request, always=broken)
+    names = select(
+        {name: listing.tags for name, listing in listings.items()}, request, always=broken
+    )
     return [listings[name] for name in take_shard(names, request)[0]]

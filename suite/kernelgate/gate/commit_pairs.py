@@ -101,7 +101,9 @@ class CommitPairs:
 
     def _require_quantity(self, logs: Mapping[str, CaseLog], side: int, label: str) -> None:
         name, quantity = self._name, self._quantity
-        results = {key: it for log in logs.values() for key, it in log.results(side).items()}
+        results = {
+            key: result for log in logs.values() for key, result in log.results(side).items()
+        }
         if (result := self._by_current_name(results).get(name)) is None:
             raise _absent(name, label)
         if result.ended_early:

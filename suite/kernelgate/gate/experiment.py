@@ -107,7 +107,9 @@ def measure_pairs(
             notes = looks.take()
         except KeyboardInterrupt:
             done = {name: log for name, log in recorder.logs.items() if _has_had_a_look(log)}
-            decisions = {n: it for log in done.values() for n, it in looks.decisions(log).items()}
+            decisions = {
+                n: decision for log in done.values() for n, decision in looks.decisions(log).items()
+            }
             so_far = PairedRun(choice, done, decisions, recorder.so_far(), ())
             raise PairsInterrupted(so_far, len(logs) - len(done)) from None
     logs, unchecked = list(recorder.logs.values()), []
@@ -117,7 +119,7 @@ def measure_pairs(
     return PairedRun(
         choice,
         recorder.logs,
-        {name: it for log in logs for name, it in looks.decisions(log).items()},
+        {name: decision for log in logs for name, decision in looks.decisions(log).items()},
         recorder.finish(),
         (*scope.notes, *new_reads.notes(), *notes, *place.notes(), *rounds.runners[NEW].left_out()),
         [name for names in scope.unaffected.values() for name in names],
@@ -208,7 +210,7 @@ class _Looks:
         # Only a suite that takes long as a whole has anything to gain by haste.
         costly = (log.seconds or 0) * len(self._recorder.logs) > _COSTLY_ROUND_SECONDS
         criteria = self._planner.criteria
-        return {name: decide(it, criteria(name, costly)) for name, it in log.pairs.items()}
+        return {name: decide(pairs, criteria(name, costly)) for name, pairs in log.pairs.items()}
 
     def _wants_more(self, log: CaseLog) -> bool:
         if not log.can_run or log.rounds < LOOKS[0]:

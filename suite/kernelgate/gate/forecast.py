@@ -19,7 +19,9 @@ class Forecast:
         sides: int,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._recorded_seconds = {name: sides * it for name, it in recorded_seconds.items()}
+        self._recorded_seconds = {
+            name: sides * seconds for name, seconds in recorded_seconds.items()
+        }
         self._clock = clock
 
     def begin_round(self, logs: Sequence[CaseLog], round_count: int) -> None:

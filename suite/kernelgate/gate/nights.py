@@ -71,7 +71,7 @@ def measure_night(
                     "today's code, run with --accept"
                 ) from error
     comparison, run = measured or _against_itself(today, request, monitor)
-    is_waived = any(it.excuse and it.verdict is Verdict.REGRESSED for it in comparison.cases)
+    is_waived = any(case.excuse and case.verdict is Verdict.REGRESSED for case in comparison.cases)
     is_pass = comparison.outcome is Outcome.PASS
     if (accept and not _has_failures(comparison)) or (is_pass and is_waived):
         return comparison, replace(run, night=ACCEPTED)

@@ -24,10 +24,13 @@ class MatchedProfiles:
         self._sources = sources[-1]
         self._diff = Diff(*sources)
         olds, self._news = (
-            {it for pair in pairs for stack in pair[side].stacks for it in stack} for side in (0, 1)
+            {frame for pair in pairs for stack in pair[side].stacks for frame in stack}
+            for side in (0, 1)
         )
         today = self._diff.match(olds, self._news)
-        self.former = {it: it for it in olds} | {now: then for then, now in today.items()}
+        self.former = {function: function for function in olds} | {
+            now: then for then, now in today.items()
+        }
         self._pairs = [(_renamed(old, today), new) for old, new in pairs]
         self._edited = set(filter(self._diff.touches, self._news))
         self.stacks = stack_seconds(self._pairs)
@@ -40,11 +43,11 @@ class MatchedProfiles:
         """Return the functions whose own time differs beyond noise, largest rise first."""
         old, new = map(own_seconds, self.stacks)
         found = beyond_noise(self._pairs, self._edited, false_alarm_rate)
-        rises = {it: new.get(it, 0.0) - old.get(it, 0.0) for it in found}
+        rises = {change: new.get(change, 0.0) - old.get(change, 0.0) for change in found}
         # Where other functions became faster, the shares would otherwise add up to more than all.
         whole = max(self.slowdown_seconds, sum(rise for rise in rises.values() if rise > 0))
         changes = {}
-        for function in sorted(found, key=lambda it: (-rises[it], it.file, it.name)):
+        for function in sorted(found, key=lambda f: (-rises[f], f.file, f.name)):
             rose = rises[function] > 0
             is_unedited_rise = rose and function not in self._edited
             may_hold_edit = is_unedited_rise and function.compiled
@@ -65,7 +68,7 @@ class MatchedProfiles:
 def _renamed(profile: Profile, today: Mapping[Function, Function]) -> Profile:
     stacks: dict[Stack, float] = defaultdict(float)
     for stack, count in profile.stacks.items():
-        stacks[tuple(today.get(it, it) for it in stack)] += count
+        stacks[tuple(today.get(frame, frame) for frame in stack)] += count
     return dataclasses.replace(profile, stacks=stacks)
 
 
@@ -77,7 +80,7 @@ def _edited_caller(
     for sign, stacks in zip((-1, 1), sides, strict=True):
         for stack, seconds in stacks.items():
             if owner_of(stack) == function:
-                caller = next((it.name for it in reversed(stack) if it in edited), "")
+                caller = next((frame.name for frame in reversed(stack) if frame in edited), "")
                 rises[caller] += sign * seconds
     caller = max(rises, key=rises.__getitem__)
     return caller if rises[caller] > sum(rises.values()) / 2 else ""

@@ -76,12 +76,16 @@ def differential_profile(
         matched = MatchedProfiles(pairs, profiler.sources)
         is_late = (clock() - began) * (len(pairs) + 1) / len(pairs) > sampling.seconds
         changes = matched.changes(_FALSE_ALARM_RATE if is_late else _EARLY_FALSE_ALARM_RATE)
-        explained = sum(it.share for it in changes.values())
+        explained = sum(change.share for change in changes.values())
         if explained >= _ENOUGH_EXPLAINED or (is_late and (explained or not _needs_more(pairs))):
             break
 
-    rises = [it for it, change in changes.items() if change.new_seconds > change.old_seconds]
-    kernels = [it for it in rises if it.compiled][:_LISTED_KERNELS] if assembly else []
+    rises = [
+        function for function, change in changes.items() if change.new_seconds > change.old_seconds
+    ]
+    kernels = (
+        [function for function in rises if function.compiled][:_LISTED_KERNELS] if assembly else []
+    )
     samples = sum(profile.ticks + profile.addresses for pair in pairs for profile in pair)
     labels = [runner.side.label for runner in profiler.runners]
     return CaseProfile(
@@ -91,8 +95,12 @@ def differential_profile(
         tuple(changes.values()),
         unexplained=None if rises else why.WithinNoise(samples, len(pairs)),
         assembly=[
-            Listings(it, profiler.assembly(0, matched.former.get(it, it)), profiler.assembly(1, it))
-            for it in kernels
+            Listings(
+                function,
+                profiler.assembly(0, matched.former.get(function, function)),
+                profiler.assembly(1, function),
+            )
+            for function in kernels
         ],
     )
 
@@ -104,7 +112,7 @@ def _needs_more(pairs: Sequence[Sequence[Profile]]) -> bool:
 
 
 def find_case(listings: Mapping[str, Listing], name: str, side: Side) -> Listing:
-    broken = [it for it in listings.values() if it.error]
+    broken = [listing for listing in listings.values() if listing.error]
     if (listing := listings.get(name)) is None or listing.error:
         near = ", ".join(difflib.get_close_matches(name, listings))
         hint = f"near names: {near}" if near else "`kernelgate list` prints the names"

@@ -46,7 +46,9 @@ def record(project: Project, side: Side, request: Request, monitor: Monitor) -> 
     ):
         [listings] = place.discover()
         broken = [name for name, listing in listings.items() if listing.error]
-        names = select({name: it.tags for name, it in listings.items()}, request, always=broken)
+        names = select(
+            {name: listing.tags for name, listing in listings.items()}, request, always=broken
+        )
         names, selection = take_shard(names, request)
         logs = [CaseLog(Task(name, (listings[name],)), project.policy) for name in names]
         recorder = Recorder(project, place, logs, selection, request, monitor)
@@ -83,7 +85,11 @@ class Recorder:
         self._began = time.monotonic()
         source = self._runner.side.identity
         own_suites = tuple(suite for suite in source.suites if not os.path.isabs(suite))
-        frameworks = {suite: it for suite, it in source.frameworks.items() if suite in own_suites}
+        frameworks = {
+            suite: framework
+            for suite, framework in source.frameworks.items()
+            if suite in own_suites
+        }
         self._header = Run(
             {},
             complete=False,

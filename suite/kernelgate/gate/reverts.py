@@ -23,8 +23,11 @@ def possible_reverts(folder: Path, before: str, commit: str, later: Sequence[str
         return []
     changes = _changed_lines(top, [before, commit, *later], files)
     added, removed = changes[commit]
-    overlaps = {it: len(changes[it][0] & removed) + len(changes[it][1] & added) for it in later}
-    return sorted(filter(overlaps.get, later), key=lambda it: -overlaps[it])
+    overlaps = {
+        commit: len(changes[commit][0] & removed) + len(changes[commit][1] & added)
+        for commit in later
+    }
+    return sorted(filter(overlaps.get, later), key=lambda commit: -overlaps[commit])
 
 
 def _changed_lines(

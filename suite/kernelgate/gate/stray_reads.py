@@ -11,7 +11,7 @@ from pathlib import Path
 from kernelgate.judge import why
 from kernelgate.judge.why import Reason
 from kernelgate.measure.provenance import USE_A_RELATIVE_PATH, Provenance
-from kernelgate.measure.reads import DOCUMENT_SUFFIXES, Answer, Reads
+from kernelgate.measure.reads import DOCUMENT_SUFFIXES, Reads, WasRead
 from kernelgate.measure.rounds import Rounds
 from kernelgate.measure.runner import Listing
 from kernelgate.measure.side import Side
@@ -38,7 +38,9 @@ class StrayReads:
         self._own.close()
 
     def notes(self) -> list[Reason]:
-        read = sorted(it for it in self._side.untracked_files if self._own.of(it) is Answer.YES)
+        read = sorted(
+            path for path in self._side.untracked_files if self._own.of(path) is WasRead.YES
+        )
         return [why.SameUntracked(tuple(read))] if read else []
 
     def check(self, provenance: Provenance, listings: Sequence[Listing]) -> list[Reason]:
@@ -47,23 +49,25 @@ class StrayReads:
         `listings` are the cases that it ran.
         """
         side = self._side
-        has_children = provenance.started_child or any(it.program for it in listings)
+        has_children = provenance.started_child or any(listing.program for listing in listings)
 
         def may_be_unseen(path: str) -> bool:
             return has_children if path.endswith(".py") else not path.endswith(DOCUMENT_SUFFIXES)
 
         for path, file in side.foreign_files.items():
-            if self._own.of(path) is Answer.YES and side.is_foreign(path):
+            if self._own.of(path) is WasRead.YES and side.is_foreign(path):
                 raise provenance.stray_read(path, file.advice)
-        opened = [it for it in side.changed_files if self._users.of(it) is Answer.YES]
+        opened = [path for path in side.changed_files if self._users.of(path) is WasRead.YES]
         self._require_another_reader(
-            provenance, [it for it in opened if has_children or not it.endswith(".py")], listings
+            provenance,
+            [path for path in opened if has_children or not path.endswith(".py")],
+            listings,
         )
-        unknown = [it for it in side.changed_files if self._users.of(it) is Answer.UNKNOWN]
-        unknown += [it for it in side.foreign_files if self._own.of(it) is Answer.UNKNOWN]
-        unknown = [it for it in unknown if may_be_unseen(it)]
+        unknown = [path for path in side.changed_files if self._users.of(path) is WasRead.UNKNOWN]
+        unknown += [path for path in side.foreign_files if self._own.of(path) is WasRead.UNKNOWN]
+        unknown = [path for path in unknown if may_be_unseen(path)]
         # A source that a case reads is compiled as it runs, and so is measured.
-        unbuilt = [it for it in side.unbuilt_files if self._own.of(it) is not Answer.YES]
+        unbuilt = [path for path in side.unbuilt_files if self._own.of(path) is not WasRead.YES]
         reasons: list[Reason] = [why.ReadsUnknown(tuple(sorted(unknown)))] if unknown else []
         return [*reasons, why.NotBuilt(tuple(sorted(unbuilt)))] if unbuilt else reasons
 
@@ -87,7 +91,7 @@ class StrayReads:
         ):
             rounds.discover()
             for traced in rounds.trace(0, listings):
-                opened = (path for path in paths if users.of(path) is Answer.YES)
+                opened = (path for path in paths if users.of(path) is WasRead.YES)
                 readers = dict.fromkeys(opened, traced.listing.name) | readers
         return readers
 
@@ -102,9 +106,11 @@ class _UsersFiles:
         self._copies = {path: [path, *_bytecode_of(top, path)] for path in files}
         self._reads = Reads(top, [copy for copies in self._copies.values() for copy in copies])
 
-    def of(self, path: str) -> Answer:
+    def of(self, path: str) -> WasRead:
         answers = set(map(self._reads.of, self._copies.get(path, ())))
-        return next((it for it in (Answer.YES, Answer.UNKNOWN) if it in answers), Answer.NO)
+        return next(
+            (answer for answer in (WasRead.YES, WasRead.UNKNOWN) if answer in answers), WasRead.NO
+        )
 
     def close(self) -> None:
         self._reads.close()

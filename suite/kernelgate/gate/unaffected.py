@@ -14,8 +14,8 @@ from kernelgate.gate.case_log import NEW, OLD, Task
 from kernelgate.gate.request import Monitor
 from kernelgate.judge import why
 from kernelgate.judge.why import Reason
-from kernelgate.measure.reads import DOCUMENT_SUFFIXES, Answer, Reads
-from kernelgate.measure.rounds import Rounds, Traced
+from kernelgate.measure.reads import DOCUMENT_SUFFIXES, Reads, WasRead
+from kernelgate.measure.rounds import CaseUsage, Rounds
 from kernelgate.measure.side import Side
 from kernelgate.settings.project import Project
 from kernelgate.sides.trees import ancestors
@@ -51,7 +51,9 @@ def find_unaffected(
     probing = [replace(side, variables={**side.variables, TRACE_PROBES: "1"}) for side in sides]
     for index in (NEW, OLD):
         listed = {
-            it.name: (name, it) for name, task in left.items() if (it := task.listings[index])
+            listing.name: (name, listing)
+            for name, task in left.items()
+            if (listing := task.listings[index])
         }
         if not listed:
             break
@@ -81,7 +83,7 @@ class _Touches:
     def __init__(self, side: Side, edit: Edit) -> None:
         self._top = side.top.resolve()
         self._changed = set(edit.changed)
-        entries = {it for path in edit.added_or_deleted for it in (path, *ancestors(path))}
+        entries = {place for path in edit.added_or_deleted for place in (path, *ancestors(path))}
         # A file that comes or goes changes the listing of its folder, and may bring new folders.
         self._folders = {posixpath.dirname(path): path for path in entries}
         self._entries = {path for path in entries if path not in self._changed}
@@ -91,13 +93,13 @@ class _Touches:
 
     def opened(self) -> str:
         """Return a changed file that may have been opened since the last call, by anyone."""
-        opened = [path for path in self._watched if self._reads.of(path) is not Answer.NO]
+        opened = [path for path in self._watched if self._reads.of(path) is not WasRead.NO]
         if opened:
             self._reads.close()
             self._reads = Reads(self._top, self._watched)
         return min(opened, default="")
 
-    def by_case(self, traced: Traced) -> str:
+    def by_case(self, traced: CaseUsage) -> str:
         opened, own = self.opened(), self.by_python(traced.used)
         # A native read may belong to set-up that later cases share.
         self._read_natively = self._read_natively or ("" if opened == own else opened)
@@ -113,27 +115,29 @@ class _Touches:
     def by_python(self, usages: Sequence[Usage]) -> str:
         modules = (
             Path(file).resolve()
-            for it in usages
-            for _, file, installed in it.modules
+            for usage in usages
+            for _, file, installed in usage.modules
             if not installed
         )
-        files = self._inner([*modules, *(Path(file) for it in usages for file in it.files)])
-        probed = self._inner(Path(path) for it in usages for path in it.probed)
-        listed = self._inner(Path(path) for it in usages for path in it.folders)
+        files = self._inner([*modules, *(Path(file) for usage in usages for file in usage.files)])
+        probed = self._inner(Path(path) for usage in usages for path in usage.probed)
+        listed = self._inner(Path(path) for usage in usages for path in usage.folders)
         found = (files | probed) & self._changed | probed & self._entries
-        return min(found | {self._folders[it] for it in listed & self._folders.keys()}, default="")
+        return min(
+            found | {self._folders[folder] for folder in listed & self._folders.keys()}, default=""
+        )
 
     def _inner(self, paths: Iterable[Path]) -> set[str]:
         inner = (path for path in paths if path.is_relative_to(self._top))
         return {"/".join(path.relative_to(self._top).parts) for path in inner}
 
 
-def _is_complete(traced: Traced) -> bool:
+def _is_complete(traced: CaseUsage) -> bool:
     return traced.succeeded and all(usage.audited for usage in (*traced.imports, *traced.used))
 
 
 def _can_be_traced(task: Task) -> bool:
-    return all(it and not it.error and not it.program for it in task.listings)
+    return all(listing and not listing.error and not listing.program for listing in task.listings)
 
 
 def _notes(reached: Mapping[str, str]) -> list[Reason]:

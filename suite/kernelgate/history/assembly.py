@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kernelgate.history.chains import links_of
-from kernelgate.history.series import Entry, History, Point, short_name
+from kernelgate.history.series import History, Point, RunInfo, short_name
 from kernelgate.judge.policy import Policy
 from kernelgate.results.model import Interval
 from kernelgate.results.quantities import TIME
@@ -27,16 +27,23 @@ class Columns:
     def add(self, number: int, environment: str, points: Mapping[str, Point]) -> None:
         for name in points.keys() - self._current_names.keys():
             self._current_names[name] = self._policy.current_name(name)
-        for name, it in points.items():
+        for name, point in points.items():
             # Where a run has both names, the one in use today wins.
             if (current := self._current_names[name]) == name or current not in points:
-                traits = (it.unit, it.better, it.version, it.machine, it.paired_with, it.mhz)
+                traits = (
+                    point.unit,
+                    point.better,
+                    point.version,
+                    point.machine,
+                    point.paired_with,
+                    point.mhz,
+                )
                 kind = self._traits.setdefault(traits, len(self._traits))
-                paired = it.paired or Interval(math.nan, 0, 0)
-                row = (number, it.value, paired.ratio, paired.low, paired.high, kind)
+                paired = point.paired or Interval(math.nan, 0, 0)
+                row = (number, point.value, paired.ratio, paired.low, paired.high, kind)
                 self._rows[current, environment].extend(row)
 
-    def history(self, entries: Sequence[Entry], order: Sequence[int]) -> History:
+    def history(self, entries: Sequence[RunInfo], order: Sequence[int]) -> History:
         """`entries` go by the numbers that `add` was given, and `order` lists those numbers."""
         runs = {(entry.commit, entry.environment) for entry in entries if entry.environment}
         is_matrix = any(count > 1 for count in Counter(commit for commit, _ in runs).values())
@@ -93,7 +100,7 @@ class _Series(Mapping[str, Sequence[Point]]):
         return len(self._rows)
 
 
-def in_order(entries: Sequence[Entry], given: Sequence[int]) -> list[int]:
+def in_order(entries: Sequence[RunInfo], given: Sequence[int]) -> list[int]:
     """Order the numbers of runs by their recorded time. One without a time keeps its place."""
     dated = [number for number in given if entries[number].start_time is not None]
     by_time = iter(sorted(dated, key=lambda number: entries[number].start_time or 0.0))
@@ -101,7 +108,7 @@ def in_order(entries: Sequence[Entry], given: Sequence[int]) -> list[int]:
 
 
 def assemble(
-    runs: Sequence[tuple[Entry, Mapping[str, Point]]], policy: Policy, quantity: str = TIME
+    runs: Sequence[tuple[RunInfo, Mapping[str, Point]]], policy: Policy, quantity: str = TIME
 ) -> History:
     columns, entries = Columns(policy, quantity), [entry for entry, _ in runs]
     for number, (entry, points) in enumerate(runs):

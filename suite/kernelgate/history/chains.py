@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kernelgate.history.series import Entry, History, Link, Pairing, Point
+from kernelgate.history.series import History, Link, Pairing, Point, RunInfo
 from kernelgate.judge.stored import fingerprint, pairing_key
 from kernelgate.results.model import Interval, Run
 
@@ -34,9 +34,9 @@ def pairing_of(run: Run) -> Pairing:
     return Pairing(*keys, fingerprint(run.packages), old_key, run.paired_commit)
 
 
-def links_of(entries: Sequence[Entry]) -> tuple[Link, ...]:
+def links_of(entries: Sequence[RunInfo]) -> tuple[Link, ...]:
     """Find, for each run, the run that measured its old side. That may be the run itself."""
-    by_key: dict[str, list[Entry]] = defaultdict(list)
+    by_key: dict[str, list[RunInfo]] = defaultdict(list)
     links = []
     for index, entry in enumerate(entries):
         own = entry.pairing
@@ -45,7 +45,7 @@ def links_of(entries: Sequence[Entry]) -> tuple[Link, ...]:
         # The same source may have been measured at other commits, or among other packages.
         old = max(
             by_key.get(own.old_key, ()) if own.source_key else (),
-            key=lambda it: (it.commit == own.old_commit, it.pairing.packages == own.packages),
+            key=lambda run: (run.commit == own.old_commit, run.pairing.packages == own.packages),
             default=None,
         )
         new = _version_of(entry) if own.source_key else str(index)
@@ -68,7 +68,10 @@ def levels_of(history: History, points: Sequence[Point]) -> list[Level]:
         offsets[level[0]].append(point.value / math.exp(level[1]))
         found.append(level)
     scales = {chain: statistics.median(own) for chain, own in offsets.items()}
-    return [Level(it, scales[it] * math.exp(log), math.sqrt(square)) for it, log, square in found]
+    return [
+        Level(chain, scales[chain] * math.exp(log), math.sqrt(square))
+        for chain, log, square in found
+    ]
 
 
 def linked_steps(
@@ -106,7 +109,7 @@ def _ends_of_step(
     return runs[start][0], runs[end][0]
 
 
-def _version_of(entry: Entry) -> str:
+def _version_of(entry: RunInfo) -> str:
     return f"{entry.pairing.packages_key} {entry.commit}"
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgate.git import GitFailed, run_git, tags_by_commit
-from kernelgate.history.series import Entry
+from kernelgate.history.series import RunInfo
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 # The user and the port are left out, as the first may be a token and the second is git's.
@@ -34,7 +34,7 @@ class Context:
         return f"{self.address}/compare/{old[:12]}...{new[:12]}" if is_range else ""
 
 
-def context_of(folder: Path, entries: Sequence[Entry]) -> Context:
+def context_of(folder: Path, entries: Sequence[RunInfo]) -> Context:
     """Return an empty one unless the repository at `folder` holds commits of the history."""
 
     def git(*words: str, lines: Sequence[str] = ()) -> str:
@@ -48,9 +48,9 @@ def context_of(folder: Path, entries: Sequence[Entry]) -> Context:
         tagged = tags_by_commit(folder)
         listing = git("rev-list", "--no-walk", "--timestamp", "--tags").split()
         times = dict(zip(listing[1::2], map(float, listing[::2]), strict=True))
-        times |= {it.commit: it.start_time for it in reversed(entries) if it.start_time}
+        times |= {entry.commit: entry.start_time for entry in reversed(entries) if entry.start_time}
         first, last = entries[0].start_time or 0, entries[-1].start_time or 0
-        tags = [(names[0], times[it]) for it, names in tagged.items() if it in times]
+        tags = [(names[0], times[commit]) for commit, names in tagged.items() if commit in times]
         remote = _REMOTE.fullmatch(git("config", "--default=", "remote.origin.url"))
         return Context(
             remote[2].rpartition("/")[2] if remote else "",

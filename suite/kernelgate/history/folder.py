@@ -15,9 +15,9 @@ from kernelgate.errors import KernelgateError
 from kernelgate.history.assembly import Columns, in_order
 from kernelgate.history.chains import pairing_of
 from kernelgate.history.series import (
-    Entry,
     History,
     Point,
+    RunInfo,
     points_by_quantity,
     points_of,
     quantities_of,
@@ -60,7 +60,7 @@ def read_history(
     reader = _Reader(policy, lambda run: [quantity], brief=quantity not in COSTS)
     history = reader.read(paths, judged).get(quantity) or History((), {}, reader.notes)
     if history.entries and not history.series:
-        runs = (read_run(Path(it.file)) for it in history.entries if it.file != _THIS_RUN)
+        runs = (read_run(Path(entry.file)) for entry in history.entries if entry.file != _THIS_RUN)
         if known := ", ".join(sorted({name for run in runs for name in quantities_of(run)})):
             raise KernelgateError(f"no case has the quantity {quantity!r}; the runs hold {known}")
     return history
@@ -72,7 +72,7 @@ def read_histories(paths: Sequence[Path], policy: Policy) -> dict[str, History]:
     def shown(run: Run) -> list[str]:
         timed = (case.metrics for case in run.cases.values() if case.wall_seconds)
         # An untimed case's first metric stands in for its time, and these two rates repeat it.
-        others = (list(it.metrics)[1:] for it in run.cases.values() if not it.wall_seconds)
+        others = (list(case.metrics)[1:] for case in run.cases.values() if not case.wall_seconds)
         names = set[str]().union(*timed, *others) - {BYTES_PER_SECOND, ITEMS_PER_SECOND}
         return [TIME, *sorted(map(quantity_of, names))]
 
@@ -86,7 +86,7 @@ class _Reader:
         self, policy: Policy, wanted: Callable[[Run], Iterable[str]], *, brief: bool
     ) -> None:
         self._policy, self._wanted, self._brief = policy, wanted, brief
-        self._entries: list[Entry] = []
+        self._entries: list[RunInfo] = []
         self._columns: dict[str, Columns] = {}
         self._of_go: list[tuple[int, str, str, dict[str, Point]]] = []
         self._originals: dict[Hashable, str] = {}
@@ -106,7 +106,7 @@ class _Reader:
         if judged and own is None:
             own, time = len(given), judged.start_time or math.inf
             # Were it sorted into place later, it would push the undated runs out of theirs.
-            later = (it for it in given if (self._entries[it].start_time or 0) > time)
+            later = (index for index in given if (self._entries[index].start_time or 0) > time)
             given.insert(next(later, own), own)
             self._add(_THIS_RUN, judged)
         names = {name for *_, points in self._of_go for name in points}
@@ -115,7 +115,9 @@ class _Reader:
             renamed = {aliases.get(name, name): point for name, point in points.items()}
             self._columns[quantity].add(number, "", renamed)
         order = in_order(self._entries, given)
-        histories = {name: it.history(self._entries, order) for name, it in self._columns.items()}
+        histories = {
+            name: columns.history(self._entries, order) for name, columns in self._columns.items()
+        }
         return {
             quantity: dataclasses.replace(
                 history,
@@ -138,7 +140,9 @@ class _Reader:
             self._copies.append(f"Left out: {file} holds the same run as {original}.")
             return False
         number, time = len(self._entries), run.commit_time or run.start_time
-        self._entries.append(Entry(file, time, run.source.commit, pairing_of(run), run.environment))
+        self._entries.append(
+            RunInfo(file, time, run.source.commit, pairing_of(run), run.environment)
+        )
         for quantity, points in by_quantity.items():
             columns = self._columns.setdefault(quantity, Columns(self._policy, quantity))
             if run.format == go_names.GO_FORMAT:  # Its names depend on the other runs'.

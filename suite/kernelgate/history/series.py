@@ -28,7 +28,7 @@ class Pairing:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class RunInfo:
     """One run of the history."""
 
     file: str
@@ -76,7 +76,7 @@ class Change:
 
 @dataclass(frozen=True)
 class History:
-    entries: tuple[Entry, ...]  # oldest first
+    entries: tuple[RunInfo, ...]  # oldest first
     series: Mapping[str, Sequence[Point]]  # by today's name
     notes: tuple[str, ...] = ()
     quantity: str = TIME
@@ -92,12 +92,15 @@ def points_of(run: Run, quantity: str = TIME) -> dict[str, Point]:
 
 def points_by_quantity(run: Run, wanted: Iterable[str]) -> dict[str, dict[str, Point]]:
     mhz = 0.0 if run.machine.cpu else run.machine.mhz
-    machines = {it: _machine_of(run, it) for it in {case.processor for case in run.cases.values()}}
+    machines = {
+        processor: _machine_of(run, processor)
+        for processor in {case.processor for case in run.cases.values()}
+    }
     points: dict[str, dict[str, Point]] = {quantity: {} for quantity in wanted}
     for name, case in run.cases.items():
         measured = quantities.quantities_of(case)
         counters = list(map(quantities.quantity_of, case.metrics))
-        version = case.version + "/threads" * bool(is_divided_by_threads(run, name))
+        version = case.version + ("/threads" if is_divided_by_threads(run, name) else "")
         facts = (version, machines[case.processor], run.paired_with, mhz)
         for quantity, found in points.items():
             key = short_name(quantity)

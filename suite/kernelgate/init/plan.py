@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from kernelgate.errors import KernelgateError
 from kernelgate.init import survey
 from kernelgate.init.origin import action_address
-from kernelgate.init.requirements import Needs, find_needs
+from kernelgate.init.requirements import InstallArguments, find_needs
 from kernelgate.init.suites import Suite, find_suites
 from kernelgate.init.workflows import action_workflows, nox_workflow, repository_top
 from kernelgate.results.text import decode_text
@@ -28,14 +28,14 @@ _FilesAndSteps = tuple[dict[Path, str], list[str]]
 
 
 @dataclass(frozen=True)
-class Plan:
+class Scaffold:
     pyproject: bytes | None  # None if it has our settings already
     files: dict[Path, str]
     steps: Sequence[str]  # what is left to do once a file is written
     findings: Sequence[str]  # what the existing settings leave out
 
 
-def make_plan(root: Path, requirement: str) -> Plan:
+def make_plan(root: Path, requirement: str) -> Scaffold:
     """Plan the nightly gate, and for pull requests the action or, for our own suites, nox."""
     pyproject = root / "pyproject.toml"
     settings = read_settings(pyproject) if pyproject.exists() else None
@@ -71,10 +71,10 @@ def make_plan(root: Path, requirement: str) -> Plan:
             "say where kernelgate is, in place of ./path/to/kernelgate:\n"
             "OWNER/REPOSITORY@COMMIT on GitHub, or the folder of a copy in this repository.",
         )
-    return Plan(extended, files | workflows, steps, findings)
+    return Scaffold(extended, files | workflows, steps, findings)
 
 
-def _action_steps(needs: Needs) -> list[str]:
+def _action_steps(needs: InstallArguments) -> list[str]:
     steps = [
         "Check `suites` and `sources` in pyproject.toml, and `install` in the workflows.",
         "Try `kernelgate compare --against HEAD --python PATH`, with the project's interpreter.",
@@ -87,7 +87,9 @@ def _action_steps(needs: Needs) -> list[str]:
 
 def _refuse_suite_of_another_project(root: Path, suites: Sequence[Suite]) -> None:
     for suite in suites:
-        if suite.measures and not survey.find_sources(root, [root / it.path for it in suites]):
+        if suite.measures and not survey.find_sources(
+            root, [root / suite.path for suite in suites]
+        ):
             entry = _quoted([f"asv:../{root.name}/{suite.path}"])
             raise KernelgateError(
                 f"these benchmarks measure another repository, {suite.measures}, so there is "
@@ -142,9 +144,9 @@ def _unlisted(root: Path, files: Sequence[PurePosixPath], listed: Sequence[Suite
         suite
         for suite in found
         if not any(
-            suite.path.is_relative_to(it.path) or it.path.is_relative_to(suite.path)
-            for it in listed
-            if it.framework
+            suite.path.is_relative_to(known.path) or known.path.is_relative_to(suite.path)
+            for known in listed
+            if known.framework
         )
     ]
     if not unlisted:
@@ -152,7 +154,9 @@ def _unlisted(root: Path, files: Sequence[PurePosixPath], listed: Sequence[Suite
     entries = ", ".join(_quoted(suite.entry) for suite in unlisted)
     install = shlex.join(find_needs(root, files, unlisted).install)
     advice = f"To gate these too, add them to `suites` in pyproject.toml: {entries}"
-    return [advice + f"\nTheir environment needs `uv pip install {install}`." * bool(install)]
+    if install:
+        advice += f"\nTheir environment needs `uv pip install {install}`."
+    return [advice]
 
 
 def _with_settings(root: Path, suites: Sequence[Suite]) -> bytes:

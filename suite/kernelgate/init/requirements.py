@@ -30,7 +30,7 @@ _KNOWN = {"asv-runner", "pytest", *_PLUGINS}
 
 
 @dataclass(frozen=True)
-class Needs:
+class InstallArguments:
     install: tuple[str, ...]  # arguments of `uv pip install`
     unmet: tuple[str, ...]  # imported modules for which no package of that name is installed
 
@@ -44,12 +44,14 @@ class _List:
     packages: frozenset[str]
 
 
-def find_needs(root: Path, files: Sequence[PurePosixPath], suites: Sequence[Suite]) -> Needs:
+def find_needs(
+    root: Path, files: Sequence[PurePosixPath], suites: Sequence[Suite]
+) -> InstallArguments:
     document, setup = read_pyproject(root), _setup_cfg(root)
     own = {part.removesuffix(".py") for file in files for part in file.parts} | {"kernelgate"}
     imported = imports_of(root, files, suites) - own - sys.stdlib_module_names
     has_pytest = any(suite.framework == "pytest" for suite in suites)
-    needed = _names([*imported, *["pytest"] * has_pytest])
+    needed = _names([*imported, "pytest"] if has_pytest else imported)
     direct = list(dict.fromkeys(name for suite in suites for name in suite.packages))
     dependencies = lookup(document, "project", "dependencies", kind=list)
     dependencies += setup.get("options", "install_requires", fallback="").splitlines()
@@ -58,33 +60,40 @@ def find_needs(root: Path, files: Sequence[PurePosixPath], suites: Sequence[Suit
     lists = list(_lists(root, files, document, setup))
     # Whichever list holds the plugin is the one that the project runs its benchmarks with.
     wanted = (needed | (_PLUGINS if has_pytest else set())) - met
-    named = [it for it in lists if _FOR_BENCHMARKS.search(it.name)]
+    named = [candidate for candidate in lists if _FOR_BENCHMARKS.search(candidate.name)]
     chosen = [_best(named, wanted)] if named else []
     if not is_installable(root):
-        chosen += [it for it in lists if it.name == "requirements.txt"]
+        chosen += [candidate for candidate in lists if candidate.name == "requirements.txt"]
     while True:
-        met = met.union(*(it.packages for it in chosen))
+        met = met.union(*(candidate.packages for candidate in chosen))
         if met & _PLUGINS:
             met |= {"pytest"}
-        if not (useful := [it for it in lists if it.packages & (needed - met)]):
+        if not (
+            useful := [candidate for candidate in lists if candidate.packages & (needed - met)]
+        ):
             break
         chosen.append(_best(useful, wanted - met))
 
-    extras = ",".join(it.name for it in chosen if not it.option)
+    extras = ",".join(candidate.name for candidate in chosen if not candidate.option)
     # The editable install of a compiled project may rebuild on import, with tools that are gone.
     editable = [] if has_extensions(root) else ["-e"]
     words = [*editable, f".[{extras}]" if extras else "."] if is_installable(root) else []
     words += [word for member in workspace_members(root) for word in ("-e", f"./{member}")]
-    words += [word for it in chosen if it.option for word in (it.option, it.name)]
+    words += [
+        word
+        for candidate in chosen
+        if candidate.option
+        for word in (candidate.option, candidate.name)
+    ]
     words += [*direct, *sorted((needed - met) & _KNOWN)]
     unmet = (name for name in imported if canonicalize_name(name) not in met | _KNOWN)
-    return Needs(tuple(words), tuple(sorted(unmet)))
+    return InstallArguments(tuple(words), tuple(sorted(unmet)))
 
 
 def _best(lists: Sequence[_List], wanted: frozenset[str]) -> _List:
     """Return the list with most of what is wanted, and least besides."""
     return max(
-        lists, key=lambda it: (len(it.packages & wanted), -len(it.packages), "test" in it.name)
+        lists, key=lambda own: (len(own.packages & wanted), -len(own.packages), "test" in own.name)
     )
 
 
@@ -125,7 +134,9 @@ def _lines(path: Path, seen: set[Path]) -> Iterator[str]:
 
 
 def _names(requirements: Iterable[object]) -> frozenset[str]:
-    matches = (_NAME.match(it) for it in requirements if isinstance(it, str))
+    matches = (
+        _NAME.match(requirement) for requirement in requirements if isinstance(requirement, str)
+    )
     return frozenset(canonicalize_name(match[1]) for match in matches if match)
 
 

@@ -103,7 +103,9 @@ def _has_benchmarks(path: Path) -> bool:
         for node in nodes
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test")
     ]
-    arguments = {it.arg for test in tests for it in (*test.args.args, *test.args.kwonlyargs)}
+    arguments = {
+        argument.arg for test in tests for argument in (*test.args.args, *test.args.kwonlyargs)
+    }
     markers = {
         node.attr
         for node in nodes

@@ -114,7 +114,11 @@ def find_sources(root: Path, suites: Collection[Path] = ()) -> list[str]:
             return [folder.name]
         # Beside packages, a module at the top is a script unless the project is named for it.
         if folder == root and any(not source.endswith(".py") for source in sources):
-            sources = [it for it in sources if not it.endswith(".py") or _is_shipped(root, it[:-3])]
+            sources = [
+                source
+                for source in sources
+                if not source.endswith(".py") or _is_shipped(root, source[:-3])
+            ]
         if sources:
             return sources
     return []

@@ -14,7 +14,7 @@ _ROUNDING = 2.0**-48  # what taking a block's mean may add to a relative error
 
 
 @dataclass(frozen=True)
-class Change:
+class AnswerChange:
     """A text is a value's `repr`, and None stands for a value that one side lacks."""
 
     place: str
@@ -26,7 +26,7 @@ class Change:
 class Mismatch:
     """How one call's answer differs. `changes` is empty if what was kept does not show it."""
 
-    changes: tuple[Change, ...] = ()  # the first or the largest of `count`
+    changes: tuple[AnswerChange, ...] = ()  # the first or the largest of `count`
     count: int = 0
     rtol: float = 0.0
     atol: float = 0.0
@@ -37,7 +37,7 @@ def find_mismatch(old: Sequence[Answer], new: Sequence[Answer]) -> Mismatch | No
     if not old or not new:
         return Mismatch()
     if len(old) != len(new):
-        return Mismatch((Change("the number of outputs", str(len(old)), str(len(new))),), 1)
+        return Mismatch((AnswerChange("the number of outputs", str(len(old)), str(len(new))),), 1)
     for index, (before, after) in enumerate(zip(old, new, strict=True)):
         name = "answer" if len(new) == 1 else f"outputs[{index}]"
         if before.digest != after.digest and (mismatch := _mismatch(before, after, name)):
@@ -62,22 +62,24 @@ def _mismatch(old: Answer, new: Answer, name: str) -> Mismatch | None:
     if new.is_tolerant:
         return None
     retyped = [  # such as float32 for float64, or 1.0 for 1
-        Change(name + before.path, before.text, after.text)
+        AnswerChange(name + before.path, before.text, after.text)
         for before, after in zip(old.parts, new.parts, strict=False)
         if not before.digest and before.text != after.text
     ]
     return Mismatch(tuple(retyped[:_CHANGES_SHOWN]), len(retyped))
 
 
-def _changed_parts(old: Answer, new: Answer, name: str) -> Iterator[Change]:
-    before, after = ({part.path: part for part in it.parts} for it in (old, new))
+def _changed_parts(old: Answer, new: Answer, name: str) -> Iterator[AnswerChange]:
+    before, after = ({part.path: part for part in answer.parts} for answer in (old, new))
     for path in {**before, **after}:
         one, other = before.get(path), after.get(path)
         if one and other:
             if (one.digest, one.shape) != (other.digest, other.shape):
-                yield Change(name + path, one.text, other.text)
+                yield AnswerChange(name + path, one.text, other.text)
         elif len((lacking := new if one else old).parts) == lacking.part_count > 0:
-            yield Change(name + path, one.text if one else None, other.text if other else None)
+            yield AnswerChange(
+                name + path, one.text if one else None, other.text if other else None
+            )
 
 
 def _changed_numbers(old: Answer, new: Answer, name: str) -> Mismatch | None:
@@ -100,7 +102,7 @@ def _changed_numbers(old: Answer, new: Answer, name: str) -> Mismatch | None:
         far = [next(group) for _, group in itertools.groupby(far, lambda index: index // 3)]
     parts = max(old.parts, new.parts, key=len)
     changes = [
-        Change(_place(new, parts, index, name), before[index], after[index])
+        AnswerChange(_place(new, parts, index, name), before[index], after[index])
         for index in heapq.nlargest(_CHANGES_SHOWN, far, key=distance)
     ]
     return Mismatch(tuple(changes), len(far), new.rtol, new.atol)

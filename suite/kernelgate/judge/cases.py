@@ -102,7 +102,8 @@ def _with_results(
 ) -> CaseComparison:
     """The answers have been judged, and would add megabytes to a shard's report."""
     old, new = (
-        dataclasses.replace(it, answers=()) if it and it.answers else it for it in (old, new)
+        dataclasses.replace(result, answers=()) if result and result.answers else result
+        for result in (old, new)
     )
     return dataclasses.replace(case, old=old, new=new)
 
@@ -152,7 +153,9 @@ def _without_measuring(
     if ours and (lost := metrics.no_longer_gated(old.metrics, new.metrics)):
         return Verdict.FAILED, (why.CounterDropped(lost[0]), why.RaiseVersion())
     if _units(old).isdisjoint(_units(new)) and (_units(old) or _units(new)):
-        return Verdict.FAILED, (why.UnitsDiffer(*(tuple(sorted(_units(it))) for it in (old, new))),)
+        return Verdict.FAILED, (
+            why.UnitsDiffer(*(tuple(sorted(_units(result))) for result in (old, new))),
+        )
     return None
 
 
@@ -175,20 +178,30 @@ def _units(result: CaseResult) -> set[str]:
 def _judge_pairs(
     name: str, old: CaseResult, new: CaseResult, threshold: float, decision: Decision
 ) -> CaseComparison:
-    compared = [_paired_metric(it, old, new, decision) for it in new.metrics if it in old.metrics]
+    compared = [
+        _paired_metric(metric, old, new, decision)
+        for metric in new.metrics
+        if metric in old.metrics
+    ]
     compared.sort(key=lambda metric: metric.verdict is None)
     if TIME in decision.findings:
         finding, better = decision.findings[TIME], None
     else:  # the worst metric speaks for a case without a time, or else a cost that is gated
         compared.sort(key=lambda metric: _WORST_FIRST.index(metric.verdict))
-        judged = [(quantity_of(it.name), it.better) for it in compared if it.verdict]
-        counted = ((quantity, None) for quantity, it in decision.findings.items() if it.counts)
+        judged = [
+            (quantity_of(metric.name), metric.better) for metric in compared if metric.verdict
+        ]
+        counted = (
+            (quantity, None) for quantity, finding in decision.findings.items() if finding.counts
+        )
         quantity, better = judged[0] if judged else next(counted)
         finding = decision.findings[quantity]
     gated = [
         why.Gated(quantity)
         for quantity in WARNING_QUANTITIES
-        if (it := decision.findings.get(quantity)) and it.counts and it.verdict is Verdict.REGRESSED
+        if (found := decision.findings.get(quantity))
+        and found.counts
+        and found.verdict is Verdict.REGRESSED
     ]
     return CaseComparison(
         name,
@@ -220,9 +233,13 @@ def _paired_metric(
     if not findings:
         return metrics.comparison_of(name, old.metrics[name], new.metrics[name], None)
     view = min(
-        findings, key=lambda it: (not findings[it].counts, _WORST_FIRST.index(findings[it].verdict))
+        findings,
+        key=lambda name: (not findings[name].counts, _WORST_FIRST.index(findings[name].verdict)),
     )
-    finding, (before, after) = findings[view], (quantities_of(it)[view] for it in (old, new))
+    finding, (before, after) = (
+        findings[view],
+        (quantities_of(result)[view] for result in (old, new)),
+    )
     is_open = finding.counts and finding.verdict is Verdict.INCONCLUSIVE
     worst_ratio = finding.interval.high if is_open else None
     return metrics.comparison_of(name, before, after, finding.verdict, worst_ratio)

@@ -47,7 +47,9 @@ def comparison_of(
 
 def _judge_memory(old: CaseResult, new: CaseResult, tolerance: Tolerance) -> MetricComparison:
     """Runs without `costs` are from before resident memory counted, so their peak is the traced."""
-    before, after = (it.costs.get(TRACED_MEMORY, it.metrics[PEAK_MEMORY]) for it in (old, new))
+    before, after = (
+        result.costs.get(TRACED_MEMORY, result.metrics[PEAK_MEMORY]) for result in (old, new)
+    )
     threshold, time = tolerance.threshold, tolerance.time
     is_faster = time is not None and time.high < 1 / (1 + threshold)
     verdict = _by_separation(

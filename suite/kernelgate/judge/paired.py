@@ -64,7 +64,7 @@ class Criteria:
     case_count: int = 1  # of the whole suite, over all shards
     gated: Collection[str] = ()  # of WARNING_QUANTITIES
     strict: bool = False
-    costly: bool = False  # its pairs take so long that none is spent on a tidier verdict
+    costly: bool = False  # Expensive to measure: stop once a regression is ruled out.
 
     def threshold_for(self, quantity: str) -> float:
         return _WARNING_THRESHOLD if quantity in WARNING_QUANTITIES else self.threshold
@@ -98,7 +98,9 @@ class Decision:
     @property
     def regressed(self) -> list[str]:
         """Return the quantities that got worse, whether they fail the case or warn."""
-        worse = (name for name, it in self.findings.items() if it.verdict is Verdict.REGRESSED)
+        worse = (
+            name for name, finding in self.findings.items() if finding.verdict is Verdict.REGRESSED
+        )
         return [name for name in worse if name in WARNING_QUANTITIES or self.findings[name].counts]
 
     @property
@@ -139,8 +141,8 @@ def decide(pairs: Sequence[Pair], criteria: Criteria) -> Decision:
     if Decision(findings).culprit:
         # The gate is red already. Other quantities go on only to be named beside the first.
         wants_more = len(pairs) < _PATIENCE_PAIRS and any(
-            it.wants_more and it.interval.ratio > 1 + criteria.threshold_for(name)
-            for name, it in findings.items()
+            finding.wants_more and finding.interval.ratio > 1 + criteria.threshold_for(name)
+            for name, finding in findings.items()
         )
     else:
         wants_more = any(finding.wants_more for finding in findings.values())
@@ -206,7 +208,7 @@ def _judge_time(pairs: Sequence[Pair], criteria: Criteria, rate: float) -> tuple
 
 
 def _has_rare_costs(pairs: Sequence[Pair], threshold: float) -> bool:
-    """Tell whether a few slow slices, in most long pairs, belie what the typical ones show."""
+    """Return whether the mean ratio disagrees with the median ratio in most long pairs."""
     long = [pair for pair in pairs if pair.long and TIME in pair.log_ratios]
     if not long:
         return False

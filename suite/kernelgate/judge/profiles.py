@@ -50,7 +50,10 @@ class Profile:
         """Return the counting variance of each function's own ticks, which are Poisson counts."""
         finer = self.ticks / self.addresses if self.addresses else 1
         return own_seconds(
-            {it: n * finer if it[-1].compiled else max(n, 1) for it, n in self.stacks.items()}
+            {
+                stack: n * finer if stack[-1].compiled else max(n, 1)
+                for stack, n in self.stacks.items()
+            }
         )
 
 
@@ -119,7 +122,9 @@ def beyond_noise(
     functions = {function for pair in owns for own in pair for function in own}
     estimates = {function: _estimate(function, pairs, owns) for function in functions}
     tested = {
-        function: it for function, it in estimates.items() if max(it.old, it.new) >= _LEAST_SHARE
+        function: estimate
+        for function, estimate in estimates.items()
+        if max(estimate.old, estimate.new) >= _LEAST_SHARE
     }
     if not tested:
         return set()
@@ -128,14 +133,14 @@ def beyond_noise(
     # Bonferroni correction, with half of the rate for the few functions that the diff touches.
     group_sizes = Counter(function in edited for function in tested)
     found = set()
-    for function, it in tested.items():
+    for function, shares in tested.items():
         rate = false_alarm_rate / len(group_sizes) / group_sizes[function in edited]
-        dispersion = (it.dispersion + borrowed * pooled) / (1 + borrowed)
+        dispersion = (shares.dispersion + borrowed * pooled) / (1 + borrowed)
         deviations = max(
             -statistics.NormalDist().inv_cdf(rate), t_quantile(degrees, rate) * dispersion**0.5
         )
-        noise = deviations * math.sqrt(it.counting_variance / len(pairs))
-        if abs(it.new - it.old) > max(noise, _LEAST_CHANGE * it.old, _LEAST_SHARE):
+        noise = deviations * math.sqrt(shares.counting_variance / len(pairs))
+        if abs(shares.new - shares.old) > max(noise, _LEAST_CHANGE * shares.old, _LEAST_SHARE):
             found.add(function)
     return found
 
@@ -175,9 +180,9 @@ def _pooled_dispersion(estimates: Sequence[_Estimate]) -> tuple[float, float]:
 
     It is weighted by time, since a small function says little about a large one's luck.
     """
-    weights = [it.old + it.new for it in estimates]
+    weights = [estimate.old + estimate.new for estimate in estimates]
     count = sum(weights) ** 2 / sum(weight**2 for weight in weights)
-    pooled = statistics.fmean([it.dispersion for it in estimates], weights)
+    pooled = statistics.fmean([estimate.dispersion for estimate in estimates], weights)
     return pooled, min(max(0, count - 1), _MOST_BORROWED)
 
 

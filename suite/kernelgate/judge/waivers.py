@@ -35,8 +35,11 @@ def standing_of_pairs(decision: Decision, ceiling: float) -> Standing:
         if finding.counts and finding.verdict in (Verdict.REGRESSED, Verdict.INCONCLUSIVE)
     ]
     return Standing(
-        any(it.verdict is Verdict.REGRESSED and it.interval.low > 1 + ceiling for it in suspect),
-        max((it.interval.high - 1 for it in suspect), default=0.0),
+        any(
+            waiver.verdict is Verdict.REGRESSED and waiver.interval.low > 1 + ceiling
+            for waiver in suspect
+        ),
+        max((waiver.interval.high - 1 for waiver in suspect), default=0.0),
     )
 
 

@@ -45,19 +45,21 @@ def visit(
         request = Prepare(listing.name, listing.control, listing.timeout_seconds, claims, side)
         worker.prepare(request, listing.file)
     _enter(needed)
-    shared_ns = {side: sum(it.own_ns for it in needed[side].endings) for side in needed}
+    shared_ns = {side: sum(ending.own_ns for ending in needed[side].endings) for side in needed}
     visits = {}
     for side, worker in needed.items():
         if _has_failed(worker):
             result = observations.failure(turns[side].listing.name, worker.endings[-1])
             assert result is not None
             visits[side] = Visit([Observation(result)], worker.endings, entered=False)
-    seen = take_turns({side: it for side, it in turns.items() if side not in visits}, conditions)
+    seen = take_turns(
+        {side: turn for side, turn in turns.items() if side not in visits}, conditions
+    )
     _leave(list(needed.values()))
     for side, found in seen.items():
         if side in needed:
             worker = needed[side]
-            found = [_with_start_up(it, worker, shared_ns[side]) for it in found]
+            found = [_with_start_up(visit, worker, shared_ns[side]) for visit in found]
         visits[side] = Visit(found, needed[side].endings if side in needed else ())
     return visits
 
@@ -97,7 +99,7 @@ def _with_start_up(seen: Observation, worker: Worker, shared_ns: int) -> Observa
     if seen.result.ended_early:
         return seen
     imports = worker.import_costs.get(worker.last_file, ImportCost())
-    compiled_ns = imports.compiled_ns + sum(it.compiled_ns for it in worker.endings)
+    compiled_ns = imports.compiled_ns + sum(ending.compiled_ns for ending in worker.endings)
     costs = {
         **seen.result.costs,
         quantities.IMPORT: Metric(imports.elapsed_ns / 1e9, "", "lower"),

@@ -12,21 +12,21 @@ from kernelgate.measure.runner import Listing, SideRunner
 
 
 @dataclass(frozen=True)
-class Needs:
+class WorkerNeeds:
     """What the workers for some cases must be like."""
 
     threads: int = 1
     files: frozenset[str] | None = None  # None stands for all
     audit: bool = False
 
-    def are_met_by(self, other: "Needs") -> bool:
+    def are_met_by(self, other: "WorkerNeeds") -> bool:
         has_files = other.files is None or (self.files is not None and self.files <= other.files)
         return has_files and self.threads == other.threads and other.audit >= self.audit
 
 
 @dataclass
 class _Team:
-    needs: Needs
+    needs: WorkerNeeds
     workers: list[Worker]
 
 
@@ -51,7 +51,7 @@ class WorkerPool:
 
     def discover(self, threads: int = 1) -> list[dict[str, Listing]]:
         while True:
-            team = self._current = self._start(Needs(threads, audit=True))
+            team = self._current = self._start(WorkerNeeds(threads, audit=True))
             sides = list(zip(self._runners, team.workers, strict=True))
             faults = [runner.import_faults(worker) for runner, worker in sides]
             if not any(faults):
@@ -69,23 +69,25 @@ class WorkerPool:
             for file in files
             if not runner.suite_files.get(file)
         }
-        is_shared = contested - {it.file for side in listings for it in side.values()}
+        is_shared = contested - {listing.file for side in listings for listing in side.values()}
         return [
             {
-                name: dataclasses.replace(it, collides=bool(is_shared) or it.file in contested)
-                for name, it in side.items()
+                name: dataclasses.replace(
+                    listing, collides=bool(is_shared) or listing.file in contested
+                )
+                for name, listing in side.items()
             }
             for side in listings
         ]
 
     def _discover_alone(self, runner: SideRunner, threads: int) -> dict[str, Listing]:
         while True:
-            with self.alone(runner, Needs(threads, audit=True), self.new_seed()) as worker:
+            with self.alone(runner, WorkerNeeds(threads, audit=True), self.new_seed()) as worker:
                 if not runner.set_aside_broken(worker):
                     return runner.listings(worker)
 
     @contextlib.contextmanager
-    def alone(self, runner: SideRunner, needs: Needs, seed: int) -> Iterator[Worker]:
+    def alone(self, runner: SideRunner, needs: WorkerNeeds, seed: int) -> Iterator[Worker]:
         """Start a worker for one side, once every other worker has ended."""
         self.close(graceful=True)
         files = None if self.loads_all else needs.files
@@ -98,12 +100,12 @@ class WorkerPool:
     def new_seed(self) -> int:
         return self._random.randrange(1, 1 << 32)
 
-    def workers(self, needs: Needs) -> list[Worker]:
+    def workers(self, needs: WorkerNeeds) -> list[Worker]:
         """Return the current workers if they will do, or else new ones. None other is running."""
         team = self._current
         if self.loads_all:
             needs = dataclasses.replace(needs, files=None)
-        is_fit = team and all(it.alive and not it.is_spent for it in team.workers)
+        is_fit = team and all(worker.alive and not worker.is_spent for worker in team.workers)
         if team and is_fit and needs.are_met_by(team.needs):
             return team.workers
         self.retire()
@@ -128,7 +130,7 @@ class WorkerPool:
                 worker.suspend()
         return team.workers
 
-    def start_ahead(self, needs: Needs, cores: Collection[int]) -> None:
+    def start_ahead(self, needs: WorkerNeeds, cores: Collection[int]) -> None:
         """Let the next round's workers import their suites meanwhile, on cores that are idle."""
         if self._ahead is None:
             self._ahead = self._start(needs)
@@ -155,18 +157,20 @@ class WorkerPool:
             worker.let_exit()
             self._exiting.append(worker)
 
-    def _start(self, needs: Needs) -> _Team:
+    def _start(self, needs: WorkerNeeds) -> _Team:
         files, seed = None if self.loads_all else needs.files, self.new_seed()
         # Which process starts first decides the core and the pages that its imports get.
         order = self._random.sample(self._runners, len(self._runners))
-        started = {it: it.start(seed, needs.threads, files, audit=needs.audit) for it in order}
+        started = {
+            side: side.start(seed, needs.threads, files, audit=needs.audit) for side in order
+        }
         workers = [started[runner] for runner in self._runners]
-        is_whole = files is None or all(it.has_only(files) for it in self._runners)
-        return _Team(Needs(needs.threads, None if is_whole else files, needs.audit), workers)
+        is_whole = files is None or all(runner.has_only(files) for runner in self._runners)
+        return _Team(WorkerNeeds(needs.threads, None if is_whole else files, needs.audit), workers)
 
     def _await_imports(self, team: _Team) -> bool:
         errors = [worker.await_imports() for worker in team.workers]
-        return not any(errors + [it.error for w in team.workers for it in w.files.values()])
+        return not any(errors + [file.error for w in team.workers for file in w.files.values()])
 
     def _finish_exits(self) -> None:
         while self._exiting:

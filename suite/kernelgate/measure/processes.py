@@ -78,7 +78,9 @@ def loading_request(
     folders = list(map(str, dict.fromkeys([*_import_path_for(side), *further_folders])))
     suites, bytecode = list(side.identity.suites), side.cache_folder / "bytecode"
     sources = (
-        [side.installed] if side.installed else [side.root / it for it in side.identity.sources]
+        [side.installed]
+        if side.installed
+        else [side.root / source for source in side.identity.sources]
     )
     return Load(
         str(side.root),

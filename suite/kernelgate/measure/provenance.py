@@ -82,7 +82,9 @@ class Provenance:
             if side.original and (name := _below(side.original, path)) in side.changed_files:
                 raise self.stray_read(name, USE_A_RELATIVE_PATH)
         self.read |= {
-            _below(top, it) for it in real for top in (self._top, side.original or self._top)
+            _below(top, resolved)
+            for resolved in real
+            for top in (self._top, side.original or self._top)
         }
         self._note(real)
         self._checked_files |= fresh

@@ -16,7 +16,7 @@ _OVERFLOW = -1
 DOCUMENT_SUFFIXES = (".md", ".rst")
 
 
-class Answer(enum.Enum):
+class WasRead(enum.Enum):
     YES = enum.auto()
     NO = enum.auto()
     UNKNOWN = enum.auto()  # The file could not be watched.
@@ -27,7 +27,7 @@ class Reads:
 
     def __init__(self, top: Path, paths: Iterable[str], limit: int | None = None) -> None:
         """Watch at most `limit` of `paths`, or as many as the system allows."""
-        self._answers: dict[str, Answer] = {}
+        self._answers: dict[str, WasRead] = {}
         self._watches: dict[int, list[str]] = {}  # Hard links share a watch.
         self._descriptor = -1
         # If not all fit, documents come first, as they are edited most and read least.
@@ -39,17 +39,17 @@ class Reads:
         for path in ordered:
             watch = libc.inotify_add_watch(self._descriptor, os.fsencode(top / path), mask)
             if watch >= 0:
-                self._answers[path] = Answer.NO
+                self._answers[path] = WasRead.NO
                 self._watches.setdefault(watch, []).append(path)
 
-    def of(self, path: str) -> Answer:
+    def of(self, path: str) -> WasRead:
         with contextlib.suppress(BlockingIOError):
-            while self._watches and self._answers.get(path) is Answer.NO:
+            while self._watches and self._answers.get(path) is WasRead.NO:
                 for watch, *_ in _EVENT.iter_unpack(os.read(self._descriptor, 1 << 16)):
-                    answer = Answer.UNKNOWN if watch == _OVERFLOW else Answer.YES
+                    answer = WasRead.UNKNOWN if watch == _OVERFLOW else WasRead.YES
                     for fired in list(self._watches) if watch == _OVERFLOW else [watch]:
                         self._answers |= dict.fromkeys(self._watches.pop(fired, ()), answer)
-        return self._answers.get(path, Answer.UNKNOWN)
+        return self._answers.get(path, WasRead.UNKNOWN)
 
     def close(self) -> None:
         """Stop watching. The answers so far remain."""

@@ -18,7 +18,7 @@ from kernelgate.measure.alternation.choice import labelled
 from kernelgate.measure.client import Worker
 from kernelgate.measure.cores import apart_from, usable_cores
 from kernelgate.measure.entering import Visit, visit
-from kernelgate.measure.pool import Needs, WorkerPool
+from kernelgate.measure.pool import WorkerNeeds, WorkerPool
 from kernelgate.measure.runner import Listing, SideRunner
 from kernelgate.measure.scratch import with_scratch
 from kernelgate.measure.side import Side
@@ -79,7 +79,7 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Traced:
+class CaseUsage:
     listing: Listing
     names: Sequence[str]  # under which it reports
     succeeded: bool
@@ -146,11 +146,11 @@ class Rounds:
         if self.completed % 2 == 0:
             self._cores = [*self._cores[1:], self._cores[0]]
 
-    def trace(self, side: int, listings: Sequence[Listing]) -> Iterator[Traced]:
+    def trace(self, side: int, listings: Sequence[Listing]) -> Iterator[CaseUsage]:
         """Run each case once on one side, in a process that has imported every suite file."""
         runner, waiting = self.runners[side], list(reversed(listings))
         conditions = Conditions(self._cores, len(self._cores), verifying=True, once=True)
-        needs = Needs(conditions.threads, audit=True)
+        needs = WorkerNeeds(conditions.threads, audit=True)
         while waiting:
             with self._pool.alone(runner, needs, self._pool.new_seed()) as worker:
                 runner.require_same_files(worker)
@@ -162,7 +162,7 @@ class Rounds:
                     done = visit(turns, {side: worker}, conditions, claims="")[side]
                     used = [ended.usage for ended in done.endings]
                     names = [seen.result.name for seen in done.observations]
-                    yield Traced(listing, names, done.failure is None, imports, [*shared, *used])
+                    yield CaseUsage(listing, names, done.failure is None, imports, [*shared, *used])
                     shared += used[:-1]  # later cases may rely on what this one's `prepare` made
 
     def end_workers(self) -> None:
@@ -205,15 +205,18 @@ class Rounds:
         self.control_seconds += [statistics.median(control_seconds)] if control_seconds else []
         self._pool.retire()
 
-    def _measure_or_remedy(self, plan: Plan, needs: Needs) -> Measurement:
+    def _measure_or_remedy(self, plan: Plan, needs: WorkerNeeds) -> Measurement:
         """A case may fail only for a port that the other side holds, or for a file left out."""
         workers, is_partial = self._pool.workers(needs), self._pool.is_partial
         measurement, visits = self._together(plan, needs)
         if thing := next(
-            (it.collision for v in visits.values() for it in v.endings if it.collision), ""
+            (ending.collision for v in visits.values() for ending in v.endings if ending.collision),
+            "",
         ):
             return self._measure(_colliding(plan, thing), self._in_turns)[0]
-        failed = [side for side, it in visits.items() if it.failure is not None and it.endings]
+        failed = [
+            side for side, visit in visits.items() if visit.failure is not None and visit.endings
+        ]
         if not failed or plan.once or any(worker.timed_out for worker in workers):
             return measurement
         if len(failed) < len(visits) and self._runs_by_itself(plan, needs, failed[0], visits):
@@ -231,21 +234,23 @@ class Rounds:
         return measurement
 
     def _runs_by_itself(
-        self, plan: Plan, needs: Needs, side: int, visits: Mapping[int, Visit]
+        self, plan: Plan, needs: WorkerNeeds, side: int, visits: Mapping[int, Visit]
     ) -> bool:
         """Try a side once while the other is not in the case."""
-        listings = tuple(it if index == side else None for index, it in enumerate(plan.listings))
+        listings = tuple(
+            listing if index == side else None for index, listing in enumerate(plan.listings)
+        )
         lone = dataclasses.replace(plan, listings=listings, once=True)
         if visits[side].entered:
             return self._together(lone, needs)[0].failure is None
         # What the other side set up before its fork lasts as long as its worker.
         return self._measure(lone, self._in_turns)[0].failure is None
 
-    def _fails_again(self, plan: Plan, needs: Needs) -> bool:
+    def _fails_again(self, plan: Plan, needs: WorkerNeeds) -> bool:
         """A failure that comes at random must stand, whatever a second try shows."""
         return self._together(plan, needs)[0].failure is not None
 
-    def _together(self, plan: Plan, needs: Needs) -> tuple[Measurement, dict[int, Visit]]:
+    def _together(self, plan: Plan, needs: WorkerNeeds) -> tuple[Measurement, dict[int, Visit]]:
         workers = dict(enumerate(self._pool.workers(needs)))
         # Claims cost an audit hook, so only a case's first pair makes them.
         is_first_pair = plan.habits.parallel is None and len(self._sides(plan)) > 1
@@ -274,7 +279,7 @@ class Rounds:
         self, plan: Plan, run: Callable[[Plan, Conditions], dict[int, Visit]]
     ) -> tuple[Measurement, dict[int, Visit]]:
         threads, known = self._threads(plan), plan.habits
-        is_auto = all(it.threads == "auto" for it in plan.listings if it)
+        is_auto = all(listing.threads == "auto" for listing in plan.listings if listing)
         crowded = scheduling.are_crowded(self._cores[:threads])
         conditions = Conditions(
             self._cores,
@@ -290,14 +295,21 @@ class Rounds:
         )
         began = self.clock()
         visits = run(plan, conditions)
-        loading_ns = max(sum(it.loading_ns for it in v.endings) for v in visits.values())
+        loading_ns = max(sum(ending.loading_ns for ending in v.endings) for v in visits.values())
         seconds = max(0, self.clock() - began - loading_ns / 1e9)
         habits = Habits(
             known.background
-            or any(it.background for v in visits.values() for it in v.observations),
-            known.parallel or any(it.is_parallel for v in visits.values() for it in v.endings),
+            or any(
+                observation.background for v in visits.values() for observation in v.observations
+            ),
+            known.parallel
+            or any(ending.is_parallel for v in visits.values() for ending in v.endings),
             known.collision,
-            all(is_slow(it.result) for v in visits.values() for it in v.observations),
+            all(
+                is_slow(observation.result)
+                for v in visits.values()
+                for observation in v.observations
+            ),
         )
         used = self._threads(dataclasses.replace(plan, habits=habits))
         sides: list[Sequence[Observation]] = [()] * len(self.runners)
@@ -306,16 +318,16 @@ class Rounds:
                 seen = visits[side].observations
                 sides[side] = labelled(seen, listing, used, seconds / len(visits))
         is_threaded = any(
-            it and habits.threads_for(it) != 1 and (is_auto or not it.self_timed)
-            for it in plan.listings
+            listing and habits.threads_for(listing) != 1 and (is_auto or not listing.self_timed)
+            for listing in plan.listings
         )
         lacked_cores = is_threaded and (
             crowded or threads == 1 or scheduling.are_crowded(self._cores[:threads])
         )
         return Measurement(plan, sides, seconds, lacked_cores, habits), visits
 
-    def _needs(self, plans: Sequence[Plan], threads: int) -> Needs:
-        return Needs(threads, _files_of(plans), audit=not self.completed)
+    def _needs(self, plans: Sequence[Plan], threads: int) -> WorkerNeeds:
+        return WorkerNeeds(threads, _files_of(plans), audit=not self.completed)
 
     def _threads(self, plan: Plan) -> int:
         """Both sides get the larger claim, so that lowering it cannot hide lost parallelism."""
@@ -335,11 +347,13 @@ class Rounds:
 
 
 def _files_of(plans: Sequence[Plan]) -> frozenset[str]:
-    return frozenset(it.file for plan in plans for it in plan.listings if it)
+    return frozenset(listing.file for plan in plans for listing in plan.listings if listing)
 
 
 def _takes_turns(plan: Plan) -> bool:
-    return bool(plan.habits.collision) or any(it and it.collides for it in plan.listings)
+    return bool(plan.habits.collision) or any(
+        listing and listing.collides for listing in plan.listings
+    )
 
 
 def _colliding(plan: Plan, thing: str) -> Plan:

@@ -89,7 +89,7 @@ class SideRunner:
     def import_faults(self, worker: Worker) -> dict[str, str]:
         """Wait for a worker's imports, and return how each file raised or ended the process."""
         error = worker.await_imports()
-        broken = {file: it.error for file, it in worker.files.items() if it.error}
+        broken = {file: loaded.error for file, loaded in worker.files.items() if loaded.error}
         if error and not worker.last_file:
             raise self._cannot_import(error)
         if worker.timed_out:
@@ -110,7 +110,7 @@ class SideRunner:
 
     def listings(self, worker: Worker) -> dict[str, Listing]:
         """Return what a worker that has imported every file can run, and the logged benchmarks."""
-        self._files_with_cases = {file for file, it in worker.files.items() if it.cases}
+        self._files_with_cases = {file for file, loaded in worker.files.items() if loaded.cases}
         if self._broken and not self._files_with_cases:
             raise self._cannot_import(next(iter(self._broken.values())))
         cases = {
@@ -119,19 +119,19 @@ class SideRunner:
             for case in imported.cases
         }
         for name in self.side.commands:
-            if sum(it.name == name for file in worker.files.values() for it in file.cases) > 1:
+            if sum(case.name == name for file in worker.files.values() for case in file.cases) > 1:
                 raise KernelgateError(f"a case and a command are both named {name!r}; rename one")
         broken = {
             file: Listing(file, file=file, error=f"it cannot be imported: {error}")
             for file, error in self._broken.items()
         }
         listed, excludes = cases | self._programs(cases) | broken, self.project.policy.excludes
-        self.excluded = [it for it in listed.values() if excludes(it.name)]
-        return {name: it for name, it in listed.items() if not excludes(name)}
+        self.excluded = [listing for listing in listed.values() if excludes(listing.name)]
+        return {name: listing for name, listing in listed.items() if not excludes(name)}
 
     def left_out(self) -> list[why.Reason]:
         """Return notes on what the settings keep from being measured, once the cases are listed."""
-        files = sum(it.name == it.file for it in self.excluded)
+        files = sum(excluded.name == excluded.file for excluded in self.excluded)
         notes: list[why.Reason] = []
         if self.excluded:
             notes.append(why.Excluded(len(self.excluded) - files, files))

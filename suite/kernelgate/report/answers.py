@@ -4,7 +4,7 @@ import cmath
 import itertools
 import operator
 
-from kernelgate.judge.answers import Change, Mismatch
+from kernelgate.judge.answers import AnswerChange, Mismatch
 from kernelgate.report.text import printable
 
 _WIDTH = 40
@@ -20,7 +20,7 @@ def describe_mismatch(mismatch: Mismatch) -> str:
     return printable(text)
 
 
-def _describe(change: Change) -> str:
+def _describe(change: AnswerChange) -> str:
     place, old, new = change.place, change.old, change.new
     if old is None:
         return f"{place} is new: {_excerpt(str(new))}"
@@ -46,7 +46,8 @@ def _describe_texts(place: str, old: str, new: str) -> str:
 
 
 def _excerpt(text: str, start: int = 0) -> str:
-    return "…" * bool(start) + text[start : start + _WIDTH] + "…" * (len(text) > start + _WIDTH)
+    before, after = "…" if start else "", "…" if len(text) > start + _WIDTH else ""
+    return before + text[start : start + _WIDTH] + after
 
 
 def _number(value: complex, digits: int) -> str:

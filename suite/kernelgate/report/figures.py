@@ -70,7 +70,7 @@ def shown_seconds(case: CaseComparison) -> tuple[float | None, float | None]:
 def uncovered_losses(case: CaseComparison) -> dict[str, Loss]:
     """Return the proven losses, less those that a waiver is known to accept."""
     losses = {quantity: loss for quantity, loss in losses_of(case).items() if loss.is_proven}
-    unwaived = {it.quantity for it in case.reasons if isinstance(it, why.Unwaived)}
+    unwaived = {reason.quantity for reason in case.reasons if isinstance(reason, why.Unwaived)}
     return {quantity: losses[quantity] for quantity in losses if quantity in unwaived} or losses
 
 

@@ -168,7 +168,7 @@ def _prose(text: str) -> str:
 
 def _escape(text: str) -> str:
     # GitHub finds mentions and issue numbers after it has undone escapes; a comment splits them.
-    return _MARKUP.sub(lambda mark: f"\\{mark[0]}" + "<!-- -->" * (mark[0] in "@#"), text)
+    return _MARKUP.sub(lambda mark: f"\\{mark[0]}" + ("<!-- -->" if mark[0] in "@#" else ""), text)
 
 
 def _fence(text: str, shortest: int) -> str:

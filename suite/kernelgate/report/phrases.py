@@ -217,7 +217,9 @@ def deciding_metrics(case: CaseComparison) -> list[MetricComparison]:
 
 def raw_change(metric: MetricComparison) -> str:
     if metric.unit == "B":
-        old, new = (format_metric(metric.name, it, metric.unit) for it in (metric.old, metric.new))
+        old, new = (
+            format_metric(metric.name, value, metric.unit) for value in (metric.old, metric.new)
+        )
         return f"{metric.name} went from {old} to {new}"
     return f"{metric.name} went from {metric.old:.6g} to {metric.new:.6g} {metric.unit}".rstrip()
 
@@ -239,7 +241,9 @@ def remarks(case: CaseComparison) -> list[str]:
 
 
 def _packages_to_blame(case: CaseComparison) -> str:
-    changes = [printable(f"{it.subject} {it.old} → {it.new}") for it in case.packages]
+    changes = [
+        printable(f"{package.subject} {package.old} → {package.new}") for package in case.packages
+    ]
     if len(changes) > 1:
         return f" (one or more of {_first_few(changes)})"
     return f" ({changes[0]})" if changes else ""

@@ -31,7 +31,7 @@ def assembly_lines(profile: CaseProfile) -> list[str]:
             "",
             "No function that numba compiled is named, so there is no machine code to show.",
         ]
-    return [printable(line) for it in profile.assembly for line in ("", *_diff(it, profile))]
+    return [printable(line) for diff in profile.assembly for line in ("", *_diff(diff, profile))]
 
 
 def profile_to_json(profile: CaseProfile) -> str:
@@ -46,8 +46,10 @@ def profile_to_json(profile: CaseProfile) -> str:
 def _costliest(profile: CaseProfile) -> list[str]:
     own = own_seconds(profile.sides[0][1])
     return [
-        printable(f"{own[it] / sum(own.values()):4.0%} in {it.label}: {format_seconds(own[it])}")
-        for it in sorted(own, key=own.__getitem__, reverse=True)[:_TOP_LINES]
+        printable(
+            f"{own[line] / sum(own.values()):4.0%} in {line.label}: {format_seconds(own[line])}"
+        )
+        for line in sorted(own, key=own.__getitem__, reverse=True)[:_TOP_LINES]
     ]
 
 

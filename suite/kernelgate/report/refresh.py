@@ -20,7 +20,9 @@ def describe_refresh(old: Run, new: Run, policy: Policy) -> list[str]:
     ]
     lines += [f"{fact.subject}: {fact.old} became {fact.new}." for fact in comparison.differences]
     for case in comparison.cases:
-        reason = "; ".join(sentences(it for it in case.reasons if it != why.RaiseVersion()))
+        reason = "; ".join(
+            sentences(reason for reason in case.reasons if reason != why.RaiseVersion())
+        )
         skipped_before = case.old is not None and case.old.status is Status.SKIPPED
         if case.verdict is Verdict.MISSING:
             lines.append(f"{case.name}: dropped.")

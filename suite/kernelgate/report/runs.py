@@ -50,7 +50,9 @@ def render_run(run: Run, width: int, *, verbose: bool = False) -> Segments:
     if run.cases:
         sheet.gap()
         (_add_whole_cases if verbose else _add_brief_cases)(sheet, list(run.cases.values()))
-    varying = tuple(name for name, it in run.cases.items() if it.output_digest == VARYING_ANSWER)
+    varying = tuple(
+        name for name, case in run.cases.items() if case.output_digest == VARYING_ANSWER
+    )
     sheet.bullets("Notes", [*run.notes, *sentences([why.AnswerVaries(varying)] if varying else [])])
     sheet.gap()
     counts = Counter(case.status for case in run.cases.values())

@@ -238,7 +238,8 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "list": lambda names: ", ".join(map(printable, names)) or "nothing",
     "cases": lambda names: format_count(len(names), "case"),
     "changes": lambda differences: ", ".join(
-        printable(f"{it.subject} ({it.new}, not {it.old})") for it in differences
+        printable(f"{difference.subject} ({difference.new}, not {difference.old})")
+        for difference in differences
     ),
     "seconds": format_seconds,
     "percent": format_percent,

@@ -8,10 +8,11 @@ from kernelgate.judge.profiles import Stack
 
 def to_speedscope(case: str, sides: Sequence[tuple[str, Mapping[Stack, float]]]) -> str:
     """Each side, given as a label and its stacks' seconds, becomes a profile of one iteration."""
-    functions = dict.fromkeys(it for _, stacks in sides for stack in stacks for it in stack)
+    functions = dict.fromkeys(frame for _, stacks in sides for stack in stacks for frame in stack)
     index = {function: number for number, function in enumerate(functions)}
     frames = [
-        {"name": it.name, "file": it.file, **({"line": it.line} if it.line else {})} for it in index
+        {"name": frame.name, "file": frame.file, **({"line": frame.line} if frame.line else {})}
+        for frame in index
     ]
     profiles = [
         {

@@ -117,7 +117,7 @@ def _divide(comparison: Comparison) -> tuple[Sequence[CaseComparison], Sequence[
         if case.verdict is Verdict.INCONCLUSIVE and triage.needs_attention(case, comparison)
     ]
     undecided.sort(key=hidden_slowdown, reverse=True)
-    lesser = {it.name for it in undecided[_MOST_UNDECIDED:] if not comparison.strict}
+    lesser = {case.name for case in undecided[_MOST_UNDECIDED:] if not comparison.strict}
     for case in comparison.cases:
         is_listed = triage.needs_attention(case, comparison) and case.name not in lesser
         if case.verdict is Verdict.FAILED:
@@ -169,7 +169,9 @@ def _add_families(sheet: Sheet, cases: Sequence[CaseComparison], comparison: Com
     sheet.start_table(("family", "new/old"), rows)
     for members, row in zip(groups, rows, strict=True):
         counts = triage.count_standings(members, comparison)
-        notable = (_STYLES[it] for it in counts if it in (Verdict.FAILED, Verdict.IMPROVED))
+        notable = (
+            _STYLES[count] for count in counts if count in (Verdict.FAILED, Verdict.IMPROVED)
+        )
         mark = "*" * any(map(phrases.is_unconfirmed, members))
         sheet.one_line(row, next(notable, ""), [phrases.counted(members, comparison) + mark])
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kernelgate.history.series import Change, Entry, History, Point
+from kernelgate.history.series import Change, History, Point, RunInfo
 from kernelgate.judge.model import CaseComparison, Verdict
 from kernelgate.report import phrases
 from kernelgate.report.units import format_change, format_count, format_date
@@ -46,14 +46,16 @@ class Trends:
         Older ones are part of the baseline, so a refresh has accepted them.
         """
         accepted, judged = self._last_with_older_baseline(name), self.history.judged or 0
-        recent = [it for it in self.changes[name] if accepted < it.index <= judged]
-        standing = [it for it in standing_changes(recent) if 0 < it.ratio < math.inf]
+        recent = [change for change in self.changes[name] if accepted < change.index <= judged]
+        standing = [change for change in standing_changes(recent) if 0 < change.ratio < math.inf]
         return standing[len(standing) - _count_explaining(standing, ratio) :]
 
     def _last_with_older_baseline(self, name: str) -> int:
         """Return the last run that was paired before the judged run's baseline came, or -1."""
         points = [point for point in self.history.series[name] if point.paired_with]
-        own = next((it.paired_with for it in points if it.index == self.history.judged), None)
+        own = next(
+            (point.paired_with for point in points if point.index == self.history.judged), None
+        )
         older = itertools.takewhile(lambda point: own and point.paired_with != own, points)
         return max((point.index for point in older), default=-1)
 
@@ -113,7 +115,7 @@ def describe_change(history: History, change: Change) -> str:
     return f"{format_change(change.ratio)}, {span}" + ("" if change.confirmed else ", unconfirmed")
 
 
-def describe_span(before: Entry, after: Entry) -> str:
+def describe_span(before: RunInfo, after: RunInfo) -> str:
     if not (before.commit and after.commit):
         return f"between {before.file} and {after.file}"
     if before.commit == after.commit:

@@ -68,7 +68,7 @@ def format_date(unix_seconds: float | None) -> str:
 
 
 def format_count(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _scaled(value: float, scale: _Scale) -> str:

@@ -195,7 +195,9 @@ def _write_case(case: CaseResult, entry: Any) -> None:
         selector=case.selector,
         processor=case.processor,
         paired=case.paired and _pack_interval(case.paired),
-        paired_quantities={name: _pack_interval(it) for name, it in case.paired_quantities.items()},
+        paired_quantities={
+            name: _pack_interval(interval) for name, interval in case.paired_quantities.items()
+        },
         costs={name: _pack_cost(cost) for name, cost in case.costs.items()},
         paces=_pack(case.paces),
         samples=[_pack(times) for times in case.samples],
@@ -209,7 +211,9 @@ def _read_case(entry: Any, brief: bool) -> CaseResult:
     if brief:
         record = {key: record[key] for key in _BRIEF_KEYS if key in record}
         paired = fields.child(record, "paired_quantities")
-        record["paired_quantities"] = {it: paired[it] for it in paired if it not in COSTS}
+        record["paired_quantities"] = {
+            value: paired[value] for value in paired if value not in COSTS
+        }
     status = _STATUSES.get(fields.text(record, "status") or Status.TIMED)
     if status is None:
         raise fields.wrong_type("status", record["status"], f"one of {', '.join(_STATUSES)}")

@@ -13,8 +13,7 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
     try:
         text = data.decode(json.detect_encoding(data), errors).lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        before = decode_text(data[: len(data) - len(error.object) + error.start], "replace")
-        raise undecodable(before) from error
+        raise undecodable(error.object[: error.start].decode("latin-1")) from error
     if "\r" not in text:
         return text
     # CR CR LF is what a CRLF file becomes after a second conversion.

@@ -91,7 +91,10 @@ def _matrix_variables(
             if not (name := _text(name, place)) or "=" in name:
                 raise KernelgateError(f"{place}: {name!r} cannot be the name of a variable")
             values = (given or [""]) if isinstance(given, list) else [given]
-            yield name, [None if it is None else _text(it, f"{place}.{name}") for it in values]
+            yield (
+                name,
+                [None if value is None else _text(value, f"{place}.{name}") for value in values],
+            )
 
 
 def _object(value: object, place: str) -> dict[str, Any]:

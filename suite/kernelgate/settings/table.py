@@ -6,13 +6,15 @@ import re
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+import msgspec
 
 from kernelgate.errors import KernelgateError
 from kernelgate.results.text import decode_text
 
 _Value = TypeVar("_Value")
-_MAX_SECONDS = 2e6  # poll() counts milliseconds in 32 bits
+_Seconds: Any = Annotated[float, msgspec.Meta(gt=0, lt=2e6)]  # poll() counts 32 bits of ms
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,10 @@ class Table:
 
     def get(self, key: str, kind: type[_Value], default: _Value, expected: str) -> _Value:
         value = self.values.get(key, default)
-        if not isinstance(value, kind):
-            raise self.error(key, f"expected {expected}, not {value!r}")
-        return value
+        try:
+            return msgspec.convert(value, kind)
+        except msgspec.ValidationError:
+            raise self.error(key, f"expected {expected}, not {value!r}") from None
 
     def flag(self, key: str) -> bool:
         return self.get(key, bool, False, "true or false, without quotes")
@@ -51,18 +54,10 @@ class Table:
         return value
 
     def texts(self, key: str) -> tuple[str, ...]:
-        expected = 'a list of quoted strings, as ["a", "b"]'
-        values = self.get(key, list, [], expected)
-        if not all(isinstance(value, str) for value in values):
-            raise self.error(key, f"expected {expected}, not {values!r}")
-        return tuple(values)
+        return tuple(self.get(key, list[str], [], 'a list of quoted strings, as ["a", "b"]'))
 
     def seconds(self, key: str, default: float = 0.0) -> float:
-        value = self.values.get(key, default)
-        if type(value) not in (int, float) or not 0 < value < _MAX_SECONDS:
-            expected = "a positive number of seconds, without quotes"
-            raise self.error(key, f"expected {expected}, not {value!r}")
-        return float(value)
+        return self.get(key, _Seconds, default, "a positive number of seconds, without quotes")
 
     def pattern(self, key: str, pattern: str) -> str:
         try:
@@ -76,9 +71,7 @@ class Table:
 
     def tables(self, key: str) -> list["Table"]:
         expected = f"tables headed [[tool.kernelgate.{key}]], in double brackets"
-        values = self.get(key, list, [], expected)
-        if not all(isinstance(value, dict) for value in values):
-            raise self.error(key, f"expected {expected}, not {values!r}")
+        values = self.get(key, list[dict[str, Any]], [], expected)
         return [Table(value, f"{self.place_of(key)}[{i}]") for i, value in enumerate(values)]
 
 
@@ -89,17 +82,8 @@ def parse_settings(data: bytes, file_name: str) -> Table | None:
         if "kernelgate" not in text.lower():
             return None  # another project's file is not ours to refuse
         tools = tomllib.loads(text).get("tool")
-    except tomllib.TOMLDecodeError as error:
-        raise KernelgateError(f"{file_name} is not valid TOML: {_located(error, text)}") from error
     except (ValueError, RecursionError, KernelgateError) as error:
         raise KernelgateError(f"{file_name} is not valid TOML: {error}") from error
     if not isinstance(tools, dict) or "kernelgate" not in tools:
         return None
     return Table(tools, f"{file_name}: tool").table("kernelgate")
-
-
-def _located(error: tomllib.TOMLDecodeError, text: str) -> str:
-    """Append the line, escaped so that a pasted curly quote or no-break space shows."""
-    found = re.search(r"at line ([0-9]+),", str(error))
-    line = text.split("\n")[int(found[1]) - 1] if found else ""
-    return f"{error}: {line!a:.120}" if line else str(error)

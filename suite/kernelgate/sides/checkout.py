@@ -78,7 +78,7 @@ class Checkout:
 
         def is_free(path: str) -> bool:
             place = self.top / path
-            holder = next(it for it in place.parents if os.path.lexists(it))
+            holder = next(parent for parent in place.parents if os.path.lexists(parent))
             return not os.path.lexists(place) and holder.is_dir() and holder.resolve() == holder
 
         gaps = Layout(
@@ -114,7 +114,7 @@ class Checkout:
 
     def _write(self, layout: Layout, folders: set[str], fetch: Fetch | None) -> set[str]:
         self._write_folders_and_links(layout, folders)
-        absent = {path: it for path, it in layout.files.items() if path not in self._manifest}
+        absent = {path: entry for path, entry in layout.files.items() if path not in self._manifest}
         for path, file in absent.items():
             if file.source:
                 # A file that has just gone, or that the user cannot read, is missing here too.

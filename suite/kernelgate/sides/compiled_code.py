@@ -13,7 +13,7 @@ from pathlib import Path
 
 from kernelgate.files import remove
 from kernelgate.measure.provenance import READ_FILES
-from kernelgate.measure.reads import Answer, Reads
+from kernelgate.measure.reads import Reads, WasRead
 from kernelgate.settings.interpreter import module_places
 from kernelgate.settings.project import Project
 from kernelgate.sides.hashes import read_record, write_record
@@ -39,7 +39,7 @@ class CompiledCode:
         """`packages` identifies the side's Python and what differs among its packages."""
         self._today, self._version, self._top = today, version, top
         identity = version.identity
-        self._measured = {version.from_top(it) for it in (*identity.suites, *identity.sources)}
+        self._measured = {version.from_top(path) for path in (*identity.suites, *identity.sources)}
         self._measured |= {version.from_top(path) for path in identity.trees}
         self.code_key = key_of([*packages, *self._code_ids()])
         self.folder = store.obtain(Kind.COMPILED, f"{self.code_key}-{key_of([str(top)])}")
@@ -56,7 +56,7 @@ class CompiledCode:
     def close(self) -> None:
         with contextlib.closing(self._reads) as reads, contextlib.suppress(OSError):
             if (self.folder / "numba").is_dir():
-                read = {path for path in self._watched if reads.of(path) is not Answer.NO}
+                read = {path for path in self._watched if reads.of(path) is not WasRead.NO}
                 with contextlib.suppress(FileNotFoundError):
                     read.update(
                         os.fsdecode((self.folder / READ_FILES).read_bytes()).split("\0")[:-1]
@@ -88,7 +88,7 @@ class CompiledCode:
             return files[path].object_id
         if path.endswith("/"):
             with contextlib.suppress(OSError):
-                names = (it for it in os.listdir(f"{self._top}/{path}") if it[0] not in "._")
+                names = (name for name in os.listdir(f"{self._top}/{path}") if name[0] not in "._")
                 return key_of(sorted(names))
         with contextlib.suppress(OSError):
             if (file := self._top / path).is_file():
@@ -97,7 +97,9 @@ class CompiledCode:
 
     def _is_valid(self, folder: Path) -> bool:
         inputs = read_record(folder / _INPUTS)
-        return bool(inputs) and all(self._state_of(p) == it for p, it in inputs["states"].items())
+        return bool(inputs) and all(
+            self._state_of(p) == state for p, state in inputs["states"].items()
+        )
 
     def _take_over(self, other: Path) -> None:
         """Copy what the same code compiled at another path, if that is more than is here."""

@@ -49,7 +49,11 @@ class Contents:
             else:
                 missing[path] = entry
         parents = {path.rpartition("/")[0] for path in missing}
-        folders = {it for parent in parents for it in repositories_around(self._today.top, parent)}
+        folders = {
+            repository
+            for parent in parents
+            for repository in repositories_around(self._today.top, parent)
+        }
         for folder in sorted(folders, reverse=True):  # A submodule comes before what holds it.
             if missing and (repository := Repository.find(folder)):
                 for path, file in self._from_git(repository, dict(missing), scratch):

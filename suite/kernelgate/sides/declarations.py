@@ -103,7 +103,7 @@ def _setup_cfg(text: str) -> dict[str, Section]:
     sections = {"": Section(_parsed(lines), is_runtime=True)}
     if parser.has_section("options.extras_require"):
         extras = parser["options.extras_require"].items()
-        sections |= {extra: Section(_parsed(it.splitlines())) for extra, it in extras}
+        sections |= {extra: Section(_parsed(lines.splitlines())) for extra, lines in extras}
     return sections
 
 
@@ -118,7 +118,9 @@ def _setup_py(text: str) -> dict[str, Section]:
         if isinstance(target, ast.Name)
     }
     parts = [
-        it.value for it in nodes if isinstance(it, ast.keyword) and it.arg == "install_requires"
+        node.value
+        for node in nodes
+        if isinstance(node, ast.keyword) and node.arg == "install_requires"
     ]
     for part in parts:
         if isinstance(part, ast.List | ast.Tuple):
@@ -127,8 +129,10 @@ def _setup_py(text: str) -> dict[str, Section]:
             parts += [part.left, part.right]
         elif isinstance(part, ast.Name) and part.id in values:
             parts.append(values.pop(part.id))
-    needed = _parsed(it.value for it in parts if isinstance(it, ast.Constant))
-    others = _parsed(it.value for it in nodes if isinstance(it, ast.Constant) and it not in parts)
+    needed = _parsed(part.value for part in parts if isinstance(part, ast.Constant))
+    others = _parsed(
+        node.value for node in nodes if isinstance(node, ast.Constant) and node not in parts
+    )
     return {
         "install_requires": Section(needed, is_runtime=True),
         "": Section([requirement for requirement in others if requirement.specifier]),
@@ -138,10 +142,10 @@ def _setup_py(text: str) -> dict[str, Section]:
 def _toml_lock(lock: dict[str, Any]) -> Iterator[str]:
     for package in lock.get("package", lock.get("packages", ())):
         source = package.get("source", {})
-        markers = " or ".join(f"({it})" for it in package.get("resolution-markers", ()))
+        markers = " or ".join(f"({marker})" for marker in package.get("resolution-markers", ()))
         condition = markers or package.get("marker") or package.get("markers")
         if isinstance(condition, dict):  # Poetry may give one for each group.
-            condition = " or ".join(f"({it})" for it in condition.values())
+            condition = " or ".join(f"({value})" for value in condition.values())
         suffix = f" ; {condition}" if condition else ""
         if url := source.get("git"):
             address, _, commit = url.partition("#")
@@ -154,7 +158,9 @@ def _toml_lock(lock: dict[str, Any]) -> Iterator[str]:
 
 def _pipfile_lock(lock: dict[str, Any]) -> Iterator[str]:
     for group in ("default", "develop"):
-        yield from (name + it.get("version", "") for name, it in lock.get(group, {}).items())
+        yield from (
+            name + package.get("version", "") for name, package in lock.get(group, {}).items()
+        )
 
 
 def _conda_environment(text: str) -> Iterator[str]:
@@ -165,15 +171,15 @@ def _conda_environment(text: str) -> Iterator[str]:
 
 def _requirements_file(path: str, text: str) -> dict[str, Section]:
     lines = (
-        re.split(r"(?:^|\s)#|\s--", it)[0].strip()
-        for it in re.sub(r"\\\r?\n", " ", text).splitlines()
+        re.split(r"(?:^|\s)#|\s--", line)[0].strip()
+        for line in re.sub(r"\\\r?\n", " ", text).splitlines()
     )
     named = (_EGG_LINE.sub(r"\2 @ \1", line) for line in lines)
     wanted = [line for line in named if line and not line.startswith("-")]
     found = _parsed(wanted)
     # Any list of words would parse, so a file of another name must bound a version.
     is_one = _LIST_NAME.search(path) or (
-        len(found) == len(wanted) and any(it.specifier for it in found)
+        len(found) == len(wanted) and any(match.specifier for match in found)
     )
     is_runtime = path.rpartition("/")[2] in ("requirements.txt", "base.txt")
     return {"": Section(found, is_runtime=is_runtime)} if is_one else {}

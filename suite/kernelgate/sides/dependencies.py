@@ -66,7 +66,7 @@ class Dependencies:
         choices: dict[str, list[tuple[bool, Requirement]]] = {}
         for key, section in own.items():
             mine, theirs = _by_name(section), _by_name(others.get(key))
-            is_used = section.is_lock or any(self._has(section, it) for it in (mine, theirs))
+            is_used = section.is_lock or any(self._has(section, needs) for needs in (mine, theirs))
             needs.locked |= mine if section.is_lock else {}
             for name, requirement in mine.items():
                 other = theirs.get(name)
@@ -84,7 +84,11 @@ class Dependencies:
                     choices.setdefault(name, []).append((False, requirement))
         for name, found in choices.items():
             best = max(is_followed for is_followed, _ in found)
-            unmet = [it for rank, it in found if rank == best and not self._is_met(it)]
+            unmet = [
+                candidate
+                for rank, candidate in found
+                if rank == best and not self._is_met(candidate)
+            ]
             if unmet:
                 needs.wanted[name] = max(unmet, key=_is_exact)
         self._find_siblings(needs, self._versions[side])
@@ -107,10 +111,17 @@ class Dependencies:
         for path in paths:
             # That of the documentation or of an example has the same name as the project's.
             folder = re.sub(r"(^|/)requirements$", "", path.rpartition("/")[0])
-            for name, it in read_sections(path, self._contents.read(version.files, path)).items():
-                applying = [r for r in it.requirements if packages.applies(r, self._interpreter)]
-                is_runtime = it.is_runtime and folder in self._homes
-                yield f"{path} {name}", it._replace(requirements=applying, is_runtime=is_runtime)
+            for name, section in read_sections(
+                path, self._contents.read(version.files, path)
+            ).items():
+                applying = [
+                    r for r in section.requirements if packages.applies(r, self._interpreter)
+                ]
+                is_runtime = section.is_runtime and folder in self._homes
+                yield (
+                    f"{path} {name}",
+                    section._replace(requirements=applying, is_runtime=is_runtime),
+                )
 
     def _has(self, section: Section, lines: _Wanted) -> bool:
         """Tell whether the environment holds one version's `lines` of a section.
@@ -178,7 +189,7 @@ class Dependencies:
                 path, {*self._today.measured, *self._own.values()}
             ):
                 text = self._contents.read(version.files, path)
-                if any(it.encode() in text for name in names for it in modules[name]):
+                if any(module.encode() in text for name in names for module in modules[name]):
                     imported = _imported_outright(text)
                     names = {name for name in names if imported.isdisjoint(modules[name])}
         return names
@@ -187,20 +198,24 @@ class Dependencies:
         """Keep today's version of every package wherever it will do."""
         todays = packages.all_package_versions(self._interpreter)
         locked = (
-            str(it).partition(";")[0] for name, it in needs.locked.items() if name not in todays
+            str(locked).partition(";")[0]
+            for name, locked in needs.locked.items()
+            if name not in todays
         )
         with tempfile.TemporaryDirectory(prefix="kernelgate-") as name:
-            inputs, limits, output = (Path(name, f"{it}.txt") for it in ("in", "limits", "out"))
-            inputs.write_text("".join(f"{it}\n" for it in wanted))
+            inputs, limits, output = (Path(name, f"{kind}.txt") for kind in ("in", "limits", "out"))
+            inputs.write_text("".join(f"{requirement}\n" for requirement in wanted))
             limits.write_text(
                 "".join(
-                    f"{it.name}{it.specifier}\n"
-                    for it in needs.constraints
-                    if canonicalize_name(it.name) not in needs.wanted
+                    f"{constraint.name}{constraint.specifier}\n"
+                    for constraint in needs.constraints
+                    if canonicalize_name(constraint.name) not in needs.wanted
                 )
             )
             # uv prefers the versions that its output file already holds.
-            output.write_text("\n".join([*(f"{n}=={it}" for n, it in todays.items()), *locked]))
+            output.write_text(
+                "\n".join([*(f"{n}=={version}" for n, version in todays.items()), *locked])
+            )
             run_uv(
                 *("pip", "compile", inputs, f"--constraints={limits}", f"--output-file={output}"),
                 *(f"--python={self._interpreter.executable}", "--no-header", "--no-annotate"),
@@ -208,9 +223,9 @@ class Dependencies:
             )
             resolved = read_sections("requirements.txt", output.read_bytes())[""]
         return {
-            name: it.url or next(iter(it.specifier)).version
-            for name, it in _by_name(resolved).items()
-            if name not in self._own and not self._is_met(it)
+            name: requirement.url or next(iter(requirement.specifier)).version
+            for name, requirement in _by_name(resolved).items()
+            if name not in self._own and not self._is_met(requirement)
         }
 
     def _broken_by(self, pins: Mapping[str, str]) -> list[str]:
@@ -219,9 +234,9 @@ class Dependencies:
             name
             for name, found in (self._installed.items() if pins else ())
             if name not in pins and name not in self._own and name != packages.HARNESS
-            for it in packages.requirements_of(found, self._interpreter)
-            if (pin := pins.get(canonicalize_name(it.name), ":")) and ":" not in pin
-            if not it.specifier.contains(pin, prereleases=True)
+            for requirement in packages.requirements_of(found, self._interpreter)
+            if (pin := pins.get(canonicalize_name(requirement.name), ":")) and ":" not in pin
+            if not requirement.specifier.contains(pin, prereleases=True)
         ]
 
 
@@ -233,11 +248,16 @@ def name_in(pyproject: bytes) -> str:
 
 
 def _by_name(section: Section | None) -> _Wanted:
-    return {canonicalize_name(it.name): it for it in (section.requirements if section else ())}
+    return {
+        canonicalize_name(requirement.name): requirement
+        for requirement in (section.requirements if section else ())
+    }
 
 
 def _is_exact(requirement: Requirement) -> bool:
-    return bool(requirement.url) or any(it.operator == "==" for it in requirement.specifier)
+    return bool(requirement.url) or any(
+        specifier.operator == "==" for specifier in requirement.specifier
+    )
 
 
 def _imported_outright(source: bytes) -> set[str]:

@@ -94,12 +94,16 @@ def recorded(
     found = _expanded(repository, prefix, described, kept, measured)
     # The first release described nothing, and the second nothing outside the project.
     if not identity.data:
-        gap = {path: it for path, it in today.items() if not is_within(path, measured)}
+        gap = {path: entry for path, entry in today.items() if not is_within(path, measured)}
         then = of_commit(repository, at_commit, measured).entries if at_commit else {}
-        return Files(gap, {it for it in then if text_of(then[it]) != text_of(today.get(it))})
+        return Files(
+            gap, {path for path in then if text_of(then[path]) != text_of(today.get(path))}
+        )
     if prefix and not any(path.startswith("../") for path in identity.data):
         whole = of_commit(repository, at_commit, measured) if at_commit else Files({}, set(today))
-        found.entries.update((p, it) for p, it in whole.entries.items() if not p.startswith(prefix))
+        found.entries.update(
+            (p, entry) for p, entry in whole.entries.items() if not p.startswith(prefix)
+        )
         found.unknown.update(path for path in whole.unknown if not path.startswith(prefix))
     return found
 
@@ -128,7 +132,9 @@ def with_submodules(repository: Repository, listing: Listing, measured: Collecti
 def ids_in(identity: SourceIdentity) -> list[str]:
     """Return the ids of the files and folders that `identity` describes by name."""
     named = (text for path, text in identity.data.items() if not path.startswith(":"))
-    return [it[2] for it in map(_DESCRIPTION.fullmatch, named) if it and it[1] != SUBMODULE]
+    return [
+        match[2] for match in map(_DESCRIPTION.fullmatch, named) if match and match[1] != SUBMODULE
+    ]
 
 
 def key_of_edits(identity: SourceIdentity) -> str:
@@ -159,7 +165,11 @@ def _expanded(
             entries |= {f"{path}/{name}": inner for name, inner in tree.entries.items()}
         else:
             unknown.add(path)
-    links = {path: it for path, it in entries.items() if it.mode == LINK and not it.link_target}
+    links = {
+        path: entry
+        for path, entry in entries.items()
+        if entry.mode == LINK and not entry.link_target
+    }
     if links:
         present = repository.present([entry.object_id for entry in links.values()])
         unknown |= {path for path, entry in links.items() if entry.object_id not in present}
@@ -175,11 +185,11 @@ def _tracked(
     prefix: str,
     measured: Collection[str],
 ) -> dict[str, Entry]:
-    entries = {n: it for n, it in index.tracked.items() if _is_outside(prefix + n, measured)}
+    entries = {n: entry for n, entry in index.tracked.items() if _is_outside(prefix + n, measured)}
     submodules = {name for name, entry in entries.items() if entry.mode == SUBMODULE}
     # git knows which files are untouched, so only the others are hashed.
     touched = index.unwatched.union(repository.records("diff-files", "--name-only", "--relative"))
-    touched = (touched & entries.keys()) | {n for n, it in entries.items() if it.mode == LINK}
+    touched = (touched & entries.keys()) | {n for n, entry in entries.items() if entry.mode == LINK}
     for name in touched | submodules:
         del entries[name]
     entries |= working.entries(repository, index, touched - submodules)
@@ -203,7 +213,9 @@ def _from_project(path: str, prefix: str) -> str:
 
 
 def _from_top(data: Mapping[str, str], prefix: str) -> dict[str, str]:
-    paths = {posixpath.normpath(prefix + it): data[it] for it in data if not it.startswith(":")}
+    paths = {
+        posixpath.normpath(prefix + path): data[path] for path in data if not path.startswith(":")
+    }
     return {path: text for path, text in paths.items() if is_plain_path(path)}
 
 

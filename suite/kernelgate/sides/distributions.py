@@ -64,7 +64,9 @@ def own_distributions(today: Today, interpreter: Interpreter) -> list[Own]:
                 Own(name, folder, is_editable, any(map(kinds.is_extension, files)), True, modules)
             )
     # `setup.py develop` leaves the metadata in the source folder.
-    for link in (it for site in interpreter.site_folders for it in Path(site).glob("*.egg-link")):
+    for link in (
+        link for site in interpreter.site_folders for link in Path(site).glob("*.egg-link")
+    ):
         if (
             folder := _folder_of(today, Path(*link.read_text().splitlines()).resolve())
         ) is not None:
@@ -78,29 +80,35 @@ class Builds:
     def __init__(self, today: Today, versions: Sequence[Version]) -> None:
         self._today, self._contents = today, Contents(today)
         self._versions = (today.version, *versions)
-        self._changed = {path for it in versions for path in it.changed_files(today.version)}
+        self._changed = {
+            path for version in versions for path in version.changed_files(today.version)
+        }
         self._project_folder = today.prefix.removesuffix("/")
 
     def for_version(self, version: Version, installed: Sequence[Own]) -> Iterator[Build]:
-        own = {it.folder: it for it in installed}
+        own = {distribution.folder: distribution for distribution in installed}
         for folder in version.environment.siblings:
             name = name_in(self._read(version, folder, "pyproject.toml"))
             own[folder] = Own(name, folder, has_metadata=False)
         is_installed = self._project_folder in own
         own.setdefault(self._project_folder, Own("", self._project_folder))
-        for it in own.values():
-            is_project = it.folder == self._project_folder
+        for package in own.values():
+            is_project = package.folder == self._project_folder
             if is_project and self._today.project.build:
-                yield Build(it, self._key(version, it, whole=True))
-            elif not self.can_build(version, it.folder) or it.name == packages.HARNESS:
+                yield Build(package, self._key(version, package, whole=True))
+            elif not self.can_build(version, package.folder) or package.name == packages.HARNESS:
                 continue
-            elif it.is_compiled or self._has_compiling_backend(version, it):
-                yield Build(it, self._key(version, it, whole=is_project))
+            elif package.is_compiled or self._has_compiling_backend(version, package):
+                yield Build(package, self._key(version, package, whole=is_project))
             else:
-                if self._can_compile(version, it) and self._may_be_compiled(it):
-                    yield Build(it, self._key(version, it, whole=is_project), only_if_compiled=True)
+                if self._can_compile(version, package) and self._may_be_compiled(package):
+                    yield Build(
+                        package,
+                        self._key(version, package, whole=is_project),
+                        only_if_compiled=True,
+                    )
                 if is_installed or not is_project:
-                    yield from self._for_metadata(version, it)
+                    yield from self._for_metadata(version, package)
 
     def can_build(self, version: Version, folder: str) -> bool:
         settings = read_pyproject(self._read(version, folder, "pyproject.toml"))
@@ -109,7 +117,7 @@ class Builds:
 
     def _for_metadata(self, version: Version, own: Own) -> Iterator[Build]:
         """Build a pure package unless what is installed is right for every side."""
-        declared = {self._declarations(it, own.folder) for it in self._versions}
+        declared = {self._declarations(version, own.folder) for version in self._versions}
         is_edited = any(is_within(path, [own.folder]) for path in self._changed)
         is_stale = len(declared) > 1 or not own.has_metadata or version.environment.is_bare
         from_checkout = own.is_editable or self._is_measured(own)
@@ -168,9 +176,9 @@ class Builds:
             return ""
         if described := self._described(version, own):
             return described
-        files = (it for it in version.files.items() if is_within(it[0], [own.folder]))
+        files = (item for item in version.files.items() if is_within(item[0], [own.folder]))
         named = re.compile(r"version|about|__init__|meta", re.IGNORECASE)
-        return repr(sorted((path, it.object_id) for path, it in files if named.search(path)))
+        return repr(sorted((path, entry.object_id) for path, entry in files if named.search(path)))
 
     def _described(self, version: Version, own: Own) -> str:
         """Return what git says of the version, if the package's build asks it."""

@@ -71,7 +71,7 @@ def pinned_packages(
         return []
     installed = packages.distributions_in(interpreter.path).items()
     require_not_from_conda(
-        dict(pins), [name for name, it in installed if packages.is_from_conda(it)]
+        dict(pins), [name for name, package in installed if packages.is_from_conda(package)]
     )
     python = f"--python={interpreter.executable}"
     key = key_of([interpreter.executable, interpreter.build, repr(pins)])
@@ -101,13 +101,15 @@ class Assembly:
         """Return the side's Python, which is the base's own if nothing need differ."""
         sites = [Path(folder) for folder in self.base.site_folders if os.path.isdir(folder)]
         path_files = [
-            it for site in sites for it in site.iterdir() if _PATH_FILE.fullmatch(it.name)
+            child for site in sites for child in site.iterdir() if _PATH_FILE.fullmatch(child.name)
         ]
         texts = [file.read_bytes() for file in sorted(path_files) if file.is_file()]
-        if not (self.overlays or self.hidden or any(self._moved(it, Path()) != it for it in texts)):
+        if not (
+            self.overlays or self.hidden or any(self._moved(text, Path()) != text for text in texts)
+        ):
             return Path(self.base.executable)
         folders = (*sites, Path(self.base.scripts_folder), *self.overlays)
-        stamps = [f"{it} {it.stat().st_mtime_ns}" for it in folders if it.is_dir()]
+        stamps = [f"{folder} {folder.stat().st_mtime_ns}" for folder in folders if folder.is_dir()]
         key = key_of(
             [self.base.executable, str(self.top), *stamps, *sorted(self.hidden), repr(texts)]
         )
@@ -180,17 +182,21 @@ class Assembly:
         """Make paths into the repository lead to the checkout, and scripts start this Python."""
         moves = {str(self.original): str(self.top)}
         # The environment may lie within the repository, and the repository is in none of them.
-        moves |= {it: it for it in self.base.prefixes if self.original in Path(it).parents}
+        moves |= {
+            prefix: prefix for prefix in self.base.prefixes if self.original in Path(prefix).parents
+        }
         if home.parts:
             scripts = Path(self.base.executable).parent
             moves |= {
-                str(it): str(python_in(home))
-                for it in scripts.glob("python*")
-                if "-" not in it.name
+                str(program): str(python_in(home))
+                for program in scripts.glob("python*")
+                if "-" not in program.name
             }
         encoded = {os.fsencode(old): os.fsencode(new) for old, new in moves.items()}
         pattern = b"|".join(map(re.escape, sorted(encoded, key=len, reverse=True)))
-        return re.sub(rb"(?<![\w.-])(%b)(?![\w.-])" % pattern, lambda it: encoded[it[1]], text)
+        return re.sub(
+            rb"(?<![\w.-])(%b)(?![\w.-])" % pattern, lambda match: encoded[match[1]], text
+        )
 
 
 def _files_of(distribution: metadata.Distribution) -> list[str]:

@@ -139,7 +139,11 @@ class Repository:
         """Describe how git converts each of `paths`, leaving out those that it does not."""
         fields = self.records("check-attr", "--stdin", "--all", feed=_records(paths))
         always = self.settings.get("core.autocrlf", "false") != "false"
-        settings = [it for it in self.settings.items() if it[0].startswith(_CONVERTING_SETTINGS)]
+        settings = [
+            setting
+            for setting in self.settings.items()
+            if setting[0].startswith(_CONVERTING_SETTINGS)
+        ]
         common = repr(settings)
         found = dict.fromkeys(paths if always else (), common)
         for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
@@ -157,7 +161,7 @@ class Repository:
             words = ("update-index", "--add", "--info-only", "-z", "--stdin")
             _git(self.folder, *words, feed=_records(paths), variables=variables)
             records = _git(self.folder, "ls-files", "-z", "--stage", variables=variables)
-        return {it.partition("\t")[2]: it.split()[1] for it in records.split("\0")[:-1]}
+        return {record.partition("\t")[2]: record.split()[1] for record in records.split("\0")[:-1]}
 
     def check_out(self, entries: Listing, scratch: Path, *, lfs_pointers: bool) -> Path:
         """Write `entries` below `scratch` as a checkout would, and return their folder."""
@@ -239,7 +243,8 @@ class Repository:
         variables = {"GIT_INDEX_FILE": str(folder / "index")}
         (folder / "index").unlink(missing_ok=True)
         feed = _records(
-            f"{it.mode} {it.object_id}\t{self.prefix}{path}" for path, it in entries.items()
+            f"{entry.mode} {entry.object_id}\t{self.prefix}{path}"
+            for path, entry in entries.items()
         )
         _git(self.top, "update-index", "-z", "--index-info", feed=feed, variables=variables)
         return variables
@@ -248,7 +253,11 @@ class Repository:
 def repositories_around(root: Path, path: str) -> list[Path]:
     """Return the folders whose repositories may hold `path`: any submodules, and then `root`."""
     place = Path(os.path.realpath(root / path))
-    inner = (it for it in (place, *place.parents) if it != root and it.is_relative_to(root))
+    inner = (
+        folder
+        for folder in (place, *place.parents)
+        if folder != root and folder.is_relative_to(root)
+    )
     return [*(folder for folder in inner if os.path.exists(folder / ".git")), root]
 
 

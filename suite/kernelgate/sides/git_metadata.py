@@ -18,7 +18,9 @@ def write_metadata(top: Path, original: Repository, commit: str, files: Listing)
     (folder / "objects/info").mkdir(parents=True)
     (folder / "refs").mkdir()
     settings = [
-        f"{it[5:]} = {original.settings[it]}" for it in _COPIED_SETTINGS if it in original.settings
+        f"{key[5:]} = {original.settings[key]}"
+        for key in _COPIED_SETTINGS
+        if key in original.settings
     ]
     config = [
         "[core]",
@@ -39,6 +41,8 @@ def write_metadata(top: Path, original: Repository, commit: str, files: Listing)
     for name, text in texts.items():
         if text:
             (folder / name).write_text(f"{text}\n", errors="surrogateescape")
-    records = "".join(f"{it.mode} {it.object_id}\t{path}\0" for path, it in sorted(files.items()))
+    records = "".join(
+        f"{entry.mode} {entry.object_id}\t{path}\0" for path, entry in sorted(files.items())
+    )
     feed = records.encode(errors="surrogateescape")
     run_git(top, "update-index", "-z", "--index-info", feed=feed)

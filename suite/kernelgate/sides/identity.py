@@ -43,7 +43,11 @@ def own_paths(project: Project) -> list[str]:
 
 def conftests_above(frameworks: Mapping[str, str], exists: Callable[[str], bool]) -> list[str]:
     """List the files outside a pytest suite that pytest runs as part of it."""
-    suites = (path for path, it in frameworks.items() if it == PYTEST and is_plain_path(path))
+    suites = (
+        path
+        for path, framework in frameworks.items()
+        if framework == PYTEST and is_plain_path(path)
+    )
     files = (folder / "conftest.py" for path in suites for folder in PurePosixPath(path).parents)
     return list(filter(exists, map(str, files)))
 

@@ -66,8 +66,8 @@ def holds_only_constants(file: str) -> bool:
             nodes = list(ast.walk(ast.parse(stream.read())))
     except (OSError, SyntaxError, ValueError, RecursionError):
         return False
-    imported = {it.module for it in nodes if isinstance(it, ast.ImportFrom)}
-    imported |= {name.name for it in nodes if isinstance(it, ast.Import) for name in it.names}
+    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
     does_work = any(isinstance(node, _BEHAVIOUR + _LOOPS) for node in nodes)
     return not does_work and imported <= {"__future__", "typing"}
 

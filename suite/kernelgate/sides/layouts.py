@@ -67,8 +67,8 @@ class Placement:
         code = self._today.unversioned.code
         is_wanted = self._today.unversioned.made.__contains__ if with_code else self._is_constants
         wanted = Layout(
-            {path: it for path, it in self._made.files.items() if is_wanted(path)},
-            {path: it for path, it in self._made.links.items() if is_wanted(path)},
+            {path: entry for path, entry in self._made.files.items() if is_wanted(path)},
+            {path: target for path, target in self._made.links.items() if is_wanted(path)},
         )
         return code & self._checkout.fill_gaps(wanted)
 

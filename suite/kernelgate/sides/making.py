@@ -48,9 +48,9 @@ def make(
     base = interpreter_at(environment.python)
     pinned = pinned_packages(store, project, base, environment)
     gone = {
-        it.name
-        for it in installed
-        if it.name != HARNESS and not builds.can_build(version, it.folder)
+        distribution.name
+        for distribution in installed
+        if distribution.name != HARNESS and not builds.can_build(version, distribution.folder)
     }
     assembly = Assembly(base, today.top, top, pinned, gone | environment.pins.keys())
     variables = building.own_build_folders(top)
@@ -62,8 +62,8 @@ def make(
             python, found = str(assembly.python(store, project)), _variables(today, placement, base)
             # A generator may import the project, of which the environment holds today's copy.
             root, inherited = top / version.prefix, {**os.environ, **found}.get("PYTHONPATH")
-            sources = (import_folders(root, root / it) for it in version.identity.sources)
-            folders = [*(str(it) for each in sources for it in each), inherited]
+            sources = (import_folders(root, root / source) for source in version.identity.sources)
+            folders = [*(str(part) for each in sources for part in each), inherited]
             found["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
             building.prepare(project, version.label, root, python, found)
 
@@ -73,7 +73,9 @@ def make(
         if not is_dirty:
             placement.lay_out(with_shared=bool(project.prepare), with_made=False)
             prepare()
-        if lacking := [it for it in placement.stand_ins if is_within(it, [build.own.folder])]:
+        if lacking := [
+            stand_in for stand_in in placement.stand_ins if is_within(stand_in, [build.own.folder])
+        ]:
             raise SourceUnavailable(f"{version.label} lacks {min(lacking)}. {FETCH_IT}")
         announce(f"Building {build.own.name or 'the project'} for the {version.label}")
         is_dirty = True
@@ -98,11 +100,11 @@ def make(
     borrowed = placement.made_code
     if makes_more:  # A logged benchmark's program is built later, or else is today's alone.
         borrowed = placement.borrow_made(with_code=not project.logged)
-    code = {path: it for path, (build, it) in folders.items() if not build.is_for_metadata}
+    code = {path: folder for path, (build, folder) in folders.items() if not build.is_for_metadata}
     return Made(
         assembly.python(store, project),
         code.get(version.from_top(".")),
-        [it.parent.name for it in (*code.values(), *pinned)],
+        [folder.parent.name for folder in (*code.values(), *pinned)],
         _variables(today, placement, base),
         frozenset(borrowed),
         tuple(build.key for build, _ in folders.values() if not build.is_optional),
@@ -116,7 +118,7 @@ def _has_extension(folder: Path) -> bool:
 
 def _variables(today: Today, placement: Placement, base: Interpreter) -> dict[str, str]:
     """Lead the variables that name the user's files, such as PYTHONPATH, to the side's own."""
-    environments = [it for it in base.prefixes if today.top in Path(it).parents]
+    environments = [prefix for prefix in base.prefixes if today.top in Path(prefix).parents]
 
     def moved(text: str) -> str:
         path = Path(text)

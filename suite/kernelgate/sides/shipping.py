@@ -74,7 +74,7 @@ def ignored_files(today: Today) -> set[str]:
 def pack(today: Today, sides: Sequence[Side], needed: Collection[str]) -> Shipment:
     """List the sides' files, with the untracked ones and those ignored ones that are `needed`."""
     project = today.project
-    outside = (it for it in project.suites if os.path.isabs(it))
+    outside = (suite for suite in project.suites if os.path.isabs(suite))
     if suite := next(outside, None):
         raise KernelgateError(f"{suite} lies outside the project, and cannot be sent")
     loose = (today.unversioned.files.keys() | today.unversioned.shared) & today.untracked
@@ -94,7 +94,9 @@ def lacking(home: Path, shipment: Shipment) -> list[Entry]:
     """Return the files whose content `home` does not hold, and delete those of earlier runs."""
     with _blobs_in(home) as blobs:
         entries = shipment.sources().keys()
-        for blob in {it.path for it in os.scandir(blobs.folder)} - set(map(blobs.path_of, entries)):
+        for blob in {blob.path for blob in os.scandir(blobs.folder)} - set(
+            map(blobs.path_of, entries)
+        ):
             remove(blob)
         return [entry for entry in entries if not blobs.has(entry)]
 
@@ -167,8 +169,12 @@ def _cargo(today: Today, side: Side, loose: Collection[str]) -> _Cargo:
                 sources[entry] = place / inner
     project = today.prefix.removesuffix("/")
     installed = own_distributions(today, today.project.interpreter)
-    own = [it for it in installed if it.folder != project and it.name != packages.HARNESS]
-    own = [it for it in own if (side.top / it.folder).is_dir()]
+    own = [
+        distribution
+        for distribution in installed
+        if distribution.folder != project and distribution.name != packages.HARNESS
+    ]
+    own = [distribution for distribution in own if (side.top / distribution.folder).is_dir()]
     interpreter = interpreter_at(side.python)
     versions = packages.all_package_versions(interpreter)
     built = [Own("", project)] if side.installed else []
@@ -217,7 +223,7 @@ def _arrived(
         cache_folder=store.obtain(Kind.COMPILED, key_of([key, str(top), str(python)])),
         shared_folder=store.shared_folder(),
         installed=built[0] if side.installed else None,
-        logged=tuple(_with_own_target(side, it) for it in side.logged),
+        logged=tuple(_with_own_target(side, logged) for logged in side.logged),
         scripts_folder=Path(base.scripts_folder),
         variables=variables,
     )
@@ -242,8 +248,10 @@ def _environments(
     for own_python in (False, True) if has_one_python else (False,):
         try:
             found = [
-                recorded_environment(store, owner, "" if own_python else it.python, it.packages)
-                for it in cargoes
+                recorded_environment(
+                    store, owner, "" if own_python else cargo.python, cargo.packages
+                )
+                for cargo in cargoes
             ]
             for environment in found:
                 pinned_packages(store, owner, interpreter_at(environment.python), environment)

@@ -100,7 +100,8 @@ class Sides:
         # An environment that was made here holds only what the old side needs.
         names = old.keys() if self.old.environment.is_bare else old.keys() | new.keys()
         pairs = (
-            (it, old.get(it, NOT_INSTALLED), new.get(it, NOT_INSTALLED)) for it in sorted(names)
+            (name, old.get(name, NOT_INSTALLED), new.get(name, NOT_INSTALLED))
+            for name in sorted(names)
         )
         return [Difference(*pair) for pair in pairs if pair[1] != pair[2]]
 
@@ -137,7 +138,7 @@ class Sides:
         """Return the working tree as it is, or a checkout of it if something must be made."""
         project, version = self._project, self.today.version
         builds = self._builds.for_version(version, self._own(project.python))
-        if project.prepare or project.logged or any(not it.is_for_metadata for it in builds):
+        if project.prepare or project.logged or any(not build.is_for_metadata for build in builds):
             return self.check_out(version)
         return self._side(version, self.today.top, Made(Path(project.interpreter.executable)))
 
@@ -151,7 +152,9 @@ class Sides:
         identity = replace(
             version.identity,
             suites=tuple(moved.get(suite, suite) for suite in version.identity.suites),
-            frameworks={moved.get(it, it): by for it, by in version.identity.frameworks.items()},
+            frameworks={
+                moved.get(suite, suite): by for suite, by in version.identity.frameworks.items()
+            },
         )
         is_todays = version.files is today.files
         return Side(
@@ -164,7 +167,9 @@ class Sides:
             code_key=compiled.code_key,
             prefix=version.prefix,
             installed=made.installed,
-            logged=tuple(self._with_prebuilt(it) if is_todays else it for it in version.logged),
+            logged=tuple(
+                self._with_prebuilt(logged) if is_todays else logged for logged in version.logged
+            ),
             commands=version.commands,
             borrowed_commands=version.borrowed_commands,
             scripts_folder=Path(base.scripts_folder),
@@ -215,7 +220,8 @@ class Sides:
     def _meet_record(self, recorded: Run, python: str) -> None:
         project, old = self._project, self.old
         changed = [
-            it.subject for it in packages.changed_packages(project.interpreter, recorded.packages)
+            change.subject
+            for change in packages.changed_packages(project.interpreter, recorded.packages)
         ]
         subjects = changed if python in ("", project.interpreter.name) else [PYTHON, *changed]
 

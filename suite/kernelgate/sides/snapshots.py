@@ -105,7 +105,9 @@ class Snapshots:
 
     def _prune(self) -> None:
         """Delete the least recently used snapshots beyond the limits, and then their content."""
-        snapshots = sorted(self._folder.glob("[0-9a-f]*"), key=lambda it: -it.stat().st_mtime_ns)
+        snapshots = sorted(
+            self._folder.glob("[0-9a-f]*"), key=lambda path: -path.stat().st_mtime_ns
+        )
         for snapshot in snapshots[MAX_SNAPSHOTS:]:
             remove(snapshot)
         sizes = {item.path: item.stat().st_size for item in os.scandir(self.blobs.folder)}

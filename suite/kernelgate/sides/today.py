@@ -107,18 +107,24 @@ class Today:
     @cached_property
     def outer_suites(self) -> tuple[str, ...]:
         suites = (Path(suite) for suite in self.project.suites if os.path.isabs(suite))
-        return tuple(it.relative_to(self.top).as_posix() for it in suites if self.top in it.parents)
+        return tuple(
+            suite.relative_to(self.top).as_posix() for suite in suites if self.top in suite.parents
+        )
 
     @cached_property
     def files(self) -> Listing:
         """List the tracked files, the measured ones, and the untracked source of any package."""
         files = descriptions.tracked_today(self.working, self.measured)
         if repository := self.repository:
-            code = [it for it in self.untracked if kinds.is_source(it) and self._is_loose(it)]
+            code = [
+                path for path in self.untracked if kinds.is_source(path) and self._is_loose(path)
+            ]
             files |= self.working.entries(repository, self.working.index, code)
-        outer = {it: self.working.read(it, even_if_ignored=True) for it in self.outer_suites}
+        outer = {
+            suite: self.working.read(suite, even_if_ignored=True) for suite in self.outer_suites
+        }
         files |= flatten({path: tree for path, tree in outer.items() if tree})
-        return files | flatten({self.prefix + path: it for path, it in self._on_disk.items()})
+        return files | flatten({self.prefix + path: entry for path, entry in self._on_disk.items()})
 
     @cached_property
     def unversioned(self) -> Unversioned:
@@ -129,8 +135,10 @@ class Today:
     def absent(self) -> set[str]:
         """List what a sparse checkout leaves out, and the submodules that are not checked out."""
         index = self.working.index
-        submodules = {f"{path}/.git" for path, it in index.tracked.items() if it.mode == SUBMODULE}
-        paths = (it for it in index.sparse | submodules if not os.path.lexists(self.top / it))
+        submodules = {
+            f"{path}/.git" for path, entry in index.tracked.items() if entry.mode == SUBMODULE
+        }
+        paths = (path for path in index.sparse | submodules if not os.path.lexists(self.top / path))
         return {path.removesuffix("/.git") for path in paths}
 
     def keep_snapshot(self) -> None:
@@ -162,8 +170,8 @@ class Today:
             return {}
         public = flatten({self.prefix + path: tree for path, tree in self.trees.items()})
         paths = sorted(self.untracked - public.keys(), key=lambda path: (path.count("/"), path))
-        loose = [it for it in paths if it not in self.files and self._is_loose(it)]
-        small = [it for it in loose[:_MAX_UNTRACKED_FILES] if self._is_small_file(it)]
+        loose = [path for path in paths if path not in self.files and self._is_loose(path)]
+        small = [path for path in loose[:_MAX_UNTRACKED_FILES] if self._is_small_file(path)]
         entries = self.working.entries(repository, self.working.index, small)
         return entries | {path: self.files[path] for path in paths if path in self.files}
 
@@ -184,7 +192,7 @@ class Today:
 
     @cached_property
     def _environments(self) -> set[str]:
-        markers = (it.rpartition("/") for it in self.untracked | folders_of(self.untracked))
+        markers = (path.rpartition("/") for path in self.untracked | folders_of(self.untracked))
         return {folder for folder, _, name in markers if name in ("pyvenv.cfg", "conda-meta")}
 
     def _is_small_file(self, path: str) -> bool:

@@ -51,7 +51,9 @@ def entries_under(entries: Listing, path: str) -> dict[str, Entry]:
     if path in entries:
         return {"": entries[path]}
     prefix = f"{path}/"
-    return {name[len(prefix) :]: it for name, it in entries.items() if name.startswith(prefix)}
+    return {
+        name[len(prefix) :]: entry for name, entry in entries.items() if name.startswith(prefix)
+    }
 
 
 def flatten(trees: Mapping[str, Tree]) -> dict[str, Entry]:

@@ -81,8 +81,11 @@ class Version:
         added = {path: other.files[path] for path in changed & other.files.keys()}
         # A file may have become a folder.
         gone = changed.union(*map(ancestors, added))
-        files = {path: it for path, it in self.files.items() if path not in gone} | added
-        trees = {**self.identity.trees, **{it: theirs.trees[it] for it in other._suite_trees()}}
+        files = {path: entry for path, entry in self.files.items() if path not in gone} | added
+        trees = {
+            **self.identity.trees,
+            **{tree: theirs.trees[tree] for tree in other._suite_trees()},
+        }
         identity = replace(
             self.identity, trees=trees, suites=theirs.suites, frameworks=theirs.frameworks
         )
@@ -103,26 +106,34 @@ class Version:
             tree
             for tree in self.identity.trees
             if (tree in suites or (tree in folders_of(suites) and _SUITE_NAME.search(tree)))
-            and not any(is_within(it, [tree]) or is_within(tree, [it]) for it in sources)
+            and not any(
+                is_within(source, [tree]) or is_within(tree, [source]) for source in sources
+            )
         ]
 
     def _changed_suite_files(self, other: "Version") -> set[str]:
         """Where suite and source cannot be told apart a file is source, which hides no slowdown."""
         both = (self, other)
-        sources = {it.from_top(path) for it in both for path in it.identity.sources}
-        suites = {path for it in both for path in it.outer_suites}
+        sources = {version.from_top(path) for version in both for path in version.identity.sources}
+        suites = {path for version in both for path in version.outer_suites}
         if sources or "pyproject.toml" in other.identity.trees:  # which is so if it is built
-            suites |= {it.from_top(path) for it in both for path in it.identity.suites}
-            suites |= {it.from_top(path) for it in both for path in it._suite_trees()}
+            suites |= {
+                version.from_top(path) for version in both for path in version.identity.suites
+            }
+            suites |= {
+                version.from_top(path) for version in both for path in version._suite_trees()
+            }
         suites -= {"", self.from_top("."), *sources, *folders_of(sources)}
         # Within the source, only its name tells a folder of benchmarks from one that has some.
         suites = {
-            it for it in suites if not is_within(it, sources) or _is_named_for_tests(it, sources)
+            suite
+            for suite in suites
+            if not is_within(suite, sources) or _is_named_for_tests(suite, sources)
         }
         tests = {
-            it.from_top(path)
-            for it in both
-            for path, framework in it.identity.frameworks.items()
+            version.from_top(path)
+            for version in both
+            for path, framework in version.identity.frameworks.items()
             if framework == PYTEST
         }
         around = {"", *folders_of(tests)} if tests else set()

@@ -63,12 +63,18 @@ def revision_version(today: Today, revision: str, *, as_declared: bool = False) 
     tree = CommittedTree(repository, commit)
     former = FormerSettings(tree.pyproject())
     sources = [path for path in project.sources if tree.exists(path)]
-    sources += [it for it, _ in former.paths("sources", tree, project, ()) if it not in sources]
+    sources += [
+        path for path, _ in former.paths("sources", tree, project, ()) if path not in sources
+    ]
     todays = [path for path in project.suites if is_inside(project, path)]
     declared = dict(former.paths("suites", tree, project, sources)) if as_declared else {}
     suites = list(filter(tree.exists, declared or todays))
     installed = [name for name in declared if name not in (*suites, *project.suites)]
-    frameworks = {suite: it for suite, it in (declared or project.frameworks).items() if it}
+    frameworks = {
+        suite: framework
+        for suite, framework in (declared or project.frameworks).items()
+        if framework
+    }
     trees = read_trees(
         project, tree, [*suites, *sources, *conftests_above(frameworks, tree.exists)]
     )
@@ -117,7 +123,9 @@ def recorded_version(today: Today, identity: SourceIdentity, file: Path | None =
     if repository:
         kept = today.snapshots.find(descriptions.key_of_edits(identity)) or {}
         others = descriptions.recorded(repository, today.prefix, identity, today.files, kept)
-    others.entries.update((p, it) for p, it in untracked.files.items() if p not in others.entries)
+    others.entries.update(
+        (p, entry) for p, entry in untracked.files.items() if p not in others.entries
+    )
     version = _version(today, label, identity, trees, others)
     if not (project.logged or project.commands):
         return version
@@ -143,7 +151,11 @@ class _ThenUntracked:
         today = self._today
         if kept := today.snapshots.find(key):
             # Data that is still untracked stays today's.
-            return {p: it for p, it in kept.items() if it.content_id or p not in today.untracked}
+            return {
+                p: entry
+                for p, entry in kept.items()
+                if entry.content_id or p not in today.untracked
+            }
         trees = {today.prefix + path for path in self._identity.trees}
         return {
             path: entry
@@ -153,7 +165,7 @@ class _ThenUntracked:
 
     def tree(self, path: str) -> Tree | None:
         """Return what was committed at `path` with the result, less the untracked files."""
-        entries = {p: it for p, it in self._committed.items() if p not in self.files}
+        entries = {p: entry for p, entry in self._committed.items() if p not in self.files}
         found = entries_under(entries, self._today.prefix + path)
         return Tree(found) if found else None
 
@@ -177,7 +189,7 @@ class _ThenUntracked:
         if not self._commit:
             return {}
         before = self._listing(self._identity.commit) or self._listing(f"{self._commit}^")
-        added = (it for it in self._committed.items() if it[0] not in before)
+        added = (item for item in self._committed.items() if item[0] not in before)
         return {path: entry for path, entry in added if entry.mode != SUBMODULE}
 
     def _listing(self, revision: str) -> Listing:
@@ -249,10 +261,14 @@ def _version(
             f"if the baseline is older than `build = true`, {RECORD_AGAIN}"
         )
     own = flatten(trees)
-    files = {path: it for path, it in others.entries.items() if not is_baseline(path, prefix)}
+    files = {path: entry for path, entry in others.entries.items() if not is_baseline(path, prefix)}
     if others.unknown:  # Today's files stand in, and may not be read.
-        files = {path: it for path, it in files.items() if not is_within(path, others.unknown)}
-        files |= {path: it for path, it in today.files.items() if is_within(path, others.unknown)}
+        files = {
+            path: entry for path, entry in files.items() if not is_within(path, others.unknown)
+        }
+        files |= {
+            path: entry for path, entry in today.files.items() if is_within(path, others.unknown)
+        }
     # A baseline is committed together with the source that it identifies, so it is no part of it.
     baselines = (path for path in today.files if is_baseline(path, prefix))
     files |= {path: today.files[path] for path in baselines if not is_within(path, today.measured)}
@@ -268,7 +284,7 @@ def _version(
     # What lies outside the project is today's choice, and never a file's.
     outside = [suite for suite in project.suites if not is_inside(project, suite)]
     outer = set(today.outer_suites)
-    lacking = {str(today.top / it) for it in outer if not entries_under(files, it)}
+    lacking = {str(today.top / suite) for suite in outer if not entries_under(files, suite)}
     suites = (*filter(was_replayed, identity.suites), *(s for s in outside if s not in lacking))
     frameworks = {
         suite: framework

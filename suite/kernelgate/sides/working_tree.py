@@ -61,9 +61,13 @@ class WorkingTree:
     def read(self, path: str, *, even_if_ignored: bool = False) -> Tree | None:
         """Return what `path` leads to, or None if git would commit none of it."""
         place = (self._root / path).resolve()
-        folder = next(it for it in (place, *place.parents) if it.is_dir())
+        folder = next(parent for parent in (place, *place.parents) if parent.is_dir())
         owner = next(
-            (it for it in (folder, *folder.parents) if it == self._root or (it / ".git").exists()),
+            (
+                parent
+                for parent in (folder, *folder.parents)
+                if parent == self._root or (parent / ".git").exists()
+            ),
             folder,
         )
         repository = self.repository if owner == self._root else Repository.find(owner)

@@ -9,7 +9,7 @@ from typing import Any
 
 from kernelgate.testing import methods
 from kernelgate.testing.devices import imported_tensorflow
-from kernelgate.testing.entries import Entry
+from kernelgate.testing.entries import ReportEntry
 from kernelgate.testing.tracing import trace_run
 from kernelgate.testing.values import evaluate
 from kernelgate.worker.frameworks.tf_methods import check_containers
@@ -56,7 +56,7 @@ class Benchmark:
         """
         check_containers(extras, metrics)
         class_name, method_name = methods.running_names() or _outermost_method()
-        entry = Entry(
+        entry = ReportEntry(
             name=f"{class_name}.{name or method_name}",
             iters=int(iters or 0),
             cpu_time=None if cpu_time is None else float(cpu_time),

@@ -15,7 +15,7 @@ PREFIX_VARIABLE = "TEST_REPORT_FILE_PREFIX"
 
 
 @dataclass
-class Entry:
+class ReportEntry:
     """TensorFlow's BenchmarkEntry, without protobuf. Times are seconds per iteration."""
 
     name: str
@@ -74,4 +74,4 @@ class Entry:
 
 
 def _unless_zero(*fields: Field) -> list[Field]:
-    return [it for it in fields if it.value]
+    return [field for field in fields if field.value]

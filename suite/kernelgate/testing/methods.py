@@ -11,7 +11,7 @@ from typing import Any
 
 from kernelgate.cases.registry import REGISTRY, Case, Report
 from kernelgate.cases.state import CheckFailed
-from kernelgate.testing.entries import PREFIX_VARIABLE, Entry
+from kernelgate.testing.entries import PREFIX_VARIABLE, ReportEntry
 from kernelgate.worker.frameworks.tf_methods import TAGS, Capture, method_names
 from kernelgate.worker.reporting import Listener, Work, reporting_case
 
@@ -53,7 +53,7 @@ def running_names() -> tuple[str, str] | None:
     return (_calls[-1].class_name, _calls[-1].method_name) if _calls else None
 
 
-def deliver(entry: Entry) -> None:
+def deliver(entry: ReportEntry) -> None:
     """Outside the gate, print the entry or write its file. An empty prefix still writes."""
     prefix = os.environ.get(PREFIX_VARIABLE)
     if _calls and (capture := _calls[-1].capture):

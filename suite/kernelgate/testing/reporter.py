@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelgate.testing.entries import PREFIX_VARIABLE, Entry
+from kernelgate.testing.entries import PREFIX_VARIABLE, ReportEntry
 
 if TYPE_CHECKING:
     from typing import Self
@@ -25,7 +25,7 @@ class TestReporter:
 
     def __init__(self, name: str, *, prefix: str | os.PathLike[str] | None = None) -> None:
         self._prefix = os.environ.get(PREFIX_VARIABLE, "") if prefix is None else os.fspath(prefix)
-        self._entry = Entry(name)
+        self._entry = ReportEntry(name)
         self._path: Path | None = None
 
     def __enter__(self) -> "Self":
@@ -38,7 +38,7 @@ class TestReporter:
     def initialize(self) -> None:
         """Create the file. Raises FileExistsError if there is one."""
         if self._prefix:
-            entry = Entry(self._entry.name)
+            entry = ReportEntry(self._entry.name)
             self._path = entry.create_file(self._prefix)
             self._entry = entry
 

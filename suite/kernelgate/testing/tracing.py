@@ -11,12 +11,12 @@ from kernelgate.testing.devices import imported_tensorflow
 
 
 @dataclass(frozen=True)
-class Trace:
+class SessionTrace:
     chrome_format: str
     peak_bytes: dict[str, int]  # by allocator
 
 
-def trace_run(session: Any, fetches: object, feed_dict: object) -> Trace:
+def trace_run(session: Any, fetches: object, feed_dict: object) -> SessionTrace:
     tensorflow = imported_tensorflow()
     if tensorflow is not None and isinstance(session, tensorflow.compat.v1.Session):
         return _trace_in_tensorflow(tensorflow.compat.v1, session, fetches, feed_dict)
@@ -34,10 +34,10 @@ def trace_run(session: Any, fetches: object, feed_dict: object) -> Trace:
             tracemalloc.stop()
     # Any other session is opaque: the trace has one event, for the whole run.
     event = {"name": "run", "ph": "X", "pid": 0, "tid": 0, "ts": 0, "dur": elapsed_us}
-    return Trace(json.dumps({"traceEvents": [event]}), {"cpu": peak_bytes - before_bytes})
+    return SessionTrace(json.dumps({"traceEvents": [event]}), {"cpu": peak_bytes - before_bytes})
 
 
-def _trace_in_tensorflow(v1: Any, session: Any, fetches: object, feed_dict: object) -> Trace:
+def _trace_in_tensorflow(v1: Any, session: Any, fetches: object, feed_dict: object) -> SessionTrace:
     """TensorFlow's allocators are hidden from tracemalloc, but it can trace itself."""
     metadata = v1.RunMetadata()
     options = v1.RunOptions(trace_level=v1.RunOptions.FULL_TRACE)
@@ -45,4 +45,4 @@ def _trace_in_tensorflow(v1: Any, session: Any, fetches: object, feed_dict: obje
     timelines = importlib.import_module("tensorflow.python.client.timeline")
     analysis = timelines.Timeline(metadata.step_stats).analyze_step_stats(show_memory=True)
     peaks = {name: peak.num_bytes for name, peak in analysis.allocator_maximums.items()}
-    return Trace(analysis.chrome_trace.format_to_string(pretty=True), peaks)
+    return SessionTrace(analysis.chrome_trace.format_to_string(pretty=True), peaks)

@@ -24,7 +24,9 @@ class Claims:
 
     def __init__(self, harmless_folders: Sequence[str]) -> None:
         self.collision = ""
-        self._harmless = tuple(os.path.join(os.path.realpath(it), "") for it in harmless_folders)
+        self._harmless = tuple(
+            os.path.join(os.path.realpath(folder), "") for folder in harmless_folders
+        )
         self._folder = self._owner = ""
         self._own: set[str] = set()
         self._is_hooked = False

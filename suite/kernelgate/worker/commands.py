@@ -53,7 +53,9 @@ class _Command:
 
     def _warm_up(self) -> list[str]:
         """Run once untimed, to compile bytecode and learn which code runs. Return the words."""
-        words = [it.replace(PYTHON, sys.executable) for it in self._request.commands[self._name]]
+        words = [
+            word.replace(PYTHON, sys.executable) for word in self._request.commands[self._name]
+        ]
         program = shutil.which(words[0], path=self._environment["PATH"])
         if program is None:
             raise CheckFailed(f"there is no program {words[0]!r} that may be run")

@@ -25,7 +25,9 @@ def expose(request: Expose) -> Exposed:
         for mangled in sorted(engine._defined_symbols)
     ]
     assembly = _assembly(codegen, request.assembly) if request.assembly else {}
-    return Exposed(os.getpid(), [it for it in symbols if it.address], assembly, idle_lines())
+    return Exposed(
+        os.getpid(), [symbol for symbol in symbols if symbol.address], assembly, idle_lines()
+    )
 
 
 def demangle(symbol: str) -> tuple[str, str]:
@@ -58,9 +60,14 @@ def _assembly(codegen: object, symbols: list[str]) -> dict[str, str]:
     """Translate the optimised modules again, since cached code keeps those but has no listing."""
     library_class = sys.modules["numba.core.codegen"].JITCodeLibrary
     gc.unfreeze()  # a suite may have frozen them, and they would not be listed
-    libraries = [it for it in gc.get_objects() if type(it) is library_class and it._finalized]
+    libraries = [
+        value for value in gc.get_objects() if type(value) is library_class and value._finalized
+    ]
     modules = [library._get_module_for_linking() for library in libraries]
-    defined = [{it.name for it in module.functions if not it.is_declaration} for module in modules]
+    defined = [
+        {function.name for function in module.functions if not function.is_declaration}
+        for module in modules
+    ]
     listings = {}
     for symbol in symbols:
         # Callers hold copies of it. The smallest module is its own.

@@ -27,4 +27,7 @@ def idle_lines() -> list[tuple[str, int]]:
 
 
 def _cpu_ns() -> dict[int | None, int]:
-    return {it.ident: scheduling.thread_cpu_ns(it.native_id or 0) for it in threading.enumerate()}
+    return {
+        thread.ident: scheduling.thread_cpu_ns(thread.native_id or 0)
+        for thread in threading.enumerate()
+    }

@@ -45,7 +45,9 @@ class ImportCosts:
             module = by_statement(name, globals, locals, fromlist, level)
             if level and (package := (globals or {}).get("__package__")):
                 name = bootstrap._resolve_name(name, package, level)
-            self._needs[self._stack[-1]].update([name, *(f"{name}.{it}" for it in fromlist or ())])
+            self._needs[self._stack[-1]].update(
+                [name, *(f"{name}.{member}" for member in fromlist or ())]
+            )
             return module
 
         bootstrap._find_and_load, builtins.__import__ = load, on_statement

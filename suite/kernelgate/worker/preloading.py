@@ -26,7 +26,9 @@ class Preloader:
 
     def before_fork(self) -> None:
         if self._dispatchers is None and (module := sys.modules.get("numba.core.registry")):
-            self._dispatchers = [it for it in gc.get_objects() if type(it) is module.CPUDispatcher]
+            self._dispatchers = [
+                value for value in gc.get_objects() if type(value) is module.CPUDispatcher
+            ]
             with tempfile.TemporaryFile() as file:
                 self._descriptor = os.dup(file.fileno())
         if self._dispatchers is not None:
@@ -84,7 +86,11 @@ def _needed_symbols(code: Any) -> list[str]:
     from llvmlite.binding import address_of_symbol
 
     module = code.library._get_module_for_linking()
-    names = [it.name for it in (*module.functions, *module.global_variables) if it.is_declaration]
+    names = [
+        symbol.name
+        for symbol in (*module.functions, *module.global_variables)
+        if symbol.is_declaration
+    ]
     return list(filter(address_of_symbol, names))
 
 

@@ -133,7 +133,7 @@ class HelperWork:
 
 def cpu_ns(pids: Collection[int]) -> int:
     """Add up the CPU time of the threads that these processes now have."""
-    return sum(int(it.split()[0]) for pid in pids for it in of_each_thread(pid, "schedstat"))
+    return sum(int(line.split()[0]) for pid in pids for line in of_each_thread(pid, "schedstat"))
 
 
 def thread_cpu_ns(native_id: int) -> int:

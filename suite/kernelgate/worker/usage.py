@@ -187,7 +187,11 @@ class UsageLog:
 def write_modules(folder: str) -> None:
     """In a child, list what it has imported, for its worker's `add_modules`."""
     # The script that was run is the worker's to vouch for.
-    modules = [it for it in UsageLog(audit=False).take().modules if not it[0].endswith("_main__")]
+    modules = [
+        module
+        for module in UsageLog(audit=False).take().modules
+        if not module[0].endswith("_main__")
+    ]
     with contextlib.suppress(FileNotFoundError):  # A daemon outlives the folder.
         partial = Path(folder, str(os.getpid()))
         partial.write_text(json.dumps(modules))

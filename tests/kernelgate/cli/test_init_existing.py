@@ -13,7 +13,9 @@ from kernelgate.settings.pyproject import load_project
 from tests.checkouts import Checkout
 
 WORKFLOW = Path(".github/workflows/kernelgate-pull-request.yml")
-WORKFLOWS = [WORKFLOW.with_stem(f"kernelgate-{it}") for it in ("pull-request", "comment", "nightly")]
+WORKFLOWS = [
+    WORKFLOW.with_stem(f"kernelgate-{it}") for it in ("pull-request", "comment", "nightly")
+]
 EXTENSION = "setup(ext_modules=[Extension('lib.c', ['c.c'])])"
 PROJECT = '[project]\nname = "lib"\n'
 ASV = {"asv.conf.json": "{}", "benchmarks/parse.py": "def time_parse(): pass"}

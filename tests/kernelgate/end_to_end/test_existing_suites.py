@@ -186,6 +186,26 @@ def test_asv_measures_other_things_than_a_loop(project):
         assert "need the package pympler" in cases["kinds.mem_list"].message
 
 
+def test_peak_memory_is_measured_where_the_high_water_mark_cannot_be_reset(project):
+    """As under gVisor."""
+    adopt(project, "asv:benchmarks")
+    write(
+        project,
+        "benchmarks/kinds.py",
+        """
+        import sys
+        sys.modules["kernelgate.worker.memory"].reset_high_water_mark = lambda pid="self": False
+
+        def peakmem_small(): b"x" * (64 << 20)
+        def peakmem_large(): b"x" * (320 << 20)
+        """,
+    )
+
+    small, large = (case.metrics[PEAK_MEMORY].value for case in results(project).values())
+
+    assert abs(large - small) == pytest.approx(256 << 20, rel=0.1)
+
+
 def test_an_asv_case_that_cannot_run_is_listed_with_the_reason(project):
     adopt(project, "asv:benchmarks")
     write(project, "benchmarks/broken.py", "import absent_module")

@@ -51,3 +51,29 @@ def BM_Fatal(state):
     assert "was killed by SIGKILL, twice" in cases.pop("BM_Fatal").message
     assert [len(case.samples) for case in cases.values()] == [6] * 7
     assert (cases["BM_Threaded"].threads, cases["BM_Threaded"].label) == (2, "2")
+
+
+MANY = """
+@case(args=range(24))
+def BM_Many(state):
+    {effect}
+    state.set_label(open(f"/proc/{{os.getppid()}}/stat").read().rpartition(") ")[2].split()[1])
+    loop(state)
+"""
+
+
+@pytest.mark.parametrize(
+    ("effect", "in_jobs"), [("pass", True), ("open('shared.txt', 'w').close()", False)]
+)
+def test_a_large_suite_gets_jobs_unless_its_cases_could_collide(project, effect, in_jobs):
+    """Each case's label is the process that started its worker."""
+    project.simulated(MANY.format(effect=effect))
+    project.write(".gitignore", "shared.txt")
+    project.commit()
+
+    with project.start("compare", "--against=HEAD", "--output=run.pb") as driver:
+        output = driver.communicate()[0]
+
+    assert driver.returncode == 0, output
+    starters = {case.label for case in read_run(project.root / "run.pb").cases.values()}
+    assert (starters != {str(driver.pid)}) is in_jobs

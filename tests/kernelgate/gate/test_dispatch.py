@@ -13,7 +13,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.gate.batches.batch import Batch
 from kernelgate.gate.batches.dispatch import Dispatcher
 from kernelgate.gate.batches.dividing import divide
-from kernelgate.gate.batches.job import Finished, Progress, Stopped
+from kernelgate.gate.batches.job import BatchDone, Progress, Stopped
 from kernelgate.gate.batches.nodes import Claim, Ledger, Node
 from kernelgate.gate.case_log import CaseLog, Task
 from kernelgate.judge.pairs import Observation
@@ -120,7 +120,7 @@ class PretendedBackend:
                 later = log.after(Measurement(log.plan(), [[seen]], seconds=0.1))
                 batch = batch.updated([later])
                 yield Progress([later], "")
-        yield Finished(provenances=[None])
+        yield BatchDone(provenances=[None])
 
 
 def dispatch(backend, count=12):

@@ -5,7 +5,7 @@ import pytest
 
 from kernelgate.history.assembly import assemble
 from kernelgate.history.changes import find_changes
-from kernelgate.history.series import Entry, points_of
+from kernelgate.history.series import RunInfo, points_of
 from kernelgate.judge.policy import Policy
 from kernelgate.results.model import CaseResult, Interval, Machine, Run, Status
 
@@ -24,7 +24,7 @@ def runs(count, seconds, ratio=None, baseline="", cpu="", name="a", **fields):
 
 def changes(sequence, policy=None):
     policy = policy or Policy()
-    entries = [(Entry("", run.start_time, ""), points_of(run)) for run in sequence]
+    entries = [(RunInfo("", run.start_time, ""), points_of(run)) for run in sequence]
     history = assemble(entries, policy)
     return [change for name in history.series for change in find_changes(history, name, policy)]
 

@@ -8,7 +8,7 @@ import pytest
 from kernelgate.cli.main import main
 from kernelgate.history.assembly import assemble
 from kernelgate.history.changes import find_changes
-from kernelgate.history.series import Entry, points_of
+from kernelgate.history.series import RunInfo, points_of
 from kernelgate.judge import why
 from kernelgate.judge.model import CaseComparison, Difference, FunctionChange, Verdict
 from kernelgate.judge.policy import Policy
@@ -83,7 +83,7 @@ def test_cases_can_be_grouped_sorted_filtered_and_searched(show, case, compariso
 
 def test_a_case_opens_to_its_samples_and_history_in_light_and_dark(show, case, comparison):
     runs = [Run({"a": CaseResult("a", wall_seconds=time)}) for time in [1.0] * 6 + [1.5] * 6]
-    history = assemble([(Entry("run.pb", None, ""), points_of(run)) for run in runs], Policy())
+    history = assemble([(RunInfo("run.pb", None, ""), points_of(run)) for run in runs], Policy())
     trends = trends_of(history, {"a": find_changes(history, "a", Policy())})
     differences = (Difference("numpy", "2.3", "2.4"),)
     page = show(comparison(case("a", 1.5), differences=differences), trends)

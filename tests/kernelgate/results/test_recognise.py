@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flowkernels import Graph, TensorProto
 from kernelgate.errors import KernelgateError
 from kernelgate.results import limits
+from kernelgate.results.store import read_run, write_run
 from kernelgate.results.text import decode_text
 from scripts.fuzz_readers import check, mutate, seeds
 
@@ -140,3 +142,23 @@ def test_a_date_is_read_if_it_is_unambiguous_and_noted_if_not(read, name, day, i
 
     assert run.start_time == (read(text).start_time if is_read else None)
     assert any(day in note for note in run.notes) != is_read
+
+
+@pytest.mark.parametrize("name", SEEDS)
+def test_our_format_keeps_all_that_any_reader_read(read, tmp_path, name):
+    run = read(SEEDS[name])
+
+    write_run(run, tmp_path / "run.pb")
+
+    assert read_run(tmp_path / "run.pb") == run
+
+
+def test_no_tensor_or_graph_is_mistaken_for_results(read):
+    graph = Graph()
+    graph.add("Relu", graph.placeholder("float32", [2]) + 1)
+    tensor = TensorProto(dtype="DT_FLOAT", tensor_shape={"dim": [{"size": 1}]}, float_val=[1])
+
+    for message in (graph.to_graph_def(), tensor):
+        for content in (message.SerializeToString(), str(message)):
+            with pytest.raises(KernelgateError):
+                read(content)

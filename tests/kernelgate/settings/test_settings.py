@@ -287,8 +287,8 @@ def test_a_name_may_be_in_any_script(root):
     assert load_project().logged[0].name == name
 
 
-def test_a_pasted_character_that_breaks_the_toml_is_shown(root):
+def test_a_pasted_character_that_breaks_the_toml_is_located(root):
     configure(root, 'suites =\xa0["benches"]')
 
-    with pytest.raises(KernelgateError, match=r"line 2.*suites =\\xa0"):
+    with pytest.raises(KernelgateError, match="line 2, column 9"):
         load_project()

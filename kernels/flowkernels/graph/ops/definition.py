@@ -190,7 +190,9 @@ class Operation:
 
     def error(self, node_name: str, failure: int, shapes: Sequence[Sequence[int]]) -> Exception:
         """The exception for a kernel's return value, given the shapes of its inputs."""
-        listed = ", ".join(str(list(shape)) for shape in shapes[:8]) + ", ..." * (len(shapes) > 8)
+        listed = ", ".join(str(list(shape)) for shape in shapes[:8]) + (
+            ", ..." if shapes[8:] else ""
+        )
         suffix = f"; its inputs have the shapes {listed}" if shapes else ""
         prefix = f"node {node_name!r} ({self.op.name})"
         if failure == NO_MEMORY:

@@ -83,7 +83,7 @@ def _stored(output: Path) -> Run | None:
 def _refuse_to_drop(output: Path, names: list[str]) -> None:
     """Keeping them is no way out: under today's source, their slowdowns would pass unmeasured."""
     if names:
-        shown = ", ".join(map(printable, names[:3])) + ", ..." * (len(names) > 3)
+        shown = ", ".join(map(printable, names[:3])) + (", ..." if len(names) > 3 else "")
         raise KernelgateError(
             f"this selection would drop {len(names)} case(s) from {options.shown(output)} "
             f"({shown}), so it was not written. A baseline has one source for all its cases: "

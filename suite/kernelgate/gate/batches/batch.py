@@ -25,7 +25,7 @@ class Batch:
     def updated(self, logs: Iterable[CaseLog]) -> "Batch":
         """Return the batch with these later logs of its cases."""
         later = {log.task.name: log for log in logs}
-        return dataclasses.replace(self, logs=[later.get(it.task.name, it) for it in self.logs])
+        return dataclasses.replace(self, logs=[later.get(log.task.name, log) for log in self.logs])
 
     def run(self, rounds: Rounds) -> Iterator[CaseLog]:
         """Measure, and yield a case's log after each of its rounds."""

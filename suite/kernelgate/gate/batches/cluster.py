@@ -136,7 +136,7 @@ class Cluster:
             self.require_workers(_RETURN_SECONDS, "every worker has left the cluster")
             wait(self._workers.values())
             self._take_census()
-        running = (it for name, it in self._ready.items() if name not in self._paused_since)
+        running = (member for name, member in self._ready.items() if name not in self._paused_since)
         return [member.description.node for member in running]
 
     def start(self, number: int, grant: Grant, order: Order) -> None:
@@ -163,7 +163,7 @@ class Cluster:
             if task.future.status in ("error", "cancelled"):
                 self._note_failure(task)
         self._take_census()
-        self._require_resumed(it.address for it in self._tasks.values() if not it.has_begun)
+        self._require_resumed(task.address for task in self._tasks.values() if not task.has_begun)
         lost = [number for number, task in self._tasks.items() if task.address not in self._ready]
         with self._reaching_scheduler():
             news = [item for sent in self._queue.get(batch=True) for item in pickle.loads(sent)]
@@ -246,7 +246,7 @@ class Cluster:
             theirs = self._run(address, dask_worker.versions)
         except (ImportError, AttributeError) as error:
             raise KernelgateError(f"on worker {address}: {error}; {_SAME_VERSIONS}") from error
-        if subject := next((it for it in ours if ours[it] != theirs.get(it)), None):
+        if subject := next((worker for worker in ours if ours[worker] != theirs.get(worker)), None):
             raise KernelgateError(
                 f"{subject} is {theirs.get(subject)} on worker {address}, and {ours[subject]} "
                 f"here; {_SAME_VERSIONS}"

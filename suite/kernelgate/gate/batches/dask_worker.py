@@ -36,7 +36,7 @@ CODE = hashlib.sha256(
 ).hexdigest()[:12]
 _DISTRIBUTED = importlib.metadata.version("distributed")
 
-_pool = JobPool({name: it for name, it in os.environ.items() if name not in _NANNY_VARIABLES})
+_pool = JobPool({name: value for name, value in os.environ.items() if name not in _NANNY_VARIABLES})
 
 
 class Restarted(Exception):

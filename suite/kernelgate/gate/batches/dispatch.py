@@ -12,7 +12,7 @@ from typing import Protocol
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.batches.batch import Batch
 from kernelgate.gate.batches.dividing import divide
-from kernelgate.gate.batches.job import Ending, Finished, Order, Progress, Setting, Stopped
+from kernelgate.gate.batches.job import BatchDone, Ending, Order, Progress, Setting, Stopped
 from kernelgate.gate.batches.nodes import Claim, Grant, Ledger, Node
 from kernelgate.gate.case_log import CaseLog
 from kernelgate.judge.pairs import Observation
@@ -63,7 +63,9 @@ class Dispatcher:
         self._recorded_seconds = recorded_seconds
         runners = rounds.runners
         self._setting = Setting(
-            runners[0].project, [it.side for it in runners], [it.suite_files for it in runners]
+            runners[0].project,
+            [runner.side for runner in runners],
+            [runner.suite_files for runner in runners],
         )
         self._ledger = Ledger()
         self._numbers = itertools.count()
@@ -109,7 +111,7 @@ class Dispatcher:
                     continue
                 del self._running[number]
                 self._ledger.release(grant)
-                if isinstance(news, Finished):
+                if isinstance(news, BatchDone):
                     self._learn_from(news)
                 elif failed := self._recover(part, grant, news):
                     self._logs[failed.task.name] = failed
@@ -123,9 +125,9 @@ class Dispatcher:
         for (claim, machine), group in groups.items():
             known = [log.seconds or self._recorded_seconds.get(log.task.name) for log in group]
             usual = statistics.median(list(filter(None, known)) or [_USUAL_CASE_SECONDS])
-            files = [it.file if (it := log.task.listings[-1]) else "" for log in group]
+            files = [new.file if (new := log.task.listings[-1]) else "" for log in group]
             jobs = max(1, self._ledger.capacity(self._nodes_for(claim, machine), claim))
-            cuts = divide([it or usual for it in known], files, jobs, self._start_seconds)
+            cuts = divide([cost or usual for cost in known], files, jobs, self._start_seconds)
             names = [log.task.name for log in group]
             parts += [_Part([names[index] for index in cut], claim, machine) for cut in cuts]
         # A wide part goes first, since it cannot start while a narrow one holds any of its cores.
@@ -138,8 +140,10 @@ class Dispatcher:
 
     def _nodes_for(self, claim: Claim, machine: str | None) -> Sequence[Node]:
         """Keep a case to one kind of machine while any is left, so that its times compare."""
-        nodes = [it for it in self._ledger.nodes if it.machine == machine] or self._ledger.nodes
-        return [it for it in nodes if len(it.cores) >= claim.threads] or nodes
+        nodes = [
+            node for node in self._ledger.nodes if node.machine == machine
+        ] or self._ledger.nodes
+        return [node for node in nodes if len(node.cores) >= claim.threads] or nodes
 
     def _hand_out(self, whole: Batch) -> None:
         self._ledger.update(self._backend.nodes())
@@ -163,7 +167,7 @@ class Dispatcher:
             self._running[number] = part, grant
             self._backend.start(number, grant, order)
 
-    def _learn_from(self, finished: Finished) -> None:
+    def _learn_from(self, finished: BatchDone) -> None:
         runners = self._rounds.runners
         self._rounds.control_seconds += finished.control_seconds
         for runner, provenance in zip(runners, finished.provenances, strict=True):

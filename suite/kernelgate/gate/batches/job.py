@@ -33,7 +33,7 @@ class Order:
     batch: Batch
     cores: Sequence[int]
     memory_bytes: float
-    # Each case waits until its name has been passed on, in case it takes the messenger down.
+    # Report the case's name before running it, so that a crash can be attributed.
     cautious: bool = False
 
 
@@ -47,7 +47,7 @@ class Progress:
 
 
 @dataclass
-class Finished:
+class BatchDone:
     logs: Sequence[CaseLog] = ()
     control_seconds: Sequence[float] = ()
     provenances: Sequence[Provenance] = ()  # by side
@@ -62,7 +62,7 @@ class Stopped:
     out_of_memory: bool = False
 
 
-Ending = Finished | Stopped | KernelgateError
+Ending = BatchDone | Stopped | KernelgateError
 
 
 def main() -> None:
@@ -78,9 +78,9 @@ def main() -> None:
                 connection.send(KernelgateError(str(error)))
 
 
-def _run(order: Order, connection: Connection) -> Finished:
+def _run(order: Order, connection: Connection) -> BatchDone:
     scheduling.pin(os.getpid(), order.cores)
-    setting, batch, finished = order.setting, order.batch, Finished()
+    setting, batch, finished = order.setting, order.batch, BatchDone()
     changed: list[CaseLog] = []
     case = ""
 

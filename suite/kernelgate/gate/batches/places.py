@@ -108,7 +108,7 @@ class _InJobsIfSafe(Place):
         # Suites for other tools are written for one process, and share costly set-up.
         is_native = not any(runner.side.identity.frameworks for runner in self.rounds.runners)
         listings = [listing for log in batch.logs for listing in log.task.listings if listing]
-        if not is_native or self._has_effects() or any(it.program for it in listings):
+        if not is_native or self._has_effects() or any(listing.program for listing in listings):
             return 1
         return min(len(physical_cores()), len(batch.logs) // _LEAST_CASES_A_JOB, _MOST_JOBS)
 
@@ -128,21 +128,29 @@ class _OnCluster(Place):
 
     def notes(self) -> list[Reason]:
         machines, runner = self._machines(), self.rounds.runners[-1]
-        notes = [why.UnlikeMachines(tuple(it.cpu for it in machines))] if machines[1:] else []
+        notes = (
+            [why.UnlikeMachines(tuple(machine.cpu for machine in machines))] if machines[1:] else []
+        )
         used = package_versions(runner.project.interpreter, runner.provenance.libraries)
         obstacles: dict[tuple[Difference, ...], list[str]] = {}
         for arrival in (member.arrival for member in self._members):
-            found = tuple(it for it in arrival.differences if it.subject in ("Python", *used))
+            found = tuple(
+                difference
+                for difference in arrival.differences
+                if difference.subject in ("Python", *used)
+            )
             if found:
                 obstacles.setdefault(found, []).append(arrival.obstacle)
         # One worker's cause stands for the rest, whose wording differs in details such as times.
         return notes + [
-            why.ClusterDiffers(len(it), found, it[0]) for found, it in obstacles.items()
+            why.ClusterDiffers(len(causes), found, causes[0]) for found, causes in obstacles.items()
         ]
 
     def _machines(self) -> list[Machine]:
         """Return one machine for each processor that measured a case."""
-        known = {it.description.machine.cpu: it.description.machine for it in self._members}
+        known = {
+            member.description.machine.cpu: member.description.machine for member in self._members
+        }
         used = set(self._dispatcher.machines.values()) if self._dispatcher else set()
         return [known[processor] for processor in sorted(used)]
 
@@ -158,7 +166,11 @@ def _shipment(rounds: Rounds, monitor: Monitor) -> shipping.Shipment:
             provenance = alone.runners[0].provenance
             if any(is_within(path, today.measured) for path in ignored - provenance.read):
                 monitor.announce(f"Finding which ignored files the {side.label} needs")
-                cases = [it for it in listings.values() if not (it.error or it.program)]
+                cases = [
+                    listing
+                    for listing in listings.values()
+                    if not (listing.error or listing.program)
+                ]
                 list(alone.trace(0, cases))
             needed |= ignored & provenance.read
     return shipping.pack(today, sides, needed)

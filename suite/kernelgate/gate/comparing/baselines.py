@@ -107,7 +107,9 @@ def replayed(today: Today, baseline: Run, path: Path, request: Request, monitor:
         raise KernelgateError("another tool wrote this baseline, so it names no source to run")
     old, project = recorded_version(today, baseline.source, path), today.project
     if request.own_suites:
-        chosen = [it for it in project.suites if it in old.identity.suites or old.has(it)]
+        chosen = [
+            suite for suite in project.suites if suite in old.identity.suites or old.has(suite)
+        ]
         identity = replace(old.identity, suites=tuple(chosen), frameworks=project.frameworks)
         old = replace(old, identity=identity)
     return Sides(

@@ -108,8 +108,12 @@ class _Finder:
         self, losses: Collection[_Loss], imported: Collection[str]
     ) -> dict[str, tuple[Difference, ...]]:
         """Halve the packages that differ. Those that the cases imported are tried first."""
-        likely = tuple(it for it in self._sides.differences if it.subject in imported)
-        others = tuple(it for it in self._sides.differences if it not in likely)
+        likely = tuple(
+            difference for difference in self._sides.differences if difference.subject in imported
+        )
+        others = tuple(
+            difference for difference in self._sides.differences if difference not in likely
+        )
         if likely and others:
             return self._among(losses, likely, others)
         return self._narrow(losses, likely or others)
@@ -136,7 +140,9 @@ class _Finder:
             # Both sides have the old source, and so its names.
             again = self._measure(self._old, changed, cases, only_old=True)
             shown = [
-                it for it in left.items() if it[0] in again and it[1] in again[it[0]].regressed
+                item
+                for item in left.items()
+                if item[0] in again and item[1] in again[item[0]].regressed
             ]
             found |= self._narrow(shown, part)
         whole = tuple(difference for part in parts for difference in part)
@@ -147,7 +153,7 @@ class _Finder:
     ) -> Mapping[str, Decision]:
         tasks = [case.log.task for case in cases]
         if only_old:
-            tasks = [dataclasses.replace(it, listings=it.listings[:1] * 2) for it in tasks]
+            tasks = [dataclasses.replace(task, listings=task.listings[:1] * 2) for task in tasks]
         question = Question(same_cases(tasks, len(tasks)), pursues=lambda log: log.is_paired)
         try:
             sides = self._sides.check_out(old), self._sides.check_out(new)
@@ -157,7 +163,11 @@ class _Finder:
 
 
 def _losses(case: MeasuredCase) -> list[_Loss]:
-    return [(name, quantity) for name, it in case.decisions.items() for quantity in it.regressed]
+    return [
+        (name, quantity)
+        for name, decision in case.decisions.items()
+        for quantity in decision.regressed
+    ]
 
 
 def _or_suite(cause: why.Cause) -> why.Cause:

@@ -28,7 +28,9 @@ def explain(
     comparison: Comparison, run: Run, measured: MeasuredSuite, sides: Sides, monitor: Monitor
 ) -> Comparison:
     """Give each regressed case the functions that became slower, or the reason for naming none."""
-    slower = [it for it in comparison.cases if it.verdict is Verdict.REGRESSED and _is_slower(it)]
+    slower = [
+        case for case in comparison.cases if case.verdict is Verdict.REGRESSED and _is_slower(case)
+    ]
     slower.sort(key=lambda case: case.excuse is not None)
     variants = {name: found.variants for found in measured.cases for name in found.log.results()}
     explained: dict[str, CaseComparison] = {}
@@ -74,7 +76,9 @@ def _explained(
         # Today's suite lists a renamed case by its new name on both sides.
         names = [listed_name(result) for result in (case.new, case.old) if result]
         old, new = (
-            find_case(listed, next((it for it in names if it in listed), names[0]), runner.side)
+            find_case(
+                listed, next((name for name in names if name in listed), names[0]), runner.side
+            )
             for listed, runner in zip(listings, profiler.runners, strict=True)
         )
         profile = differential_profile(profiler, (old, new), Sampling(TWO_SIDES_SECONDS))

@@ -26,11 +26,13 @@ class Matches:
 
     @property
     def added(self) -> set[str]:
-        return {name for name, it in self.tasks.items() if it.listings[NEW]} - self.former.keys()
+        return {
+            name for name, task in self.tasks.items() if task.listings[NEW]
+        } - self.former.keys()
 
     def choose(self, request: Request) -> Choice:
         """No selection leaves out a file that cannot be imported, since it may hold a match."""
-        broken = [n for n, task in self.tasks.items() if (it := task.listings[NEW]) and it.error]
+        broken = [n for n, task in self.tasks.items() if (new := task.listings[NEW]) and new.error]
         selected = select(self.tags, request, always=broken)
         names, selection = take_shard(selected, request)
         return Choice([self.tasks[name] for name in names], len(selected), selection)

@@ -182,7 +182,9 @@ class _Comparer:
     ) -> SuiteInterrupted:
         cases = self._first_findings(first, variants)
         if self._is_edited:  # Another version of the benchmark might have compared the rest.
-            cases = {name: it for name, it in cases.items() if it.log.pairs or not it.log.can_run}
+            cases = {
+                name: case for name, case in cases.items() if case.log.pairs or not case.log.can_run
+            }
         run = dataclasses.replace(first.run, complete=False)
         so_far = self._suite(dataclasses.replace(first, run=run), cases)
         return SuiteInterrupted(so_far, unfinished + len(first.logs) - len(cases))
@@ -213,7 +215,9 @@ class _Comparer:
             for unmet in self._sides.unmet
             if self._recorded
             or not is_known
-            or any(it in run.packages or it not in installed for it in unmet.subjects)
+            or any(
+                subject in run.packages or subject not in installed for subject in unmet.subjects
+            )
         ]
 
     def _measure_todays_version(self, variants: tuple[Version, Version]) -> PairedRun:
@@ -321,7 +325,7 @@ class _Comparer:
         if any(listing and listing.file == former.file for listing in listed):
             return True
         versions = self._sides.old, self._sides.new
-        before, after = (self._sides.check_out(it).root / former.file for it in versions)
+        before, after = (self._sides.check_out(version).root / former.file for version in versions)
         return before.is_file() and not (after.is_file() and filecmp.cmp(before, after, False))
 
     def _fall_back(
@@ -351,13 +355,15 @@ class _Comparer:
         found = {name: again[name] for name in removed if name in again and _regressed(again[name])}
         found |= {name: again[name] for name in pending if name in again and again[name].log.pairs}
         # What does not run on its own source has nothing to be compared with.
-        broken = {n for n, it in again.items() if it.log.rounds and not it.log.has_run(OLD)}
+        broken = {n for n, case in again.items() if case.log.rounds and not case.log.has_run(OLD)}
 
         # A skip that the edit added applies to both sources, so only the old version can show it.
         skipped = [name for name, case in unpaired.items() if _is_skipped(case.log)]
         pending = [name for name in pending if name not in found and name not in broken]
         again = self._again(Basis.OWN_VERSIONS, (old, new), cases, pending + skipped, case_count)
-        return found | {name: it for name, it in again.items() if not _fails_on_old_side(it.log)}
+        return found | {
+            name: case for name, case in again.items() if not _fails_on_old_side(case.log)
+        }
 
     def _again(
         self,
@@ -421,7 +427,9 @@ def _lacks_its_program(listing: Listing, side: Side) -> bool:
 
 
 def _fails_on_old_side(log: CaseLog) -> bool:
-    return not log.has_run(OLD) and any(it.status is Status.ERROR for it in log.history(OLD))
+    return not log.has_run(OLD) and any(
+        result.status is Status.ERROR for result in log.history(OLD)
+    )
 
 
 def _is_skipped(log: CaseLog) -> bool:

@@ -46,7 +46,7 @@ def comparison_of(
             is_judged = case.pairs and case.verdict is not Verdict.REDEFINED
             decision = found.decisions.get(case.name) if is_judged else None
             warnings = list(_warnings(case, file, decision, causes))
-            for warning in (it for it in warnings if it.kind in IMPORT_QUANTITIES):
+            for warning in (warning for warning in warnings if warning.kind in IMPORT_QUANTITIES):
                 slow_imports.setdefault((warning.kind, file), warning)
             if log.short_of_cores and case.pairs and case.verdict is not Verdict.REGRESSED:
                 unchecked.append(case.name)
@@ -57,7 +57,9 @@ def comparison_of(
                     cause=causes.factors.get((case.name, decision.culprit)) if decision else None,
                     packages=causes.packages.get(case.name, ()) if decision else (),
                     reproduce=request.command_for(log.task.name),
-                    warnings=tuple(it for it in warnings if it.kind not in IMPORT_QUANTITIES),
+                    warnings=tuple(
+                        warning for warning in warnings if warning.kind not in IMPORT_QUANTITIES
+                    ),
                     watched_seconds=max(
                         (pair.watched_seconds for pair in log.pairs.get(case.name, ())), default=0
                     ),
@@ -94,7 +96,9 @@ def comparison_of(
 def run_with_ratios(measured: MeasuredSuite, comparison: Comparison) -> Run:
     """History follows paired ratios, which mean the same on any machine."""
     results = dict(measured.run.cases)
-    decisions = {name: it for found in measured.cases for name, it in found.decisions.items()}
+    decisions = {
+        name: decision for found in measured.cases for name, decision in found.decisions.items()
+    }
     for case in comparison.cases:
         is_judged = case.pairs and case.verdict is not Verdict.REDEFINED
         if is_judged and case.name in decisions and case.name in results:
@@ -115,7 +119,10 @@ def _judge(found: MeasuredCase, stored: Stored, rules: Rules) -> Iterator[CaseCo
     olds, news = _old_results(found, stored), found.log.results(NEW)
     # A version belongs to the suite that declares it, whichever suite ran.
     if found.todays:
-        news = {n: dataclasses.replace(it, version=found.todays.version) for n, it in news.items()}
+        news = {
+            n: dataclasses.replace(result, version=found.todays.version)
+            for n, result in news.items()
+        }
     old_names = match_names(olds, news, rules.policy)
     for name in {**news, **old_names}:
         old, new = olds.get(old_names.get(name, "")), news.get(name)
@@ -130,7 +137,7 @@ def _judge(found: MeasuredCase, stored: Stored, rules: Rules) -> Iterator[CaseCo
                 reasons = (why.Repaired(old.message),)
                 case = dataclasses.replace(case, verdict=Verdict.NEW, reasons=reasons)
         elif found.basis is Basis.ADDED:
-            failures = (it.message for it in found.log.history(OLD) if it.message)
+            failures = (result.message for result in found.log.history(OLD) if result.message)
             case = dataclasses.replace(case, reasons=tuple(map(why.NeedsNewSource, failures))[:1])
         elif found.basis is Basis.OLD_VERSION:
             reason = why.ByOldVersion() if found.todays else why.ByRemovedVersion()
@@ -175,7 +182,9 @@ def _old_results(found: MeasuredCase, stored: Stored) -> dict[str, CaseResult]:
 
 
 def _turns_taken(log: CaseLog) -> list[Reason]:
-    collides = log.habits.collision or any(it and it.collides for it in log.task.listings)
+    collides = log.habits.collision or any(
+        listing and listing.collides for listing in log.task.listings
+    )
     return [why.TookTurns(log.habits.collision or "what its import takes")] if collides else []
 
 

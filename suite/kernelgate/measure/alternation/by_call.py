@@ -28,13 +28,13 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
     for count in itertools.count(1):
         has_waited = _call(order, conditions)
         seconds = (time.monotonic() - began) / len(turns)
-        if conditions.once or not all(it.can_repeat for it in sides):
+        if conditions.once or not all(side.can_repeat for side in sides):
             break
-        if conditions.narrows and not any(it.ended and it.ended.is_parallel for it in turns):
+        if conditions.narrows and not any(turn.ended and turn.ended.is_parallel for turn in turns):
             for side in sides:
                 side.cores = conditions.cores[:1]
         is_enough = seconds >= conditions.seconds and (count >= _CALLS or seconds > _CASE_SECONDS)
-        if all(it.is_all_sliced for it in sides) or (is_enough and not has_waited):
+        if all(side.is_all_sliced for side in sides) or (is_enough and not has_waited):
             break
         if not all(turn.worker.renew() for turn in turns if turn.listing.fresh):
             break

@@ -28,6 +28,6 @@ def _run(turn: Turn, conditions: Conditions, *, paired: bool) -> list[Observatio
     seconds = (time.monotonic() - began) / len(results)
     paces = pace.conclude(contended=conditions.crowded, paired=paired)
     return [
-        Observation(dataclasses.replace(it, paces=paces * len(it.samples)), seconds)
-        for it in results
+        Observation(dataclasses.replace(result, paces=paces * len(result.samples)), seconds)
+        for result in results
     ]

@@ -39,7 +39,9 @@ def measure(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observat
         return _finish(samplers, conditions, (), background=False)
     if conditions.tracing:
         _trace_memory(samplers)
-    if conditions.narrows and not any(it.started and it.started.is_parallel for it in samplers):
+    if conditions.narrows and not any(
+        sampler.started and sampler.started.is_parallel for sampler in samplers
+    ):
         conditions = dataclasses.replace(conditions, threads=1)
         for sampler in samplers:
             sampler.conditions = conditions
@@ -123,7 +125,7 @@ def _alternate(
     usual = _FEW_SLICES if samplers[0].turn.listing.control else SLICES
     case_ns = 2 * CASE_NS if background else CASE_NS
     # A leak shows only over several calls, and calibration must add its work to each.
-    is_plain = not conditions.tracing and not any(it.turn.slowdown for it in samplers)
+    is_plain = not conditions.tracing and not any(sampler.turn.slowdown for sampler in samplers)
     # Only an earlier round can tell a slow call from the compilation of a second code path.
     is_known = conditions.slow and least_ns >= _SLOW_CALL_NS
     reuses = is_plain and is_known and all(sampler.warm_call for sampler, _ in costs)
@@ -158,7 +160,9 @@ def _alternate(
             pace.read()
         if conditions.tracing and done == slices // 2:
             _inspect(samplers, memory=True)
-        if done >= slices and all(it.watched_ns >= watch_ns for it in samplers if it.running):
+        if done >= slices and all(
+            sampler.watched_ns >= watch_ns for sampler in samplers if sampler.running
+        ):
             break
     settle = conditions.threads > 1 and not background
     _inspect(samplers, memory=conditions.tracing, settle=settle)
@@ -174,9 +178,11 @@ def _wait_alike(samplers: Sequence[Sampler]) -> bool:
     to threads would be left with their waiting, while the other side's was forgiven.
     """
     started = [sampler.started for sampler in samplers if sampler.started]
-    has_children = any(it.has_children for sampler in samplers for it in sampler.footprints)
-    has_children |= any(it.has_children and it.is_parallel for it in started)
-    return not has_children and len({it.is_parallel for it in started}) < 2
+    has_children = any(
+        footprint.has_children for sampler in samplers for footprint in sampler.footprints
+    )
+    has_children |= any(sampler.has_children and sampler.is_parallel for sampler in started)
+    return not has_children and len({sampler.is_parallel for sampler in started}) < 2
 
 
 def _inspect(samplers: Sequence[Sampler], *, memory: bool, settle: bool = False) -> None:

@@ -22,7 +22,7 @@ def take_turns(turns: Mapping[int, Turn], conditions: Conditions) -> dict[int, l
         by_way[_way_to_alternate(turn.listing)].append(side)
     seen: dict[int, list[Observation]] = {}
     for measure, sides in by_way.items():
-        seen.update(zip(sides, measure([turns[it] for it in sides], conditions), strict=True))
+        seen.update(zip(sides, measure([turns[side] for side in sides], conditions), strict=True))
     return seen
 
 
@@ -56,5 +56,6 @@ def _way_to_alternate(listing: Listing) -> _Way:
 
 def _report_import_errors(turns: Sequence[Turn], conditions: Conditions) -> list[list[Observation]]:
     return [
-        [Observation(CaseResult(it.listing.name, Status.ERROR, it.listing.error))] for it in turns
+        [Observation(CaseResult(turn.listing.name, Status.ERROR, turn.listing.error))]
+        for turn in turns
     ]

@@ -206,7 +206,9 @@ class Sampler:
         }
         if self.traced:
             traced = max(reply.traced_bytes for reply in self.traced)
-            resident = max(started.resident_bytes, *(it.resident_bytes for it in self.traced))
+            resident = max(
+                started.resident_bytes, *(traced.resident_bytes for traced in self.traced)
+            )
             peak = resident if resident - traced > _LEAST_RESIDENT_GROWTH else traced
             if self._childrens_bytes > _LEAST_RESIDENT_GROWTH:
                 peak += self._childrens_bytes

@@ -17,7 +17,9 @@ _MANGLED = re.compile(r"[\w.]*_ZN(\d\w+)")
 def instructions(listing: str) -> list[str]:
     """Return the instructions, without addresses, labels, directives or comments."""
     lines = (" ".join(_COMMENT.sub("", line).split()) for line in listing.splitlines())
-    return [_without_addresses(it) for it in lines if it and it[0] != "." and it[-1] != ":"]
+    return [
+        _without_addresses(line) for line in lines if line and line[0] != "." and line[-1] != ":"
+    ]
 
 
 def _without_addresses(line: str) -> str:

@@ -21,7 +21,7 @@ from kernelgate.errors import KernelgateError
 from kernelgate.judge.profiles import Function, Profile
 from kernelgate.measure.client import Worker
 from kernelgate.measure.cores import usable_cores
-from kernelgate.measure.pool import Needs, WorkerPool
+from kernelgate.measure.pool import WorkerNeeds, WorkerPool
 from kernelgate.measure.profiling import addresses, spy
 from kernelgate.measure.profiling.assembly import instructions
 from kernelgate.measure.profiling.sources import Sources
@@ -149,7 +149,9 @@ class Profiler:
         Return how it can be sampled, and whether addresses alone would tell much.
         """
         turns = self._start(listings, audit=True)
-        native = sampling.native or (spy.CAN_UNWIND and any(it.has_machine_code() for it in turns))
+        native = sampling.native or (
+            spy.CAN_UNWIND and any(turn.has_machine_code() for turn in turns)
+        )
         options = spy.Options(_TRIAL_RATE, native)
         self._time(turns)
         turns[-1].sample(_TRIAL_SECONDS, options)
@@ -163,9 +165,14 @@ class Profiler:
         if self._turns:  # Those that listed the cases are fresh, and others are not.
             self._pool.retire()
         cores = usable_cores()
-        claims = [len(cores) if isinstance(it.threads, str) else it.threads for it in listings]
+        claims = [
+            len(cores) if isinstance(listing.threads, str) else listing.threads
+            for listing in listings
+        ]
         threads = min(len(cores), max(claims))
-        workers = self._pool.workers(Needs(threads, frozenset(it.file for it in listings), audit))
+        workers = self._pool.workers(
+            WorkerNeeds(threads, frozenset(listing.file for listing in listings), audit)
+        )
         self._turns = [
             _Turn(runner.side, worker, listing, threads, self._check_time)
             for runner, worker, listing in zip(self.runners, workers, listings, strict=True)
@@ -176,7 +183,7 @@ class Profiler:
             turn.start()
         for turn in self._turns:
             turn.await_first_call()
-        is_auto = all(it.threads == "auto" for it in listings)
+        is_auto = all(listing.threads == "auto" for listing in listings)
         if is_auto and not any(turn.is_parallel for turn in self._turns):
             threads = 1
         for turn in self._turns:

@@ -69,14 +69,17 @@ class Sources:
         """A lambda or a comprehension counts as the function that holds it."""
         file = self._file(path)
         holders = [
-            it
-            for it in self._definitions(file)
-            if line in it.lines and (name == it.name.rpartition(".")[2] or name.startswith("<"))
+            definition
+            for definition in self._definitions(file)
+            if line in definition.lines
+            and (name == definition.name.rpartition(".")[2] or name.startswith("<"))
         ]
         return self._function(holders[-1].name if holders else name, file)
 
     def is_paused(self, path: str, line: int) -> bool:
-        return any(line in it.paused_lines for it in self._definitions(self._file(path)))
+        return any(
+            line in definition.paused_lines for definition in self._definitions(self._file(path))
+        )
 
     def compiled_function(self, name: str, path: str) -> Function:
         name = re.sub(r"(\.<locals>\.<lambda>)+$", "", name)
@@ -89,7 +92,7 @@ class Sources:
         is_library = bool(_LIBRARY_FILE.match(PurePath(path).as_posix()))
         candidates = [self._file(path), *([] if is_library else endings)]
         is_built = self.side.installed and Path(path).is_relative_to(self.side.installed)
-        file = next((it for it in candidates if self.is_own(it)), "")
+        file = next((candidate for candidate in candidates if self.is_own(candidate)), "")
         function = Function(name, file or PurePath(path).name, inner=not (file or is_built))
         self._native_lines[function][line] += 1
         return function
@@ -102,18 +105,18 @@ class Sources:
         return function.line or min(self._native_lines.get(function, ()), default=0)
 
     def defines(self, function: Function) -> bool:
-        return any(it.name == function.name for it in self._named(function))
+        return any(definition.name == function.name for definition in self._named(function))
 
     def code_of(self, function: Function) -> tuple[str, ...]:
-        return tuple(it.code for it in self._named(function))
+        return tuple(definition.code for definition in self._named(function))
 
     def names_used_by(self, function: Function) -> set[str]:
-        nodes = [node for it in self._named(function) for node in ast.walk(it.node)]
+        nodes = [node for definition in self._named(function) for node in ast.walk(definition.node)]
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
         return names | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
 
     def functions_in(self, file: str) -> list[Function]:
-        return [self._function(it.name, file) for it in self._definitions(file)]
+        return [self._function(definition.name, file) for definition in self._definitions(file)]
 
     def sampled_lines(self, function: Function) -> range:
         lines = [line for line in self._native_lines.get(function, ()) if line]
@@ -126,9 +129,13 @@ class Sources:
     def _named(self, function: Function) -> list[_Definition]:
         """A compiled closure that is named after its maker, as `f_float32`, stands for `f`."""
         definitions, name = self._definitions(function.file), function.name
-        while function.compiled and name and all(it.name != name for it in definitions):
+        while (
+            function.compiled
+            and name
+            and all(definition.name != name for definition in definitions)
+        ):
             name = name.rpartition("_")[0]
-        return [it for it in definitions if it.name == name]
+        return [definition for definition in definitions if definition.name == name]
 
     def _definitions(self, file: str) -> list[_Definition]:
         if file not in self._parsed:
@@ -170,17 +177,19 @@ class Diff:
     ) -> dict[Function, Function]:
         """Return what each old function is today, though it has moved or has another name."""
         old, new = self._old, self._new
-        in_place = {(it.name, it.file, it.compiled): it for it in news}
+        in_place = {(new.name, new.file, new.compiled): new for new in news}
         matches = {
-            it: in_place[key] for it in olds if (key := (it.name, it.file, it.compiled)) in in_place
+            old: in_place[key]
+            for old in olds
+            if (key := (old.name, old.file, old.compiled)) in in_place
         }
-        gone = {it for it in olds if it not in matches and not new.defines(it)}
-        arrived = {it for it in set(news) - set(matches.values()) if not old.defines(it)}
+        gone = {old for old in olds if old not in matches and not new.defines(old)}
+        arrived = {new for new in set(news) - set(matches.values()) if not old.defines(new)}
         likenesses: list[Callable[[Sources, Function], Hashable]] = [
-            lambda sources, it: (it.name, sources.code_of(it)),
-            lambda sources, it: sources.code_of(it) or None,
-            lambda sources, it: it.name,
-            lambda sources, it: it.name.rpartition(".")[2],
+            lambda sources, function: (function.name, sources.code_of(function)),
+            lambda sources, function: sources.code_of(function) or None,
+            lambda sources, function: function.name,
+            lambda sources, function: function.name.rpartition(".")[2],
         ]
         for likeness in likenesses:
             before = _unique(gone, functools.partial(likeness, old))
@@ -203,17 +212,17 @@ class Diff:
 
     def inlined_edit(self, function: Function, sampled: Collection[Function]) -> str:
         """Name an edited function that compiled code refers to, but that was never seen to run."""
-        seen = {(it.name, it.file) for it in sampled}
+        seen = {(function.name, function.file) for function in sampled}
         by_name = defaultdict(list)
         for file in dict.fromkeys([function.file, *self._edited_files]):
-            for it in self._new.functions_in(file):
-                if (it.name, it.file) not in seen:
-                    by_name[it.name.rpartition(".")[2]].append(it)
+            for defined in self._new.functions_in(file):
+                if (defined.name, defined.file) not in seen:
+                    by_name[defined.name.rpartition(".")[2]].append(defined)
         queue = [function]
         for caller in queue:
             for name in sorted(self._new.names_used_by(caller)):
                 queue += by_name.pop(name, ())
-        return next((it.name for it in queue[1:] if self.touches(it)), "")
+        return next((waiting.name for waiting in queue[1:] if self.touches(waiting)), "")
 
     @functools.cached_property
     def _edited_files(self) -> list[str]:
@@ -264,7 +273,9 @@ def _definitions_in(node: ast.AST, prefix: str = "") -> Iterator[_Definition]:
         elif isinstance(child, ast.ClassDef):
             yield from _definitions_in(child, f"{prefix}{child.name}.")
         elif isinstance(child, ast.Assign | ast.AnnAssign):
-            if "<locals>" not in prefix and any(type(it) is ast.Lambda for it in ast.walk(child)):
+            if "<locals>" not in prefix and any(
+                type(descendant) is ast.Lambda for descendant in ast.walk(child)
+            ):
                 target = child.targets[0] if isinstance(child, ast.Assign) else child.target
                 yield _Definition(f"{prefix}{ast.unparse(target)}.<lambda>", child)
         elif not isinstance(child, ast.expr):

@@ -118,7 +118,7 @@ class _Recording(msgspec.Struct):
 
 def read_threads(file: Path) -> list[Thread]:
     recording = msgspec.json.decode(file.read_bytes(), type=_Recording)
-    frames = [Frame(it.name, it.file, it.line or 0) for it in recording.shared.frames]
+    frames = [Frame(frame.name, frame.file, frame.line or 0) for frame in recording.shared.frames]
     return [
         Counter(tuple(map(frames.__getitem__, indices)) for indices in profile.samples)
         for profile in recording.profiles

@@ -43,7 +43,7 @@ class StackReader:
         self, sources: Sources, symbols: Sequence[Symbol], *, native: bool, by_line: bool
     ) -> None:
         self._sources = sources
-        self._symbols = sorted(symbols, key=lambda it: it.address)
+        self._symbols = sorted(symbols, key=lambda symbol: symbol.address)
         self._native = native
         self._by_line = by_line
         self._function = functools.cache(self._look_up)
@@ -56,11 +56,11 @@ class StackReader:
         self, threads: Sequence[Thread], *, in_slices: bool, idle: Collection[tuple[str, int]] = ()
     ) -> Samples:
         """`idle` holds the files and lines at which other threads wait for no sake of the case."""
-        main = [it for it in threads if any(map(_is_workers_own, it))]
+        main = [thread for thread in threads if any(map(_is_workers_own, thread))]
         stacks: Counter[Stack] = Counter()
         for thread in threads:
             for frames, count in thread.items() if thread not in main else ():
-                lines = [(it.file, it.line) for it in frames if self._is_python(it)]
+                lines = [(frame.file, frame.line) for frame in frames if self._is_python(frame)]
                 if not self._is_waiting(frames) and lines[-1] not in idle:
                     self._add(stacks, frames, count)
         own = [item for thread in main for item in thread.items()]
@@ -70,7 +70,9 @@ class StackReader:
             if is_adapted and not _find(frames, *_ADAPTED_CALL):
                 continue
             # Reading the CPU clock invites the scheduler in, so samples pile up where that is done.
-            if in_slices and any(_find(frames, "cases/state.py", it) for it in _CLOCK_READERS):
+            if in_slices and any(
+                _find(frames, "cases/state.py", reader) for reader in _CLOCK_READERS
+            ):
                 continue
             ticks += count
             if not (
@@ -89,7 +91,7 @@ class StackReader:
                 self.symbols_of[function][symbol.mangled] += count
         stacks, each = samples.stacks, samples.ticks / addresses.total()
         [(usual, _)] = stacks.most_common(1)
-        entry = tuple(itertools.takewhile(lambda it: not it.compiled, usual))
+        entry = tuple(itertools.takewhile(lambda frame: not frame.compiled, usual))
         others = {stack: n for stack, n in stacks.items() if not stack[-1].compiled}
         others = others or ({entry: 1} if entry else {})
         divided = _scaled(others, each * (addresses.total() - finer.total()))
@@ -102,7 +104,9 @@ class StackReader:
         functions = list(filter(None, map(self._function, frames)))
         # A wrapper, or a comprehension, has the name of its neighbour.
         stack = tuple(
-            it for index, it in enumerate(functions) if functions[index - 1 : index] != [it]
+            function
+            for index, function in enumerate(functions)
+            if functions[index - 1 : index] != [function]
         )
         if stack:
             stacks[stack] += count
@@ -116,18 +120,20 @@ class StackReader:
         if running is None:
             return ()
         frames = frames[calling or running :]
-        innermost = next(it for it in reversed(frames) if self._is_python(it))
+        innermost = next(frame for frame in reversed(frames) if self._is_python(frame))
         if calling and innermost == frames[0]:
             return frames  # the case is a builtin or compiled, so its caller stands for it
         if _is_plumbing(innermost):
             return ()
         first = next(
-            n for n, it in enumerate(frames) if self._is_python(it) and not _is_plumbing(it)
+            n
+            for n, frame in enumerate(frames)
+            if self._is_python(frame) and not _is_plumbing(frame)
         )
-        return [it for it in frames[first:] if not _is_plumbing(it)]
+        return [frame for frame in frames[first:] if not _is_plumbing(frame)]
 
     def _is_waiting(self, frames: Sequence[Frame]) -> bool:
-        files = [it.file for it in frames if self._is_python(it)]
+        files = [frame.file for frame in frames if self._is_python(frame)]
         return not files or bool(_WAITING.search(PurePath(files[-1]).as_posix()))
 
     def _lies_in_a_pause(self, frame: Frame) -> bool:
@@ -153,7 +159,7 @@ class StackReader:
         return self._symbol_at(int(frame.name, 16)) if is_address else None
 
     def _symbol_at(self, address: int) -> Symbol | None:
-        index = bisect.bisect_right(self._symbols, address, key=lambda it: it.address) - 1
+        index = bisect.bisect_right(self._symbols, address, key=lambda symbol: symbol.address) - 1
         is_near = index >= 0 and address - self._symbols[index].address < _LONGEST_FUNCTION_BYTES
         # numba's constants have symbols too, which only mark where code ends.
         is_code = is_near and not self._symbols[index].mangled.startswith(".")
@@ -171,7 +177,11 @@ def _is_workers_own(frames: Sequence[Frame]) -> bool:
 
 def _find(frames: Sequence[Frame], file: str, name: str) -> int | None:
     """Return the index of a function of the harness."""
-    found = (n for n, it in enumerate(frames) if it.bare_name == name and _harness_file(it) == file)
+    found = (
+        n
+        for n, frame in enumerate(frames)
+        if frame.bare_name == name and _harness_file(frame) == file
+    )
     return next(found, None)
 
 

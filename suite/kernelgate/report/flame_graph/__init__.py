@@ -55,7 +55,10 @@ def render_flame_graph(
                     node.children[function] = _Node(next(numbers), [0.0] * len(sides))
                 node = node.children[function]
                 node.seconds[side] += seconds
-    rises = {(it.function, it.file): it.new_seconds - it.old_seconds for it in changes}
+    rises = {
+        (change.function, change.file): change.new_seconds - change.old_seconds
+        for change in changes
+    }
     panels, top = [], 6 * _ROW_PIXELS
     for side in reversed(range(len(sides))):
         boxes = list(_boxes(root, side, rises))
@@ -80,7 +83,7 @@ def _boxes(root: _Node, side: int, rises: Mapping[tuple[str, str], float]) -> It
     pending = [(root, 0.0, 0)]  # a stack may be deeper than Python's recursion limit
     while pending:
         parent, left, depth = pending.pop()
-        for function in sorted(parent.children, key=lambda it: (it.file, it.name, it.line)):
+        for function in sorted(parent.children, key=lambda f: (f.file, f.name, f.line)):
             node = parent.children[function]
             width = node.seconds[side] / whole
             if width >= _NARROWEST:

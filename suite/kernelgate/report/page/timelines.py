@@ -34,7 +34,9 @@ def line_of(history: History, name: str) -> Line:
     # A run that is known only by its shards' comparisons does not say how it was measured.
     is_vague = history.judged is not None and history.entries[history.judged].start_time is None
     breaks = _breaks_in_values(points, chained, history.judged if is_vague else None)
-    return Line(points, [it.value for it in levels], [it.error for it in levels], breaks)
+    return Line(
+        points, [level.value for level in levels], [level.error for level in levels], breaks
+    )
 
 
 def run_captions(trends: Trends) -> list[str]:
@@ -71,10 +73,12 @@ def timeline_of(trends: Trends, name: str) -> dict[str, Any] | None:
         "unit": printable(points[-1].unit),
         "values": _line(points, [float(f"{value:.4g}") for value in values], in_values),
         "ratios": _line(
-            paired, [round(it.paired.ratio, 4) for it in paired if it.paired], in_ratios
+            paired,
+            [round(interval.paired.ratio, 4) for interval in paired if interval.paired],
+            in_ratios,
         ),
         "steps": [
-            (change.index, format_change(change.ratio) + "?" * (not change.confirmed))
+            (change.index, format_change(change.ratio) + ("" if change.confirmed else "?"))
             for change in changes
         ],
         "events": [printable(f"{name_run(history, run)}: {text}") for run, text in sorted(events)]

@@ -41,7 +41,7 @@ class Content:
 
     def cases(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for name in self._names:
-            quantities = [it for it, cases in self._changes.items() if name in cases]
+            quantities = [quantity for quantity, cases in self._changes.items() if name in cases]
             lines = [self._line(name, quantity) for quantity in quantities]
             yield f"{_id_of(name)}.js", {"id": _id_of(name), "lines": lines}
 
@@ -67,20 +67,24 @@ class Content:
 
     def front(self) -> dict[str, Any]:
         steps = [step for _, step in sorted(self._steps, key=lambda item: item[0], reverse=True)]
-        worse, others = ([it for it in steps if bool(it["worse"]) is bad] for bad in (True, False))
+        worse, others = (
+            [step for step in steps if bool(step["worse"]) is bad] for bad in (True, False)
+        )
         families: dict[str, list[list[str]]] = defaultdict(list)
         for name in self._names:
             families[family_of(name)].append([printable(name), _id_of(name)])
         notes = self._history.notes
         return {
-            "standing": len({it["id"] for it in worse if it["state"] == "standing"}),
-            "worse": (len(worse), [_brief(it) for it in worse[:_MOST_FRONT_STEPS]]),
-            "others": (len(others), [_brief(it) for it in others[:_MOST_FRONT_STEPS]]),
+            "standing": len({step["id"] for step in worse if step["state"] == "standing"}),
+            "worse": (len(worse), [_brief(step) for step in worse[:_MOST_FRONT_STEPS]]),
+            "others": (len(others), [_brief(step) for step in others[:_MOST_FRONT_STEPS]]),
             "families": [
                 {"name": printable(family), "cases": cases, **self._glance(family)}
                 for family, cases in families.items()
             ],
-            "notes": [printable(_without_folders(it, self._history)) for it in notes[:_MOST_NOTES]],
+            "notes": [
+                printable(_without_folders(note, self._history)) for note in notes[:_MOST_NOTES]
+            ],
         }
 
     def _line(self, name: str, quantity: str) -> dict[str, Any]:
@@ -103,7 +107,7 @@ class Content:
         }
 
     def _step(self, change: Change, quantity: str, is_standing: bool) -> dict[str, Any]:
-        old, new = (self._history.entries[it] for it in (change.previous_index, change.index))
+        old, new = (self._history.entries[index] for index in (change.previous_index, change.index))
         words = ["kernelgate", "bisect", f"--good={old.commit[:12]}", f"--bad={new.commit[:12]}"]
         words += [f"--quantity={quantity}"] if quantity != TIME else []
         case = change.name.removesuffix(f" [{new.environment}]")

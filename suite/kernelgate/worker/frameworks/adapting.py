@@ -52,7 +52,7 @@ class Call:
         return seconds
 
 
-class Samples:
+class CallQuota:
     """Shares out the calls, so that no more of them meet one set-up than the suite allows.
 
     Args:
@@ -93,7 +93,7 @@ class Timings:
 
 def time_calls(
     state: State,
-    calls: Call | Samples,
+    calls: Call | CallQuota,
     *,
     timer: Timer | None,
     collecting: bool,
@@ -106,7 +106,7 @@ def time_calls(
         collecting: Whether the garbage collector may run during a call.
         keeping_result: Keep the first call's result even if other calls follow.
     """
-    samples = calls if isinstance(calls, Samples) else Samples(iter([calls]))
+    samples = calls if isinstance(calls, CallQuota) else CallQuota(iter([calls]))
     clock, timings, first_seconds = timer or time.perf_counter, Timings(), None
     for iterations in state.batches():
         is_traced = tracemalloc.is_tracing()

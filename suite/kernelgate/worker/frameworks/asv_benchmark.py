@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from kernelgate.cases.state import Skipped
-from kernelgate.worker.frameworks.adapting import Call, Samples, seed_random
+from kernelgate.worker.frameworks.adapting import Call, CallQuota, seed_random
 
 _SAMPLE_SECONDS = 0.01  # asv's default for `sample_time`
 
@@ -96,23 +96,23 @@ class Workspace:
         return tempfile.TemporaryDirectory(dir=self.bytecode.parent, ignore_cleanup_errors=True)
 
 
-class Prepared:
+class ReadyBenchmark:
     """A benchmark that is ready to be called with one combination of its parameters."""
 
     def __init__(self, benchmark: Benchmark, arguments: tuple[Any, ...]) -> None:
         self.benchmark = benchmark
         self.call = Call(benchmark.function, arguments)
 
-    def calls(self) -> Call | Samples:
+    def calls(self) -> Call | CallQuota:
         """Like asv, tear down and set up between samples, which with a `setup` hold one call."""
         benchmark = self.benchmark
         if not (benchmark.setups or benchmark.teardowns):
             return self.call
         if benchmark.setups:
-            return Samples(self._set_ups(), 1)
+            return CallQuota(self._set_ups(), 1)
         if (number := int(benchmark.setting("number", 0))) > 0:
-            return Samples(self._set_ups(), number)
-        return Samples(self._set_ups(), seconds=benchmark.setting("sample_time", _SAMPLE_SECONDS))
+            return CallQuota(self._set_ups(), number)
+        return CallQuota(self._set_ups(), seconds=benchmark.setting("sample_time", _SAMPLE_SECONDS))
 
     def _set_ups(self) -> Iterator[Call]:
         while True:
@@ -152,9 +152,9 @@ def instantiated(
 @contextlib.contextmanager
 def prepared(
     declaration: Declaration, parameters: tuple[Any, ...], workspace: Workspace
-) -> Iterator[Prepared]:
+) -> Iterator[ReadyBenchmark]:
     with instantiated(declaration, parameters, workspace) as (benchmark, cache):
-        ready = Prepared(benchmark, (*cache, *parameters))
+        ready = ReadyBenchmark(benchmark, (*cache, *parameters))
         with ending_with(ready.tear_down):
             ready.set_up()
             yield ready

@@ -22,14 +22,14 @@ from kernelgate.worker import memory
 from kernelgate.worker.frameworks.adapting import time_calls, unconsumed_generator
 from kernelgate.worker.frameworks.asv_benchmark import (
     Benchmark,
-    Prepared,
+    ReadyBenchmark,
     Workspace,
     ending_with,
     instantiated,
     prepared,
 )
 
-Prepare = Callable[..., AbstractContextManager[Prepared]]
+Prepare = Callable[..., AbstractContextManager[ReadyBenchmark]]
 
 # It imports no more than it must, since the statement is often an import.
 _RAW_TIMER = (
@@ -116,10 +116,12 @@ class _RawTime:
                 self._is_compiled = True
             return Report(name, self._run(ready, number) / number, iterations=number)
 
-    def _run(self, ready: Prepared, number: int) -> float:
+    def _run(self, ready: ReadyBenchmark, number: int) -> float:
         code = ready.call.once()
         statement, setup = map(textwrap.dedent, code if isinstance(code, tuple) else (code, ""))
-        variables = {str(key): str(it) for key, it in ready.benchmark.setting("env", {}).items()}
+        variables = {
+            str(key): str(value) for key, value in ready.benchmark.setting("env", {}).items()
+        }
         try:
             printed = run_child(
                 [sys.executable, "-c", _RAW_TIMER],

@@ -31,7 +31,7 @@ _MOST_METERED_ROUNDS = 32
 
 
 @dataclass(frozen=True)
-class Rules:
+class PluginRules:
     """How the suite's own tool would run a test."""
 
     is_codspeed: bool
@@ -45,7 +45,7 @@ class Benchmark:
 
     enabled, disabled, skipped, cprofile = True, False, False, False
 
-    def __init__(self, item: Any, state: State | None, rules: Rules) -> None:
+    def __init__(self, item: Any, state: State | None, rules: PluginRules) -> None:
         self.name, self.fullname = item.name, item.nodeid
         callspec = getattr(item, "callspec", None)
         self.param: str | None = callspec.id if callspec else None
@@ -128,11 +128,15 @@ class Benchmark:
     patch = weave
 
     def counters(self) -> dict[str, float]:
-        return {str(key): float(it) for key, it in self.extra_info.items() if _is_number(it)}
+        return {
+            str(key): float(value) for key, value in self.extra_info.items() if _is_number(value)
+        }
 
     def label(self) -> str:
         facts = {"group": self.group, **self.extra_info}
-        return ", ".join(f"{key}={it}" for key, it in facts.items() if not _is_number(it) and it)
+        return ", ".join(
+            f"{key}={value}" for key, value in facts.items() if not _is_number(value) and value
+        )
 
     @contextlib.contextmanager
     def _in_use(self) -> Iterator[None]:

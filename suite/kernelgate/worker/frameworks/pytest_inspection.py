@@ -70,7 +70,9 @@ def _mentions(functions: tuple[FunctionType, ...]) -> Mentions:
             values += [space[name] for name in names & space.keys()]
         strings.update(value for value in values if type(value) is str)
         helpers = set(filter(None, map(_function_of, values))) - seen
-        level = {it for it in helpers if not it.__code__.co_filename.startswith(libraries)}
+        level = {
+            helper for helper in helpers if not helper.__code__.co_filename.startswith(libraries)
+        }
     return Mentions(frozenset(names), frozenset(strings))
 
 

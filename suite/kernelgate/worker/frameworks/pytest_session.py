@@ -21,7 +21,7 @@ from kernelgate.cases.registry import Case, LoopCase, RegistrationError, Report,
 from kernelgate.cases.state import CheckFailed, Skipped, State, replace_time, warn
 from kernelgate.worker.frameworks import PYTEST, is_excluded, pytest_inspection, pytest_options
 from kernelgate.worker.frameworks.adapting import one_line, seed_random, unrunnable
-from kernelgate.worker.frameworks.pytest_fixture import Benchmark, Rules
+from kernelgate.worker.frameworks.pytest_fixture import Benchmark, PluginRules
 from kernelgate.worker.frameworks.pytest_stand_in import CURRENT, NAMES, StandIn
 from kernelgate.worker.imports import always_import_from, name_below
 from kernelgate.worker.protocol import Load
@@ -74,7 +74,9 @@ class BenchmarkSession:
         added = pytest_options.without(added, pytest_options.deselects_benchmarks)
         options = [*added, *self._request.pytest_args]
         spoils = pytest_options.spoils_measuring
-        self._stand_in = StandIn(pytest_options.without(options, lambda *it: not spoils(*it)))
+        self._stand_in = StandIn(
+            pytest_options.without(options, lambda *option: not spoils(*option))
+        )
         options = pytest_options.without(options, spoils)
         os.environ.pop("PYTEST_ADDOPTS", None)
         cache = Path(self._request.bytecode).with_name("pytest")
@@ -139,7 +141,7 @@ class BenchmarkSession:
         self._raise_ending()
 
     def _run(
-        self, item: pytest.Item, rules: Rules, is_whole: bool, state: State | None
+        self, item: pytest.Item, rules: PluginRules, is_whole: bool, state: State | None
     ) -> Benchmark:
         item.stash[CURRENT] = benchmark = Benchmark(item, state, rules)
         if is_whole:
@@ -160,7 +162,7 @@ class BenchmarkSession:
 
     def _raise_ending(self) -> None:
         if self._endings:
-            failures = (it for it in self._endings if not isinstance(it, Skipped))
+            failures = (ending for ending in self._endings if not isinstance(ending, Skipped))
             raise next(failures, self._endings[0])
 
     def pytest_collectstart(self) -> None:

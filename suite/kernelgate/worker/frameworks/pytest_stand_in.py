@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from kernelgate.worker.frameworks.adapting import Timer
-from kernelgate.worker.frameworks.pytest_fixture import Benchmark, Rules
+from kernelgate.worker.frameworks.pytest_fixture import Benchmark, PluginRules
 from kernelgate.worker.frameworks.pytest_options import without
 
 # Each is the name of a fixture and of a marker.
@@ -52,14 +52,14 @@ class StandIn:
         has_codspeeds = item.get_closest_marker("codspeed_benchmark") is not None
         return has_codspeeds or (_CODSPEED in self._tools and _marker(item) is not None)
 
-    def rules_for(self, item: pytest.Item, *, is_whole: bool) -> Rules:
+    def rules_for(self, item: pytest.Item, *, is_whole: bool) -> PluginRules:
         names = getattr(item, "fixturenames", ())
         is_codspeed = is_whole or _BENCHMARK not in self._tools or "codspeed_benchmark" in names
         marker, option = _marker(item), item.config.getoption
         marked: Mapping[str, Any] = marker.kwargs if marker else {}
         disable_gc = is_codspeed or marked.get("disable_gc", option("--benchmark-disable-gc"))
         timer = marked.get("timer") or _timer_of(option("--benchmark-timer"))
-        return Rules(is_codspeed, bool(disable_gc), timer, marked.get("group"))
+        return PluginRules(is_codspeed, bool(disable_gc), timer, marked.get("group"))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_load_initial_conftests(

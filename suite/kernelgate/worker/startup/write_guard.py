@@ -39,7 +39,7 @@ def install() -> None:
     setattr(sys, PROTECTED, top)
     top, scratch = os.path.join(top, ""), os.environ.get("TMPDIR", "/tmp")
     # Libraries keep caches beside their code.
-    inner = (os.path.join(os.path.realpath(it), "") for it in (scratch, *site.PREFIXES))
+    inner = (os.path.join(os.path.realpath(folder), "") for folder in (scratch, *site.PREFIXES))
     allowed = tuple(folder for folder in inner if folder.startswith(top) and folder != top)
     parts = ("/__pycache__", "/site-packages/")
 
@@ -59,7 +59,7 @@ def install() -> None:
             if (
                 not path.startswith(top)
                 or path.startswith(allowed)
-                or any(it in path for it in parts)
+                or any(part in path for part in parts)
             ):
                 continue
             if event != "os.mkdir" or not os.path.exists(path):
