@@ -1,5 +1,6 @@
 """The manual's examples run as they stand, and its links lead somewhere."""
 
+import importlib
 import re
 import subprocess
 import sys
@@ -12,7 +13,8 @@ from kernelgate.cli.main import main
 from kernelgate.settings.pyproject import load_project
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "baselines/README.md", *sorted(ROOT.glob("docs/*.md"))]
+API = ROOT / "docs/api.md"
+PAGES = sorted([*ROOT.glob("*.md"), ROOT / "baselines/README.md", *ROOT.glob("docs/*.md")])
 
 
 def blocks(page, language):
@@ -63,3 +65,12 @@ def test_links_lead_somewhere(page, target):
     if anchor:
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(
+    "module", sorted(set(re.findall(r"^\| (?:In )?`([a-z.]+)`", API.read_text(), re.MULTILINE)))
+)
+def test_the_reference_names_all_that_a_module_exports(module):
+    named = re.findall(r"`(\w+)[`(]", API.read_text())
+
+    assert [name for name in importlib.import_module(module).__all__ if name not in named] == []

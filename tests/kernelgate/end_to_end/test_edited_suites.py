@@ -109,9 +109,10 @@ def test_a_failure_on_one_of_two_equal_sides_is_no_repair(project, tmp_path):
 
         @case
         def Flaky(state):
-            if not os.path.exists(mark := {str(tmp_path / "tried")!r}):
-                os.mkdir(mark)
-                raise OSError("by chance")
+            with open({str(tmp_path / "tries")!r}, "ab", 0) as tries:
+                tries.write(b"x")
+                if tries.tell() == 1:
+                    raise OSError("by chance")
             loop(state)
     """)
     project.commit()
