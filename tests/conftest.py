@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import impatient
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 settings.register_profile(
@@ -39,3 +41,10 @@ def _no_side_outlives_its_test():
     yield
     if sides := sys.modules.get("tests.sides"):
         sides.end_run()
+
+
+@pytest.fixture(autouse=True)
+def _impatience(request, monkeypatch):
+    if request.node.get_closest_marker("slow") and not request.node.get_closest_marker("patient"):
+        impatient.shorten(monkeypatch.setattr)
+        monkeypatch.setenv(impatient.VARIABLE, "1")

@@ -15,8 +15,9 @@ import yaml
 
 def shell_environment():
     """nox and kernelgate are those that run the tests, so nothing is installed."""
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    return {**os.environ, "PATH": path, "NOX_DEFAULT_VENV_BACKEND": "none"}
+    folders = [Path(__file__).with_name("bin"), Path(sys.executable).parent, os.environ["PATH"]]
+    own = {"PATH": os.pathsep.join(map(str, folders)), "TESTS_PYTHON": sys.executable}
+    return {**os.environ, **own, "NOX_DEFAULT_VENV_BACKEND": "none"}
 
 
 @dataclass

@@ -141,6 +141,7 @@ def test_reports_of_stored_files(name, project, assert_golden):
 
 
 @pytest.mark.slow
+@pytest.mark.patient
 def test_a_live_comparison(commit, assert_golden):
     commit("Turn every case", edited=True)
 

@@ -90,11 +90,14 @@ def measure_pairs(
     clock: Callable[[], float] = time.monotonic,
 ) -> PairedRun:
     with (
-        contextlib.closing(StrayReads(project, sides[OLD])) as old_reads,
-        contextlib.closing(StrayReads(project, sides[NEW])) as new_reads,
+        contextlib.ExitStack() as watches,
         Rounds(project, sides, clock) as rounds,
         place_for(rounds, request, monitor) as place,
     ):
+        # Only from here, since packing the sides for a cluster reads the user's files.
+        old_reads, new_reads = (
+            watches.enter_context(contextlib.closing(StrayReads(project, side))) for side in sides
+        )
         choice, scope = question.choose(*place.discover()), Scope()
         if question.narrow:
             rounds.end_workers()  # They may hold a port that the traced ones need.

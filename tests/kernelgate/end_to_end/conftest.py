@@ -18,6 +18,7 @@ from kernelgate.gate.request import Monitor, Request
 from kernelgate.measure.rounds import Plan, Rounds
 from kernelgate.report.json_report import comparison_to_json
 from kernelgate.settings.pyproject import load_project
+from tests import impatient
 from tests.checkouts import Checkout
 from tests.sides import against, working_side
 
@@ -111,7 +112,7 @@ class Sandbox:
 
     def start(self, *words):
         return subprocess.Popen(
-            [sys.executable, "-m", "kernelgate", *words],
+            [sys.executable, "-P", impatient.__file__, *words],
             cwd=self.root,
             env=self.environment,
             stdout=subprocess.PIPE,

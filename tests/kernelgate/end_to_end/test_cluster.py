@@ -188,7 +188,8 @@ def test_paused_workers_are_an_error(project, own_cluster):
     assert "paused" in project.gate("run", "--cluster", own_cluster.address, status=2)
 
 
-def test_an_adaptive_cluster_is_asked_for_a_worker_and_backfills(project, tmp_path):
+def test_an_adaptive_cluster_is_asked_for_a_worker_and_backfills(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # Dask's nanny sets a hash seed in it.
     project.library(seconds=2e-3)
     project.commit()
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}

@@ -16,7 +16,7 @@ from kernelgate.judge.model import FunctionChange
 from kernelgate.judge.profiles import CaseProfile
 from kernelgate.measure.profiling import spy
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.patient]
 
 SUITE = """
     from kernelgate import benchmark

@@ -34,6 +34,7 @@ def test_an_answer_that_depends_on_hash_order_is_checked_only_in_pairs(project, 
     assert "its answer changed" in project.comparison()["cases"][0]["reason"]
 
 
+@pytest.mark.patient
 def test_a_minimum_time_from_the_flag_or_the_settings_reaches_its_cases(project):
     project.simulated("case(loop, name='Disk'), case(loop, name='Sort')")
     project.configure("min_time = {Disk = 30}")
@@ -71,6 +72,7 @@ def test_bisect_follows_a_counter_past_a_commit_that_changed_the_time(project, c
     assert "its quantities: time" in capsys.readouterr().err
 
 
+@pytest.mark.patient
 def test_a_leak_warns_and_is_saved_with_its_ratio(project):
     project.suite("""
         kept = []

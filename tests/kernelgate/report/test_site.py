@@ -6,7 +6,7 @@ import pytest
 
 from kernelgate.cli.main import main
 from kernelgate.history.folder import record_run
-from kernelgate.results.model import CaseResult, Run, SourceIdentity
+from kernelgate.results.model import PEAK_MEMORY, CaseResult, Metric, Run, SourceIdentity
 from tests.browsers import PATIENCE_MS, expect
 from tests.checkouts import Checkout
 
@@ -23,8 +23,9 @@ def site(tmp_path, monkeypatch):
     for day in range(12):
         late = day >= 6
         seconds = {"Sort/8": 1 + 0.2 * late, "Sort/64": 9, HOSTILE: 1 + late, "Hash": 2 - late}
+        memory = Metric((1 + late) << 24, "B", "lower")
         cases = {
-            name: CaseResult(name, wall_seconds=it, peak_memory_bytes=(1 + late) << 24)
+            name: CaseResult(name, wall_seconds=it, metrics={PEAK_MEMORY: memory})
             if name == "Sort/8"
             else CaseResult(name, wall_seconds=it)
             for name, it in seconds.items()
