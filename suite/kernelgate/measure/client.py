@@ -112,10 +112,17 @@ class Worker:
         self._case_timeout_seconds = request.timeout_seconds
         self.send(request)
 
-    def enter(self, *, fork: bool) -> Ended | None:
-        """Give the prepared case its process. Return what went wrong, if anything did."""
+    def ask_to_enter(self, *, fork: bool) -> None:
+        """Give the prepared case its process."""
         self._has_fork, self.is_spent = fork, not fork
         self.send(protocol.Enter(fork))
+
+    def enter(self, *, fork: bool) -> Ended | None:
+        self.ask_to_enter(fork=fork)
+        return self.await_entering()
+
+    def await_entering(self) -> Ended | None:
+        """Return what went wrong, if anything did."""
         reply = self.receive()
         if isinstance(reply, Ended):
             return reply

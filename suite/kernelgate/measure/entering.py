@@ -73,7 +73,9 @@ def _enter(workers: Mapping[int, Worker]) -> None:
         if isinstance(reply, Prepared) and not _has_failed(worker)
     }
     fork = all(reply.can_fork for reply in ready.values())
-    entered = [worker for worker in ready if worker.enter(fork=fork) is None]
+    for worker in ready:
+        worker.ask_to_enter(fork=fork)
+    entered = [worker for worker in ready if worker.await_entering() is None]
     computing = [worker for worker in entered if ready[worker].has_precomputation]
     for worker in computing:
         worker.send(Precompute())
