@@ -35,6 +35,7 @@ _SCREENING_SECONDS = 3.0
 _LATE_ROUND_SECONDS = 0.5
 _LATE_CASE_SECONDS = 0.1
 _COSTLY_ROUND_SECONDS = 8.0
+_QUICK_PAIR_SECONDS = 0.3
 
 Listings = Mapping[str, Listing]
 
@@ -144,9 +145,9 @@ class _Planner:
     case_count: int  # of every shard and batch
     measured_count: int  # of the cases that share the time for screening
 
-    def criteria(self, name: str, costly: bool = False) -> Criteria:
+    def criteria(self, name: str, costly: bool = False, quick: bool = False) -> Criteria:
         threshold = self.policy.threshold_for(name)
-        return Criteria(threshold, self.case_count, self.policy.gated, self.strict, costly)
+        return Criteria(threshold, self.case_count, self.policy.gated, self.strict, costly, quick)
 
     def plan(self, log: CaseLog, cases_in_round: int) -> Plan:
         first_seconds = min(LONG_SECONDS, _SCREENING_SECONDS / self.measured_count)
@@ -212,8 +213,10 @@ class _Looks:
     def decisions(self, log: CaseLog) -> dict[str, Decision]:
         # Only a suite that takes long as a whole has anything to gain by haste.
         costly = (log.seconds or 0) * len(self._recorder.logs) > _COSTLY_ROUND_SECONDS
-        criteria = self._planner.criteria
-        return {name: decide(pairs, criteria(name, costly)) for name, pairs in log.pairs.items()}
+        quick, criteria = (log.seconds or 0) < _QUICK_PAIR_SECONDS, self._planner.criteria
+        return {
+            name: decide(pairs, criteria(name, costly, quick)) for name, pairs in log.pairs.items()
+        }
 
     def _wants_more(self, log: CaseLog) -> bool:
         if not log.can_run or log.rounds < LOOKS[0]:

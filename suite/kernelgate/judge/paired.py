@@ -65,6 +65,7 @@ class Criteria:
     gated: Collection[str] = ()  # of WARNING_QUANTITIES
     strict: bool = False
     costly: bool = False  # Expensive to measure: stop once a regression is ruled out.
+    quick: bool = False  # Two more pairs cost less than starting their workers.
 
     def threshold_for(self, quantity: str) -> float:
         return _WARNING_THRESHOLD if quantity in WARNING_QUANTITIES else self.threshold
@@ -262,7 +263,7 @@ def _judge(name: str, values: Sequence[float], criteria: Criteria, rate: float) 
     matters = interval.ratio > 1 + threshold or reach > 1 + 2 * threshold or criteria.strict
     if not matters and intervals.upper_bound(estimate) <= 1 + threshold:
         return Finding(Verdict.UNCHANGED, interval, count, gated, may_improve)
-    is_cheap = count < SURE_PAIRS and not criteria.costly
+    is_cheap = count < SURE_PAIRS and (criteria.quick or not criteria.costly)
     return Finding(verdict, interval, count, gated, matters or is_cheap)
 
 

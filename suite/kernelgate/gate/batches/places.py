@@ -102,7 +102,9 @@ class _InJobsIfSafe(Place):
             if self._has_effects() or len(self.rounds.runners) == 1:
                 self._dispatcher = None
         self._has_chosen = True
-        yield from super().run(batch)
+        # Here both sides' workers start at once, which is most of a round of few cases.
+        is_small = len(batch.logs) < 2 * _LEAST_CASES_A_JOB
+        yield from batch.run(self.rounds) if is_small else super().run(batch)
 
     def _jobs_for(self, batch: Batch) -> int:
         # Suites for other tools are written for one process, and share costly set-up.
