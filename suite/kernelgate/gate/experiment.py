@@ -97,7 +97,10 @@ def measure_pairs(
     ):
         # Only from here, since packing the sides for a cluster reads the user's files.
         old_reads, new_reads = (
-            watches.enter_context(contextlib.closing(StrayReads(project, side))) for side in sides
+            watches.enter_context(
+                contextlib.closing(StrayReads(project, side, runs_here=not request.cluster))
+            )
+            for side in sides
         )
         choice, scope = question.choose(*place.discover()), Scope()
         if question.narrow:

@@ -26,12 +26,12 @@ _CHILD_ADVICE = (
 class StrayReads:
     """Watches one side from now until it is closed."""
 
-    def __init__(self, project: Project, side: Side) -> None:
+    def __init__(self, project: Project, side: Side, *, runs_here: bool) -> None:
         self._project, self._side = project, side
         self._users = _UsersFiles(side, side.changed_files)
-        self._own = Reads(
-            side.top, [*side.foreign_files, *side.unbuilt_files, *side.untracked_files]
-        )
+        # A cluster reads copies, which no watch here sees, and sending them reads these.
+        own = [*side.foreign_files, *side.unbuilt_files, *side.untracked_files]
+        self._own = Reads(side.top, own if runs_here else ())
 
     def close(self) -> None:
         self._users.close()

@@ -47,7 +47,7 @@ def own_cluster(tmp_path):
 
 
 def stored_files(cluster):
-    blobs = cluster.folder.glob("worker */*/kernelgate-*/.kernelgate/blobs/*")
+    blobs = cluster.folder.glob("worker */*/kernelgate-*/blobs/*")
     return {path: path.stat().st_ino for path in blobs}
 
 
@@ -186,6 +186,16 @@ def test_paused_workers_are_an_error(project, own_cluster):
     own_cluster.add_workers(1, "--no-nanny", "--memory-limit=10MB")
 
     assert "paused" in project.gate("run", "--cluster", own_cluster.address, status=2)
+
+
+def test_sending_an_edited_c_file_does_not_count_as_measuring_it(project, cluster):
+    project.write("src/mylib/fast.c", "int rounds = 1;")
+    project.commit()
+    project.write("src/mylib/fast.c", "int rounds = 9;")
+
+    output = project.gate("compare", "--against=HEAD", "--cluster", cluster.address, status=3)
+
+    assert "fast.c" in output
 
 
 def test_an_adaptive_cluster_is_asked_for_a_worker_and_backfills(project, tmp_path, monkeypatch):
