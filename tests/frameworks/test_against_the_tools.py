@@ -139,3 +139,19 @@ def test_pytest(tmp_path, name, flags, unmeasured):
         assert our_counts.keys() == set(theirs["wider"][0])
         for event, count in our_counts.items():
             assert our_counts[event.replace("setup", "teardown")] == count
+
+
+def test_the_plugins_own_doings_do_not_make_an_edit_reach_a_case(tmp_path):
+    checkout = Checkout(tmp_path).init()
+    settings = '[tool.kernelgate]\nsuites = ["pytest:bench"]\nsources = ["lib.py"]\n'
+    bench = "def test_it(benchmark): benchmark(int)"
+    checkout.commit(
+        {"pyproject.toml": settings, "lib.py": "", "bench/test_it.py": bench, "test_unit.py": ""}
+    )
+    checkout.write({"test_unit.py": "# edited"})
+
+    command = [sys.executable, "-m", "kernelgate", "compare", "--against=HEAD", "--changed"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+
+    [case] = json.loads((tmp_path / ".kernelgate/compare.json").read_text())["cases"]
+    assert case["verdict"] == "unaffected"

@@ -82,8 +82,8 @@ def BM_Data(state):
     (project.root / "run.json").unlink()
     before = stored_files(cluster)
     project.gate("run", "--cluster", cluster.address, "--benchmarks", "Step")
-    assert before
-    assert before.items() <= stored_files(cluster).items()  # None was sent again.
+    assert stored_files(cluster)
+    assert stored_files(cluster).items() <= before.items()  # None was sent again.
 
 
 def test_an_old_side_that_reads_the_drivers_folder_is_refused(project, cluster):

@@ -22,7 +22,12 @@ from kernelgate.cases.state import CheckFailed, Skipped, State, replace_time, wa
 from kernelgate.worker.frameworks import PYTEST, is_excluded, pytest_inspection, pytest_options
 from kernelgate.worker.frameworks.adapting import one_line, seed_random, unrunnable
 from kernelgate.worker.frameworks.pytest_fixture import Benchmark, PluginRules
-from kernelgate.worker.frameworks.pytest_stand_in import CURRENT, NAMES, StandIn
+from kernelgate.worker.frameworks.pytest_stand_in import (
+    CURRENT,
+    NAMES,
+    StandIn,
+    spare_version_control,
+)
 from kernelgate.worker.imports import always_import_from, name_below
 from kernelgate.worker.protocol import Load
 
@@ -81,6 +86,7 @@ class BenchmarkSession:
         os.environ.pop("PYTEST_ADDOPTS", None)
         cache = Path(self._request.bytecode).with_name("pytest")
         words = pytest_options.command_line(self._root, path, file, options, cache)
+        spare_version_control()
         config = _prepareconfig(words, [self, self._stand_in])
         config.args = [str(path)]  # `addopts` may name other paths
         config.option.maxfail = 0  # or one bad file would end the collection

@@ -1,5 +1,6 @@
 """Takes the places of pytest-benchmark and pytest-codspeed, and knows which one a test is for."""
 
+import contextlib
 import importlib
 import sys
 import time
@@ -24,6 +25,16 @@ _OPTIONS = (
     *(*_RUN_FLAGS[_BENCHMARK], *_RUN_FLAGS[_CODSPEED]),
     *("--benchmark-disable", "--benchmark-skip", "--benchmark-disable-gc", "--benchmark-timer"),
 )
+
+
+def spare_version_control() -> None:
+    """pytest-benchmark runs git six times as it loads, to name a file that is never written here.
+
+    `--changed` would have to assume that those children read any file.
+    """
+    with contextlib.suppress(ImportError):
+        utils: Any = importlib.import_module("pytest_benchmark.utils")
+        utils.get_commit_info = lambda project_name=None: {"id": "unversioned", "dirty": False}
 
 
 class Fixtures:
