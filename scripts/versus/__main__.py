@@ -32,7 +32,7 @@ def main() -> int:
     cases = load_cases(["tfports", "scripts.versus.cases"])
     races = [race for race in all_races(cases, options.release) if pattern.search(race.name)]
     if not races:
-        parser.error(f"{pattern.pattern!r} finds no race; docs/versus.md lists their names")
+        parser.error(f"{pattern.pattern!r} finds no race; docs/versus.json lists their names")
     try:
         for program in dict.fromkeys(race.peer.program for race in races):
             if program in ("revision", "first use"):

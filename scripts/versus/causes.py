@@ -9,7 +9,10 @@ LEFT_OUT = {
 # By a pattern for the name.
 CAUSES = {
     "BM_KernelAndDeviceInit": "Python reads and checks the NodeDef's attributes",
-    "BM_TraceString/0": "Ours allocates a Python string, which costs a little more than C++'s",
+    r"BM_TraceString/1": "Python code formats the shapes",
+    r"BM_TraceString/0|BM_\w+InputRange": "A call from Python costs more than the C++'s whole work",
+    "BM_FeedInputFetchOutput": "Seven calls from Python",
+    "BM_RunGraph": "The call from Python, on a graph too small to make up for it",
     r"BM_TensorShape_Assign/\d": (
         "numba counts a reference to the heap sizes through two calls, even where there are none. "
         "C++ tests a tag inline"
@@ -17,8 +20,5 @@ CAUSES = {
     "BM_Assign": (
         "numba changes the buffer's atomic count twice. C++ sees that both tensors already share it"
     ),
-    r"BM_FromProto/\d+": (
-        "Both sides make one copy, whose speed depends on where the two buffers lie. "
-        "Ours also parses and allocates"
-    ),
+    r"BM_FromProto\w*/\d+": "Ours also parses",
 }

@@ -26,10 +26,8 @@ def rewritten(page: str, figures: Figures) -> str:
             text = tables.losses(ports, CAUSES)
         elif name == "left out":
             text = tables.left_out(figures.rows)
-        elif name == "ports":
-            text = tables.details(tables.ports_among(figures.rows))
         else:
-            text = tables.details([row for row in figures.rows if row.section == name])
+            text = tables.others(figures.rows)
         return f"<!-- {name} -->\n{text}\n<!-- end -->"
 
     return re.sub(r"<!-- ([\w ]+) -->\n.*?<!-- end -->", table, page, flags=re.DOTALL)

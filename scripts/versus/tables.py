@@ -63,6 +63,20 @@ def losses(rows: Sequence[Row], causes: Mapping[str, str]) -> str:
     return _table(["Case", "Ours", "Peer", "Speed-up", "Cause"], "lrrrl", lines)
 
 
+def others(rows: Iterable[Row]) -> str:
+    """Give the range of each family that is no port. Races with our own past are not published."""
+    families: dict[tuple[str, str], list[float]] = {}
+    for row in rows:
+        if row.section not in (*PORT_GROUPS, "Release"):
+            family = re.sub(r"/(\d|BM_).*", "", row.name)
+            families.setdefault((family, row.peer), []).append(row.speedup)
+    lines = [
+        [f"`{family}`", peer, " to ".join(dict.fromkeys(map(ratio, (min(own), max(own)))))]
+        for (family, peer), own in families.items()
+    ]
+    return _table(["Cases", "Peer", "Speed-up"], "llr", lines)
+
+
 def details(rows: Sequence[Row]) -> str:
     lines = []
     for row in rows:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -63,6 +64,12 @@ def test_a_port_whose_work_differs_is_listed_with_its_reason_and_leaves_the_head
 
     assert tables.headline(ROWS) in page
     assert "| `BM_CreateGraph` | 1 µs | 100 µs | 100 | TensorFlow infers" in page
+
+
+def test_other_races_are_given_by_family_and_ports_are_not_among_them():
+    chains = [replace(row(f"chain/{n}", n), section="Graph ops") for n in (2, 9, 4)]
+
+    assert tables.others([*ROWS, *chains]).splitlines()[2:] == ["| `chain` | C++ | 2.00 to 9.00 |"]
 
 
 def test_the_chart_names_every_port_with_its_ratio():
