@@ -41,7 +41,7 @@ class CaseLog:
     policy: Policy
     rounds: int = 0
     habits: Habits = field(default_factory=Habits)
-    short_of_cores: bool = False
+    rounds_short_of_cores: int = 0
     seconds: float | None = None  # that its next round should take
     passing_seconds: float = 0.0  # the part of those for work that seldom goes on, like tracing
     pairs: Mapping[str, tuple[Pair, ...]] = field(default_factory=dict)
@@ -99,6 +99,11 @@ class CaseLog:
         plan = self.plan(seconds=seconds, verifying=not self.rounds, tracing=tracing)
         return dataclasses.replace(plan, long=is_long)
 
+    @property
+    def short_of_cores(self) -> bool:
+        """Lost parallelism shows if most pairs had the cores."""
+        return 2 * self.rounds_short_of_cores >= max(1, self.rounds)
+
     def after(self, measurement: Measurement) -> "CaseLog":
         """Return this log with one more round in it."""
         plan, count = measurement.plan, len(measurement.sides)
@@ -110,7 +115,7 @@ class CaseLog:
             self,
             rounds=self.rounds + 1,
             habits=measurement.habits,
-            short_of_cores=self.short_of_cores or measurement.short_of_cores,
+            rounds_short_of_cores=self.rounds_short_of_cores + measurement.short_of_cores,
             seconds=max(0.0, measurement.seconds - 0.9 * extra),
             passing_seconds=max(
                 (observation.passing_seconds for side in sides for observation in side), default=0
