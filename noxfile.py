@@ -145,7 +145,8 @@ def typecheck(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests."""
     install(session, "tests")
-    session.run("pytest", "--numprocesses=auto", "--dist=loadfile", *session.posargs)
+    workers = min(os.cpu_count() or 1, 15) + 1  # Many tests wait for processes that they start.
+    session.run("pytest", f"--numprocesses={workers}", "--dist=loadfile", *session.posargs)
 
 
 @nox.session

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -67,7 +66,7 @@ def test_a_port_whose_work_differs_is_listed_with_its_reason_and_leaves_the_head
 
 
 def test_other_races_are_given_by_family_and_ports_are_not_among_them():
-    chains = [replace(row(f"chain/{n}", n), section="Graph ops") for n in (2, 9, 4)]
+    chains = [Row("Graph ops", f"chain/{n}", "C++", 2, row("", n).trials) for n in (2, 9, 4)]
 
     assert tables.others([*ROWS, *chains]).splitlines()[2:] == ["| `chain` | C++ | 2.00 to 9.00 |"]
 
