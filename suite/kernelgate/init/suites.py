@@ -34,6 +34,9 @@ def find_suites(root: Path, files: Sequence[PurePosixPath]) -> list[Suite]:
         file for file in files if file.suffix == ".py" and asv.keys().isdisjoint(file.parents)
     ]
     tests = {file for file in modules if _has_benchmarks(root / file)}
+    # In a folder named for benchmarks, a test may get the fixture from a decorator.
+    named = {file.parent for file in tests if "bench" in file.parent.name}
+    tests |= {file for file in modules if file.parent in named and _is_test(file)}
     # A folder stands for its files, so that new ones are gated too, if pytest finds just those.
     mixed = {
         folder for file in modules if _is_test(file) != (file in tests) for folder in file.parents

@@ -63,6 +63,7 @@ def test_an_existing_suite_gets_two_settings_and_short_workflows():
         ),
         ({"bench/test_a.py": FIXTURE, "tests/test_b.py": PLAIN}, ["pytest:bench"]),
         ({"tests/test_a.py": FIXTURE, "tests/test_b.py": PLAIN}, ["pytest:tests/test_a.py"]),
+        ({"bench/test_a.py": FIXTURE, "bench/test_b.py": PLAIN}, ["pytest:bench"]),
         ({"bench/speed.py": FIXTURE}, ["pytest:bench/speed.py"]),
         ({"b/test_a.py": "@pytest.mark.benchmark()\nasync def test_it(): pass"}, ["pytest:b"]),
         ({"b/test_a.py": "class TestA:\n def test_it(_, codspeed_benchmark): 0"}, ["pytest:b"]),
