@@ -220,7 +220,7 @@ def test_a_constant_of_backslashes_reaches_the_text_parser_as_no_run_that_stalls
         return parse(text, *arguments, **options)
 
     monkeypatch.setattr(text_format, "Parse", checked_parse)
-    imported = Graph.from_graph_def(str(graph.to_graph_def()))
+    imported = Graph.from_graph_def(text_format.MessageToString(graph.to_graph_def()))
 
     assert np.array_equal(Session(imported).run("c"), backslashes)
 

@@ -1,6 +1,7 @@
 import json
 import math
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -95,5 +96,5 @@ def test_a_counter_that_is_not_a_number_is_still_strict_json(case, comparison):
 def test_damage_is_named(case, comparison, damage, complaint):
     document = json.loads(comparison_to_json(comparison(case("a"))))
 
-    with pytest.raises(ValueError, match=complaint):
+    with pytest.raises((ValueError, msgspec.ValidationError), match=complaint):
         comparison_from_json(document | damage)
