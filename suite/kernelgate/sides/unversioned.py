@@ -13,6 +13,8 @@ from kernelgate.sides.trees import folders_of
 
 MAX_COPIED_BYTES = 256 << 20
 MAX_COPIED_FILES = 10_000
+# Of a folder that cannot be copied whole, larger files are a data set, and none is copied.
+_SMALL_FILE_BYTES = 1 << 20
 
 
 @dataclass
@@ -55,9 +57,16 @@ def find_unversioned(top: Path, versioned: Collection[str], untracked: set[str])
             found.code |= set() if kinds.holds_only_constants(file.source) else {path}
     spare_bytes = MAX_COPIED_BYTES
     sizes = {path: int(file.token.partition(" ")[0]) for path, file in files.items()}
+    data_sets = {
+        path
+        for items in walks.values()
+        if sum(sizes.get(path, 0) for path in items) > MAX_COPIED_BYTES
+        for path in items
+        if sizes.get(path, 0) > _SMALL_FILE_BYTES
+    }
     for path in sorted(files, key=lambda path: (sizes[path], path)):
-        spare_bytes -= sizes[path]
-        if spare_bytes >= 0:
+        if path not in data_sets and sizes[path] <= spare_bytes:
+            spare_bytes -= sizes[path]
             found.files[path] = files[path]
         else:
             found.shared.add(path)
