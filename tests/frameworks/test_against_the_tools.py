@@ -50,6 +50,7 @@ class Project:
         self._log = folder / "events"
         path = os.pathsep.join([str(self.root), str(self.root / "plugins")])
         self._environment = os.environ | {"EVENTS": str(self._log), "HOME": str(folder)}
+        self._environment.pop("PYTEST_XDIST_WORKER", None)  # pytest-benchmark would switch off.
         self._environment |= {"PYTHONPATH": path, "ASV_PYTHONPATH": path}
 
     def run(self, *words, status):
