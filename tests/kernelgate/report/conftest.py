@@ -72,3 +72,25 @@ def browser():
         pytest.skip("needs `chromium` on PATH")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def watched_page(browser):
+    """Makes pages. The test fails if one logs an error, opens a dialog or asks for another file."""
+    from tests.browsers import PATIENCE_MS  # The other tests here need no Playwright.
+
+    pages, trouble = [], []
+
+    def new_page(may_request, **device):
+        pages.append(page := browser.new_page(offline=True, **device))
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", trouble.append)
+        page.on("dialog", trouble.append)
+        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+        page.on("request", lambda request: may_request(request.url) or trouble.append(request.url))
+        return page
+
+    yield new_page
+    for page in pages:
+        page.close()
+    assert trouble == []

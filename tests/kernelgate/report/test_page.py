@@ -26,25 +26,17 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def visit(browser, tmp_path):
+def visit(watched_page, tmp_path):
     """Opens report.html. The test fails if the page logs an error or asks for any other file."""
-    pages, trouble = [], []
 
     def open_page(view="", file="report.html", **device):
         address = (tmp_path / file).as_uri()
-        pages.append(page := browser.new_page(offline=True, **device))
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", trouble.append)
-        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.on("request", lambda request: request.url != address and trouble.append(request.url))
+        page = watched_page(lambda url: url == address, **device)
         page.goto(address + view)
         page.wait_for_selector("body[data-ready], .panel")
         return page
 
-    yield open_page
-    for page in pages:
-        page.close()
-    assert trouble == []
+    return open_page
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from kernelgate.cli.main import main
 from kernelgate.history.folder import record_run
 from kernelgate.results.model import PEAK_MEMORY, CaseResult, Metric, Run, SourceIdentity
-from tests.browsers import PATIENCE_MS, expect
+from tests.browsers import expect
 from tests.checkouts import Checkout
 
 pytestmark = pytest.mark.slow
@@ -39,24 +39,15 @@ def site(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def visit(browser, site):
-    pages, trouble = [], []
+def visit(watched_page, site):
 
     def open_page(view="", **device):
-        pages.append(page := browser.new_page(offline=True, **device))
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", trouble.append)
-        page.on("dialog", trouble.append)
-        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.on("request", lambda it: it.url.startswith(site.as_uri()) or trouble.append(it.url))
+        page = watched_page(lambda url: url.startswith(site.as_uri()), **device)
         page.goto((site / "index.html").as_uri() + view)
         page.wait_for_selector("body[data-ready]")
         return page
 
-    yield open_page
-    for page in pages:
-        page.close()
-    assert trouble == []
+    return open_page
 
 
 def test_the_front_page_puts_the_worst_first_and_a_case_opens_by_keyboard(visit):
