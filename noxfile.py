@@ -145,7 +145,9 @@ def typecheck(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests."""
     install(session, "tests")
-    workers = min(os.cpu_count() or 1, 15) + 1  # Many tests wait for processes that they start.
+    # In a container, `cpu_count` is the host's.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    workers = min(cores, 15) + 1  # Many tests wait for processes that they start.
     session.run("pytest", f"--numprocesses={workers}", "--dist=loadfile", *session.posargs)
 
 
