@@ -161,7 +161,7 @@ def oracle(session: nox.Session) -> None:
 
 @nox.session
 def frameworks(session: nox.Session) -> None:
-    """Test against asv, pytest-benchmark and pytest-codspeed themselves."""
+    """Test against asv, pytest-benchmark, pytest-codspeed and the build back-ends themselves."""
     install(session, "frameworks")
     command = ["pytest", "tests/frameworks", "--numprocesses=auto"]
     session.run(*command, *session.posargs, env={"KERNELGATE_HAS_TOOLS": "1"})
