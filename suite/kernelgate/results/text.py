@@ -13,7 +13,12 @@ def decode_text(data: bytes, errors: str = "strict") -> str:
     try:
         text = data.decode(json.detect_encoding(data), errors).lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        raise undecodable(error.object[: error.start].decode("latin-1")) from error
+        before = error.object[: error.start].decode(error.encoding)
+        raise undecodable(_with_plain_line_ends(before)) from error
+    return _with_plain_line_ends(text)
+
+
+def _with_plain_line_ends(text: str) -> str:
     if "\r" not in text:
         return text
     # CR CR LF is what a CRLF file becomes after a second conversion.

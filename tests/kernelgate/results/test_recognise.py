@@ -35,9 +35,10 @@ def test_text_is_decoded_whatever_its_encoding(encoding):
     assert decode_text("a = 'µ'\r\nb\rc\n".encode(encoding)) == "a = 'µ'\nb\nc\n"
 
 
-def test_a_legacy_code_page_is_not_guessed():
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_legacy_code_page_is_not_guessed(line_end):
     with pytest.raises(KernelgateError, match="line 2 is not valid UTF-8"):
-        decode_text("a\nµ".encode("cp1252"))
+        decode_text(f"a{line_end}µ".encode("cp1252"))
 
 
 @pytest.mark.parametrize("name", TEXT_SEEDS)
