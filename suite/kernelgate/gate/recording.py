@@ -59,7 +59,7 @@ def record(project: Project, side: Side, request: Request, monitor: Monitor) -> 
 
 def _plan_alone(log: CaseLog, cases_in_round: int) -> Plan:
     """The answer is taken in several processes, to notice one that depends on hash order."""
-    is_slow = (log.seconds or 0) > _SLOW_SECONDS
+    is_slow = any((result.cost_seconds or 0) > _SLOW_SECONDS for result in log.history())
     tracing = log.rounds < (1 if is_slow else _TRACED_ROUNDS)
     return log.plan(verifying=log.rounds < 2 or not is_slow, tracing=tracing)
 

@@ -30,7 +30,6 @@ from kernelgate.worker.usage import Usage
 
 _CONTROLLED_ROUNDS = 6
 _CASES_BETWEEN_CONTROLS = 40
-_PROBES_FOR_THREADS, _SECONDS_BETWEEN_PROBES = 3, 0.005
 _UNKNOWN_THING = "something that only one can have"
 
 
@@ -281,7 +280,8 @@ class Rounds:
     ) -> tuple[Measurement, dict[int, Visit]]:
         threads, known = self._threads(plan), plan.habits
         is_auto = all(listing.threads == "auto" for listing in plan.listings if listing)
-        crowded = self._are_crowded(threads)
+        cores = self._cores[:threads]
+        crowded = scheduling.are_crowded(cores)
         conditions = Conditions(
             self._cores,
             threads,
@@ -322,17 +322,9 @@ class Rounds:
             listing and habits.threads_for(listing) != 1 and (is_auto or not listing.self_timed)
             for listing in plan.listings
         )
-        lacked_cores = is_threaded and (crowded or threads == 1 or self._are_crowded(threads))
+        # The system's own threads take a core for a moment, as after a large `free`.
+        lacked_cores = is_threaded and (threads == 1 or (crowded and scheduling.are_crowded(cores)))
         return Measurement(plan, sides, seconds, lacked_cores, habits), visits
-
-    def _are_crowded(self, threads: int) -> bool:
-        """A job's driver takes a core for a moment whenever a case ends, so threads look again."""
-        cores = self._cores[:threads]
-        for _ in range(_PROBES_FOR_THREADS - 1 if threads > 1 else 0):
-            if not scheduling.are_crowded(cores):
-                return False
-            time.sleep(_SECONDS_BETWEEN_PROBES)
-        return scheduling.are_crowded(cores)
 
     def _needs(self, plans: Sequence[Plan], threads: int) -> WorkerNeeds:
         return WorkerNeeds(threads, _files_of(plans), audit=not self.completed)

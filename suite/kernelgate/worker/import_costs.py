@@ -94,12 +94,12 @@ class ImportCosts:
             own[field] += new - old
 
     def _reached_from(self, names: Iterable[str]) -> set[str]:
-        reached, waiting = set(), list(names)
-        while waiting:
-            if (name := waiting.pop()) and name not in reached:
-                reached.add(name)
-                waiting += [name.rpartition(".")[0], *self._needs.get(name, ())]
-        return reached & self._own.keys()
+        reached, latest = {""}, set(names)
+        while latest := latest - reached:
+            reached |= latest
+            needs = [self._needs[name] for name in latest & self._needs.keys()]
+            latest = {name.rpartition(".")[0] for name in latest}.union(*needs)
+        return (reached - {""}) & self._own.keys()
 
 
 def modules_in(folders: Iterable[str], others: Iterable[str]) -> set[str]:

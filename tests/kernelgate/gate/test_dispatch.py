@@ -92,6 +92,7 @@ class PretendedBackend:
     def __init__(self, nodes, fault=lambda name, order: None, seed=0):
         self._nodes, self._fault, self._random = nodes, fault, random.Random(seed)
         self._running = {}
+        self.orders = []
         self.hosts = {}  # those that measured each case
 
     def nodes(self):
@@ -100,6 +101,7 @@ class PretendedBackend:
     def start(self, number, grant, order):
         held = {(it.node.host, core) for it, _ in self._running.values() for core in it.held}
         assert not held & {(grant.node.host, core) for core in grant.held}
+        self.orders.append(order)
         self._running[number] = grant, self._news(grant, order.batch, order)
 
     def wait(self):
@@ -123,7 +125,7 @@ class PretendedBackend:
         yield BatchDone(provenances=[None])
 
 
-def dispatch(backend, count=12):
+def dispatch(backend, threads=("auto",) * 12):
     """Return each case's log, and how many rounds of it the driver heard of."""
     provenance = SimpleNamespace(absorb=lambda other: None)
     runner = SimpleNamespace(
@@ -131,8 +133,8 @@ def dispatch(backend, count=12):
     )
     runner.on_audit = None
     rounds = SimpleNamespace(runners=[runner], clock=lambda: 0.0, control_seconds=[])
-    names = [f"case {n}" for n in range(count)]
-    logs = [CaseLog(Task(name, (Listing(name, file="file"),)), Policy()) for name in names]
+    listings = [Listing(f"case {n}", file="file", threads=it) for n, it in enumerate(threads)]
+    logs = [CaseLog(Task(listing.name, (listing,)), Policy()) for listing in listings]
     heard = list(Dispatcher(backend, rounds, 0.01, {}).run(Batch(logs, ROUNDS, CaseLog.plan)))
     assert {log.rounds for log in logs} == {0}
     return {log.task.name: log for log in heard}, Counter(log.task.name for log in heard)
@@ -172,6 +174,24 @@ def test_a_case_that_outgrows_its_share_of_memory_gets_more_and_loses_no_round()
     logs, _ = dispatch(PretendedBackend(nodes, fault))
 
     assert {len(log.history()) for log in logs.values()} == {ROUNDS}
+
+
+def test_cases_that_fill_a_node_share_workers_and_wait_for_the_driver():
+    backend = PretendedBackend([Node("a", "host", 2, {0: [0], 1: [1]})])
+
+    dispatch(backend, threads=[2, "all", 1])
+
+    parts = {(len(order.batch.logs), order.cautious) for order in backend.orders}
+    assert parts == {(2, True), (1, False)}
+
+
+@pytest.mark.parametrize(("crowded_rounds", "is_short"), [(0, False), (1, False), (2, True)])
+def test_parallelism_is_unchecked_once_half_of_the_pairs_lacked_cores(crowded_rounds, is_short):
+    log = CaseLog(Task("case", (Listing("case"),)), Policy())
+    for index in range(ROUNDS):
+        log = log.after(Measurement(log.plan(), [[]], short_of_cores=index < crowded_rounds))
+
+    assert log.short_of_cores is is_short
 
 
 def test_a_fatal_case_fails_alone():

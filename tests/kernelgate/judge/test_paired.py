@@ -308,6 +308,15 @@ def test_a_costly_case_takes_fewer_pairs_and_is_named_nearly_as_often():
     assert all(it.interval.high < 1.25 for it in outcomes(0, costly=True))
 
 
+def test_a_costly_case_that_leans_nowhere_takes_two_more_pairs_only_if_they_are_quick():
+    pairs = [Pair({TIME: value}, value) for value in (-0.01, 0.0, 0.05, 0.06)]
+
+    slow, quick = (decide(pairs, Criteria(0.05, costly=True, quick=it)) for it in (False, True))
+
+    assert slow.verdict is quick.verdict is Verdict.INCONCLUSIVE
+    assert (slow.wants_more, quick.wants_more) == (False, True)
+
+
 def test_a_case_that_never_settles_ends_at_the_last_look():
     turns = iter(SCATTERED * LOOKS[-1])
 

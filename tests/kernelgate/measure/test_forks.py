@@ -149,6 +149,16 @@ def test_an_exit_handler_runs_once_in_the_process_that_registered_it(measure, tm
     assert log.read_text().split() == ["A", "B", "suite"]
 
 
+def test_a_file_that_the_suite_leaves_open_is_flushed_as_its_worker_ends(measure, tmp_path):
+    measure(f"""
+        log = open({str(tmp_path / "log")!r}, "w")
+        log.write("kept")
+        labelled("A", lambda: "")
+    """)
+
+    assert (tmp_path / "log").read_text() == "kept"
+
+
 def test_a_crash_costs_only_its_own_fork_and_a_fresh_case_gets_one_for_each_call(measure):
     measured = measure("""
         importer, calls = os.getpid(), []

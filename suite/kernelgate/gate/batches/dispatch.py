@@ -123,7 +123,7 @@ class Dispatcher:
             groups[self._claim_of(log), self.machines.get(log.task.name)].append(log)
         parts = []
         for (claim, machine), group in groups.items():
-            known = [log.seconds or self._recorded_seconds.get(log.task.name) for log in group]
+            known = list(map(self._round_seconds, group))
             usual = statistics.median(list(filter(None, known)) or [_USUAL_CASE_SECONDS])
             files = [new.file if (new := log.task.listings[-1]) else "" for log in group]
             jobs = max(1, self._ledger.capacity(self._nodes_for(claim, machine), claim))
@@ -133,9 +133,18 @@ class Dispatcher:
         # A wide part goes first, since it cannot start while a narrow one holds any of its cores.
         return sorted(parts, key=lambda part: -max(part.claim.threads, part.claim.memory_cores))
 
+    def _round_seconds(self, log: CaseLog) -> float | None:
+        """A first round also checks and traces, so a recorded cost says more about the next."""
+        recorded = self._recorded_seconds.get(log.task.name, 0) * len(log.task.listings)
+        return (recorded or log.seconds) if log.rounds < 2 else log.seconds
+
     def _claim_of(self, log: CaseLog) -> Claim:
         claims = [log.habits.threads_for(listing) for listing in log.task.listings if listing]
         threads = max(math.inf if claim == "all" else claim for claim in claims)
+        # Cases that fill the largest node can share workers, however they ask for it.
+        sizes = [sum(map(len, node.cores.values())) for node in self._ledger.nodes]
+        if threads > 1 and threads >= max(sizes, default=math.inf):
+            threads = math.inf
         return Claim(threads, self._memory_cores.get(log.task.name, 1))
 
     def _nodes_for(self, claim: Claim, machine: str | None) -> Sequence[Node]:
@@ -162,7 +171,8 @@ class Dispatcher:
             elsewhere = len(whole.logs) - len(part.names)
             logs = [self._logs[name] for name in part.names]
             batch = dataclasses.replace(whole, logs=logs, cases_elsewhere=elsewhere)
-            order = Order(self._setting, batch, grant.cores, grant.memory_bytes, part.cautious)
+            cautious = part.cautious or part.claim.threads > 1
+            order = Order(self._setting, batch, grant.cores, grant.memory_bytes, cautious)
             number = next(self._numbers)
             self._running[number] = part, grant
             self._backend.start(number, grant, order)

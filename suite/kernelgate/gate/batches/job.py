@@ -33,7 +33,8 @@ class Order:
     batch: Batch
     cores: Sequence[int]
     memory_bytes: float
-    # Report the case's name before running it, so that a crash can be attributed.
+    # Begin a case only once the driver has its name. A crash can then be attributed, and the
+    # driver's work on the last case takes no core from this one's threads.
     cautious: bool = False
 
 
