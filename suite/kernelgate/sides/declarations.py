@@ -45,8 +45,8 @@ def read_sections(path: str, content: bytes) -> dict[str, Section]:
     name = path.rpartition("/")[2]
     # A tool that installs from a malformed file refuses it, so nothing was installed from it.
     malformed = (ValueError, SyntaxError, TypeError, AttributeError, KeyError, RecursionError)
-    with contextlib.suppress(*malformed, configparser.Error, KernelgateError):
-        text = decode_text(content)
+    with contextlib.suppress(*malformed, configparser.Error):
+        text = decode_text(content, "replace")  # pip reads a comment in a legacy code page
         if name == "pyproject.toml":
             return dict(_pyproject(tomllib.loads(text)))
         if name == "setup.cfg":

@@ -183,6 +183,12 @@ def test_a_revision_or_a_marker_is_part_of_a_declaration(name, text, read):
     assert read_sections(name, text.encode())[""].requirements == [Requirement(read)]
 
 
+def test_a_comment_in_a_legacy_code_page_hides_no_pin():
+    sections = read_sections("requirements.txt", "# José\nidna==3.10\n".encode("cp1252"))
+
+    assert sections[""].requirements == [Requirement("idna==3.10")]
+
+
 def test_a_version_that_cannot_be_had_is_unmet(checkout, site):
     install(site, "old_library", "2.0")
     checkout.commit({"requirements.txt": "old-library==0.1"})
