@@ -6,6 +6,7 @@ import secrets
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Self
@@ -166,9 +167,11 @@ class ProcessTree:
         self._suspended = None
 
     def await_exit(self, limit_seconds: float) -> int | None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(limit_seconds)
-        return self.process.poll()
+        # With a limit, `wait` itself would poll, and oversleep by up to 50 ms.
+        waiter = threading.Thread(target=self.process.wait, daemon=True)
+        waiter.start()
+        waiter.join(limit_seconds)
+        return self.process.returncode
 
     def kill(self) -> None:
         """Signal without waiting; safe from another thread."""
