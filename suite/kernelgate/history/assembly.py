@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from kernelgate.history.chains import links_of
@@ -98,6 +99,22 @@ class _Series(Mapping[str, Sequence[Point]]):
 
     def __len__(self) -> int:
         return len(self._rows)
+
+
+def after_their_nights(entries: Sequence[RunInfo]) -> list[RunInfo]:
+    """Date each past commit after the nights of the one before it, since it may be pushed late."""
+    latest: dict[str, float] = defaultdict(float)
+    for entry in entries:
+        if entry.is_night:
+            latest[entry.commit] = max(latest[entry.commit], entry.start_time or 0)
+    dated = list(entries)
+    past = (number for number, entry in enumerate(entries) if entry.is_backfilled)
+    for number in sorted(past, key=lambda number: entries[number].start_time or 0):
+        entry = entries[number]
+        if (earliest := latest[entry.pairing.old_commit]) >= (entry.start_time or 0):
+            dated[number] = replace(entry, start_time=(time := math.nextafter(earliest, math.inf)))
+            latest[entry.commit] = max(latest[entry.commit], time)
+    return dated
 
 
 def in_order(entries: Sequence[RunInfo], given: Sequence[int]) -> list[int]:

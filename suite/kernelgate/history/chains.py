@@ -37,6 +37,13 @@ def pairing_of(run: Run) -> Pairing:
 def links_of(entries: Sequence[RunInfo]) -> tuple[Link, ...]:
     """Find, for each run, the run that measured its old side. That may be the run itself."""
     by_key: dict[str, list[RunInfo]] = defaultdict(list)
+    past: dict[str, str] = {}
+
+    def version_of(entry: RunInfo) -> str:
+        """A past commit stays one version when a later day's suite adds cases to it."""
+        version = f"{entry.pairing.packages_key} {entry.commit}"
+        return past.setdefault(entry.commit, version) if entry.is_backfilled else version
+
     links = []
     for index, entry in enumerate(entries):
         own = entry.pairing
@@ -48,8 +55,8 @@ def links_of(entries: Sequence[RunInfo]) -> tuple[Link, ...]:
             key=lambda run: (run.commit == own.old_commit, run.pairing.packages == own.packages),
             default=None,
         )
-        new = _version_of(entry) if own.source_key else str(index)
-        links.append(Link(_version_of(old) if old else own.old_key, new, old is not None))
+        new = version_of(entry) if own.source_key else str(index)
+        links.append(Link(version_of(old) if old else own.old_key, new, old is not None))
     return tuple(links)
 
 
@@ -107,10 +114,6 @@ def _ends_of_step(
     start = max(place for place, share in enumerate(shares) if share < _NEAR_SHARE)
     end = next(place for place in range(start, len(runs)) if shares[place] > 1 - _NEAR_SHARE)
     return runs[start][0], runs[end][0]
-
-
-def _version_of(entry: RunInfo) -> str:
-    return f"{entry.pairing.packages_key} {entry.commit}"
 
 
 def _error(interval: Interval) -> float:

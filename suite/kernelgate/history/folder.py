@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kernelgate.errors import KernelgateError
-from kernelgate.history.assembly import Columns, in_order
+from kernelgate.history.assembly import Columns, after_their_nights, in_order
 from kernelgate.history.chains import pairing_of
 from kernelgate.history.series import (
     History,
@@ -50,7 +50,10 @@ def recorded_runs(folder: Path) -> Iterator[tuple[Path, Run]]:
     """Yield the runs that `record_run` added, the latest first, without their samples."""
     for path in sorted(folder.iterdir() if folder.is_dir() else (), reverse=True):
         if RECORDED_NAME.fullmatch(path.name):
-            yield path, read_run(path, brief=True)
+            try:
+                yield path, read_run(path, brief=True)
+            except KernelgateError as error:  # A night may have to be compared with it.
+                raise KernelgateError(f"{error}. Restore that file, or delete it") from error
 
 
 def read_history(
@@ -102,6 +105,7 @@ class _Reader:
         for path, run in self._runs(paths):
             if self._add(str(path), run) and judged and _is_copy(run, judged):
                 own = len(self._entries) - 1
+        self._entries = after_their_nights(self._entries)
         given = list(range(len(self._entries)))
         if judged and own is None:
             own, time = len(given), judged.start_time or math.inf
@@ -118,12 +122,15 @@ class _Reader:
         histories = {
             name: columns.history(self._entries, order) for name, columns in self._columns.items()
         }
+        absolute = (path for path in paths if path.is_absolute())
+        folders = tuple({str(path if path.is_dir() else path.parent) for path in absolute})
         return {
             quantity: dataclasses.replace(
                 history,
                 notes=(*history.notes, *self.notes),
                 judged=None if own is None else order.index(own),
                 unreadable=tuple(self._unreadable),
+                folders=folders,
             )
             for quantity, history in histories.items()
         }
@@ -140,8 +147,9 @@ class _Reader:
             self._copies.append(f"Left out: {file} holds the same run as {original}.")
             return False
         number, time = len(self._entries), run.commit_time or run.start_time
+        kind = bool(run.commit_time), bool(run.night)
         self._entries.append(
-            RunInfo(file, time, run.source.commit, pairing_of(run), run.environment)
+            RunInfo(file, time, run.source.commit, pairing_of(run), run.environment, *kind)
         )
         for quantity, points in by_quantity.items():
             columns = self._columns.setdefault(quantity, Columns(self._policy, quantity))

@@ -36,6 +36,8 @@ class RunInfo:
     commit: str
     pairing: Pairing = Pairing()
     environment: str = ""
+    is_backfilled: bool = False
+    is_night: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,7 @@ class History:
     quantity: str = TIME
     judged: int | None = None  # the index of the run that a report is about
     unreadable: tuple[str, ...] = ()  # the notes that tell of files which could not be read
+    folders: tuple[str, ...] = ()  # the absolute ones that it was read from, which notes may name
     links: tuple[Link, ...] = ()  # one for each entry
 
 

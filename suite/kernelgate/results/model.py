@@ -140,7 +140,7 @@ class Run:
     paired_with: str = ""  # identifies the code that each case's `paired` ratio is against
     paired_commit: str = ""  # a label of that code
     commit_time: float | None = None  # Its place in a history, if it measured a past commit.
-    night: str = ""  # how `nightly` ended: an outcome, "first" or "accepted"
+    night: str = ""  # how `nightly` ended: an outcome, or "accepted"
     environment: str = ""  # asv's name for it
     # TensorFlow's TestResults fields, for logged benchmarks.
     name: str = ""

@@ -46,6 +46,7 @@ def test_small_steps_add_up_against_the_first_night(project, folder):
     commit(project, 1.08)
 
     assert "anchor" in project.gate("nightly", folder, status=1)
+    assert steps(project, folder) == [1.08]
 
 
 def test_an_anchor_counts_from_the_first_night_until_a_later_one_is_accepted(project, folder):
@@ -55,6 +56,71 @@ def test_an_anchor_counts_from_the_first_night_until_a_later_one_is_accepted(pro
     assert "v1" in project.gate("nightly", folder, "--anchor=v1", status=1)
     project.gate("nightly", folder, "--anchor=v1", "--accept")
     project.gate("nightly", folder, "--anchor=v1")
+
+
+def test_a_waivers_ceiling_counts_from_the_anchor(project, folder):
+    project.gate("nightly", folder)
+    waiver = 'pattern = "Library"\nreason = "why"\nexpires = 2999-01-01\nup_to = "30%"\n'
+    settings = (project.root / "pyproject.toml").read_text()
+    project.write("pyproject.toml", f"{settings}\n[[tool.kernelgate.waivers]]\n{waiver}")
+    commit(project, 1.2)
+    project.gate("nightly", folder)
+    commit(project, 1.44)
+
+    assert "anchor" in project.gate("nightly", folder, status=1)
+
+
+def two_cases(project):
+    project.simulated("""
+        @case
+        def BM_Library(state): loop(state, mylib.SECONDS)
+        @case
+        def BM_Fragile(state): loop(state, mylib.SECONDS / (round(mylib.SECONDS * 1000) != 2))
+    """)
+
+
+def test_a_first_night_that_failed_still_guards_its_other_cases(project, folder):
+    two_cases(project)
+    commit(project, 2)
+    project.gate("nightly", folder, status=2)
+    commit(project, 3)
+
+    assert "BM_Library (+50" in project.gate("nightly", folder, status=1)
+
+
+def test_backfill_adds_a_new_case_and_bridges_a_commit_at_which_it_fails(project, folder):
+    start = project.git("rev-parse", "HEAD")
+    commit(project, 2)
+    end = commit(project, 3)
+    project.gate("backfill", f"{start}..{end}", "--record", folder)
+    two_cases(project)
+
+    project.gate("backfill", f"{start}..{end}", "--record", folder)
+
+    assert sorted(steps(project, folder)) == [1.5, 2, 3]
+
+
+def test_the_first_night_joins_a_backfill(project, folder):
+    project.commit()
+    project.gate("backfill", "HEAD~1..HEAD", "--record", folder)
+    commit(project, 2)
+
+    project.gate("nightly", folder)
+
+    assert steps(project, folder) == [2]
+
+
+def test_a_commit_that_was_pushed_late_is_backfilled_after_the_night_before_it(
+    project, folder, monkeypatch
+):
+    project.gate("nightly", folder)
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
+    commit(project, 2)
+    project.gate("nightly", folder, status=1)
+
+    project.gate("backfill", "HEAD~1..HEAD", "--record", folder)
+
+    assert steps(project, folder) == [2]
 
 
 def test_backfill_skips_what_does_not_run_and_measures_nothing_twice(project, folder):

@@ -31,9 +31,10 @@ def site(tmp_path, monkeypatch):
             for name, it in seconds.items()
         }
         source = SourceIdentity(commit=checkout.commit())
-        record_run(Run(cases, start_time=1.7e9 + 86400 * day, source=source), tmp_path / "runs")
+        record_run(Run(cases, start_time=1.7e9 + 86400 * day, source=source), tmp_path / "runs/a")
         if day == 3:
             checkout.git("tag", "v1.0")
+    (tmp_path / "runs/README.md").write_text("The site's note on this names no folder.")
     assert main(["history", str(tmp_path / "runs"), f"--html={tmp_path / 'site'}"]) == 0
     return tmp_path / "site"
 

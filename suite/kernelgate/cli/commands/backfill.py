@@ -47,7 +47,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
         def tell(filled: Filled) -> None:
             monitor.end_bar()
-            said = tally(filled.comparison) if filled.comparison else "recorded already"
+            said = "; and ".join(map(tally, filled.comparisons)) or "recorded already"
             if filled.obstacle:
                 said = "skipped: " + "\n  ".join(printable_lines(filled.obstacle))
             print(f"{printable(filled.commit.title)}: {said}", flush=True)

@@ -61,15 +61,15 @@ def execute(arguments: argparse.Namespace) -> int:
             budget_seconds=arguments.budget,
         )
         with monitored(output) as monitor:
-            comparison, run = measure_night(
+            night = measure_night(
                 *(project, arguments.record, request, monitor),
                 anchor=arguments.anchor,
                 accept=arguments.accept,
             )
-        saving.save(run, output, arguments.record)
+        saving.save(night.run, output, arguments.record)
     arguments.history = arguments.record if len(list(arguments.record.iterdir())) > 1 else None
-    status = emit(comparison, arguments, project, run)
-    if run.night == ACCEPTED and comparison.outcome is not Outcome.PASS:
+    status = emit(night.comparison, arguments, project, night.judged)
+    if night.run.night == ACCEPTED and night.comparison.outcome is not Outcome.PASS:
         print("Accepted: later nights are compared with this one.", file=sys.stderr)
         return 0
     return status

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -164,6 +165,6 @@ def _id_of(name: str) -> str:
 
 def _without_folders(note: str, history: History) -> str:
     """The site may be published, and must not tell where its files lay."""
-    for folder in {PurePath(entry.file).parent for entry in history.entries}:
-        note = note.replace(f"{folder}/", "") if folder.is_absolute() else note
+    for folder in sorted(history.folders, key=len, reverse=True):
+        note = note.replace(os.path.join(folder, ""), "")
     return note
