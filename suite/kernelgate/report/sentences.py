@@ -160,7 +160,7 @@ _TEMPLATES: dict[type[Reason], str | Callable[..., str]] = {
     why.OwnEnvironment: "The baseline ran in its recorded environment.",
     why.EnvironmentUnchecked: (
         "Only the source was compared; the change of {subjects:list} was not checked, because a "
-        "side's packages could not be installed: {error}"
+        "side could not be given its own: {error}"
     ),
     why.NotReplayed: "Stored numbers were compared, because {because:clause}.",
     why.NoSource: "the baseline records no source inside the project to replay",

@@ -74,7 +74,7 @@ class Checkout:
         return self._write(layout, folders, fetch)
 
     def fill_gaps(self, layout: Layout) -> set[str]:
-        """Add those of `layout`'s files and links whose place is free, and return their paths."""
+        """Add those of `layout`'s entries whose place is free, and return the files and links."""
 
         def is_free(path: str) -> bool:
             place = self.top / path
@@ -84,8 +84,9 @@ class Checkout:
         gaps = Layout(
             {path: file for path, file in layout.files.items() if is_free(path)},
             {path: target for path, target in layout.links.items() if is_free(path)},
+            set(filter(is_free, layout.folders)),
         )
-        if gaps.files or gaps.links:
+        if gaps != Layout():
             self._write(gaps, _folders_in(gaps), None)
         return gaps.files.keys() | gaps.links.keys()
 

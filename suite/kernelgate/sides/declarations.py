@@ -8,8 +8,11 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlparse
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from kernelgate.errors import KernelgateError
 from kernelgate.results.text import decode_text
@@ -18,6 +21,7 @@ PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LOCK_FILE = re.compile(r"(uv|poetry|pdm|Pipfile)\.lock|pylock(\..+)?\.toml")
 _LIST_FILE = re.compile(r".*\.(txt|in|pip|lock)|.*(environment|conda).*\.ya?ml")
 _LIST_NAME = re.compile(r"requirements|constraints|(^|[-_./])(reqs?|deps)([-_./]|$)", re.IGNORECASE)
+_LOCAL_SOURCES = {"editable", "virtual", "directory", "path"}
 _EGG_LINE = re.compile(r"^(?:-e\s*)?([\w+]+://\S+)#egg=([\w.-]+)$")
 _CONDA_LINE = re.compile(r"^\s*-\s*(?:[\w-]+::)?([\w.-]+)\s*(?:(==|[<>]=?|=)\s*([\w.*]+))?", re.M)
 
@@ -44,7 +48,7 @@ def read_sections(path: str, content: bytes) -> dict[str, Section]:
     """Return a file's sections by name. One that is not what its name suggests has none."""
     name = path.rpartition("/")[2]
     # A tool that installs from a malformed file refuses it, so nothing was installed from it.
-    malformed = (ValueError, SyntaxError, TypeError, AttributeError, KeyError, RecursionError)
+    malformed = (ValueError, SyntaxError, TypeError, AttributeError, LookupError, RecursionError)
     with contextlib.suppress(*malformed, configparser.Error):
         text = decode_text(content, "replace")  # pip reads a comment in a legacy code page
         if name == "pyproject.toml":
@@ -70,6 +74,27 @@ def read_pyproject(content: bytes) -> dict[str, Any]:
 
 
 def _pyproject(settings: dict[str, Any]) -> Iterator[tuple[str, Section]]:
+    """uv takes a package from its entry in `sources`, in whichever section it is required."""
+    sources = settings.get("tool", {}).get("uv", {}).get("sources", {})
+    urls = {canonicalize_name(name): _url_in(source) for name, source in sources.items()}
+    for title, section in _pyproject_sections(settings):
+        for requirement in section.requirements:
+            if url := urls.get(canonicalize_name(requirement.name)):
+                requirement.url, requirement.specifier = url, SpecifierSet()
+        yield title, section
+
+
+def _url_in(source: Any) -> str:
+    """Read a source as uv and Poetry write it. Of several, for other platforms, take the first."""
+    source = source[0] if isinstance(source, list) else source
+    if "git" not in source:
+        return str(source.get("url", ""))
+    revision = source.get("rev") or source.get("tag") or source.get("branch")
+    url = f"git+{source['git']}" + (f"@{revision}" if revision else "")
+    return f"{url}#subdirectory={folder}" if (folder := source.get("subdirectory")) else url
+
+
+def _pyproject_sections(settings: dict[str, Any]) -> Iterator[tuple[str, Section]]:
     project, tools = settings.get("project", {}), settings.get("tool", {})
     yield "dependencies", Section(_parsed(project.get("dependencies", ())), is_runtime=True)
     for extra, lines in project.get("optional-dependencies", {}).items():
@@ -85,6 +110,8 @@ def _pyproject(settings: dict[str, Any]) -> Iterator[tuple[str, Section]]:
 
 
 def _from_poetry(name: str, constraint: Any) -> str:
+    if isinstance(constraint, dict) and (url := _url_in(constraint)):
+        return f"{name} @ {url}"
     text = constraint.get("version", "*") if isinstance(constraint, dict) else constraint
     if name == "python" or not isinstance(text, str):
         return ""
@@ -147,20 +174,32 @@ def _toml_lock(lock: dict[str, Any]) -> Iterator[str]:
         if isinstance(condition, dict):  # Poetry may give one for each group.
             condition = " or ".join(f"({value})" for value in condition.values())
         suffix = f" ; {condition}" if condition else ""
-        if url := source.get("git"):
-            address, _, commit = url.partition("#")
-            yield f"{package['name']} @ git+{address.partition('?')[0]}@{commit}{suffix}"
-        elif source.get("type") == "git":  # Poetry's
-            yield f"{package['name']} @ git+{source['url']}@{source['resolved_reference']}{suffix}"
-        elif "version" in package and not source.keys() & {"editable", "virtual", "directory"}:
+        if url := _locked_url(package):
+            yield f"{package['name']} @ {url}{suffix}"
+        elif "version" in package and not source.keys() & _LOCAL_SOURCES:
             yield f"{package['name']}=={package['version']}{suffix}"
+
+
+def _locked_url(package: dict[str, Any]) -> str:
+    source = package.get("source", {})
+    if "git" in source:  # uv's
+        url = urlparse(source["git"])
+        address = url._replace(query="", fragment="").geturl()
+        return _url_in({**dict(parse_qsl(url.query)), "git": address, "rev": url.fragment})
+    if source.get("type") == "git":  # Poetry's
+        return _url_in({**source, "git": source["url"], "rev": source["resolved_reference"]})
+    if "git" in package:  # PDM's
+        return _url_in({**package, "rev": package["revision"]})
+    if vcs := package.get("vcs"):  # pylock.toml's
+        return _url_in({**vcs, "git": vcs.get("url", ""), "rev": vcs["commit-id"]})
+    return _url_in(source) if source.get("type", "url") == "url" else ""
 
 
 def _pipfile_lock(lock: dict[str, Any]) -> Iterator[str]:
     for group in ("default", "develop"):
-        yield from (
-            name + package.get("version", "") for name, package in lock.get(group, {}).items()
-        )
+        for name, package in lock.get(group, {}).items():
+            url = _url_in({**package, "rev": package.get("ref")})
+            yield f"{name} @ {url}" if url else name + package.get("version", "")
 
 
 def _conda_environment(text: str) -> Iterator[str]:

@@ -27,6 +27,8 @@ from kernelgate.sides.trees import ancestors, is_within
 from kernelgate.sides.uv import UvFailed, run_uv
 from kernelgate.sides.version import NOT_INSTALLED, Version
 
+_ARCHIVES = (".whl", ".tar.gz", ".zip")
+
 _Wanted = dict[str, Requirement]
 
 
@@ -95,6 +97,17 @@ class Dependencies:
         needs.undeclared = self._undeclared(side)
         return needs
 
+    def vendored(self) -> Iterator[tuple[str, str]]:
+        """Yield each package that is installed from an archive which differs, with its path."""
+        old, new = self._versions
+        archives = [path for path in old.changed_files(new) if path.endswith(_ARCHIVES)]
+        installed = packages.distributions_in(self._interpreter.path) if archives else {}
+        for name, found in installed.items():
+            if (own := packages.archive_of(found)) and own.is_relative_to(self._today.top):
+                names = {path: canonicalize_name(posixpath.basename(path)) for path in archives}
+                if paths := [path for path in archives if names[path].startswith(f"{name}-")]:
+                    yield name, min(paths)
+
     def met(self, version: Version, needs: Needs) -> Version:
         """Return `version` with pins that meet `needs`. Raises UvFailed if none can."""
         pins = self._resolve(needs.wanted.values(), needs) if needs.wanted else {}
@@ -147,11 +160,25 @@ class Dependencies:
 
     def _is_met(self, requirement: Requirement) -> bool:
         found = self._installed.get(canonicalize_name(requirement.name))
-        if found and requirement.url:
-            # Its last part is the revision or the file.
-            last = re.split("[@/]", requirement.url.partition("#")[0])[-1]
-            return last in (found.read_text("direct_url.json") or "")
-        return found is not None and requirement.specifier.contains(found.version, prereleases=True)
+        if found is None or not self._extras_of(requirement) <= self._installed.keys():
+            return False
+        if requirement.url:
+            return packages.is_installed_from(found, requirement.url)
+        return requirement.specifier.contains(found.version, prereleases=True)
+
+    def _extras_of(self, requirement: Requirement) -> set[str]:
+        """Name the packages that its extras ask for, in the version that is installed."""
+        found = self._installed.get(canonicalize_name(requirement.name))
+        return {
+            canonicalize_name(required.name)
+            for extra in requirement.extras
+            for required in (
+                packages.requirements_of(found, self._interpreter, extra) if found else ()
+            )
+        }
+
+    def _names_in(self, section: Section) -> set[str]:
+        return set(_by_name(section)).union(*map(self._extras_of, section.requirements))
 
     def _find_siblings(self, needs: Needs, version: Version) -> None:
         """A package of the repository is never taken from an index, where its name is anyone's."""
@@ -166,12 +193,12 @@ class Dependencies:
     def _undeclared(self, side: int) -> set[str]:
         """Find the packages that this version would use only if it found them."""
         own, others = self._sections[side].values(), self._sections[1 - side].values()
-        declared = {name for section in own for name in _by_name(section)}
-        names = {name for section in others if section.is_runtime for name in _by_name(section)}
+        declared = {name for section in own for name in self._names_in(section)}
+        names = set[str]().union(*(self._names_in(each) for each in others if each.is_runtime))
         # A file that did not change may declare them too.
         files = (posixpath.join(home, name) for home in self._homes for name in PROJECT_FILES)
         for _, section in self._read(self._versions[side], files if names - declared else ()):
-            declared.update(_by_name(section) if section.is_runtime else ())
+            declared.update(self._names_in(section) if section.is_runtime else ())
         names = {
             name
             for name in (names & self._installed.keys()) - declared - self._own.keys()
@@ -196,7 +223,7 @@ class Dependencies:
 
     def _resolve(self, wanted: Iterable[Requirement], needs: Needs) -> dict[str, str]:
         """Keep today's version of every package wherever it will do."""
-        todays = packages.all_package_versions(self._interpreter)
+        todays = {name: found.version for name, found in self._installed.items()}
         locked = (
             str(locked).partition(";")[0]
             for name, locked in needs.locked.items()

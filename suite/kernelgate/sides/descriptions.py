@@ -34,6 +34,7 @@ _DELETED = "deleted"
 class Files:
     entries: dict[str, Entry]
     unknown: set[str] = field(default_factory=set)  # What these paths held cannot be found out.
+    lost_submodules: set[str] = field(default_factory=set)
 
 
 def tracked_today(working: WorkingTree, measured: Collection[str]) -> dict[str, Entry]:
@@ -126,6 +127,11 @@ def with_submodules(repository: Repository, listing: Listing, measured: Collecti
                         pending.append((inner, f"{path}/", inner.listing("-r", entry.object_id)))
                     except SourceUnavailable:
                         found.unknown.add(path)
+                elif not owner.run("ls-files", "--stage", "--", name).startswith(SUBMODULE):
+                    try:  # It has been moved or removed since.
+                        pending.append((owner, f"{path}/", owner.listing("-r", entry.object_id)))
+                    except SourceUnavailable:
+                        found.lost_submodules.add(path)
     return found
 
 
@@ -175,7 +181,7 @@ def _expanded(
         unknown |= {path for path, entry in links.items() if entry.object_id not in present}
         entries |= repository.with_link_targets({p: links[p] for p in links.keys() - unknown})
     found = with_submodules(repository, entries, measured)
-    return Files(found.entries, found.unknown | unknown)
+    return Files(found.entries, found.unknown | unknown, found.lost_submodules)
 
 
 def _tracked(

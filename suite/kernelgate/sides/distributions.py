@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -86,7 +86,8 @@ class Builds:
         self._project_folder = today.prefix.removesuffix("/")
 
     def for_version(self, version: Version, installed: Sequence[Own]) -> Iterator[Build]:
-        own = {distribution.folder: distribution for distribution in installed}
+        moved = (self._in_its_folder(version, distribution) for distribution in installed)
+        own = {distribution.folder: distribution for distribution in moved}
         for folder in version.environment.siblings:
             name = name_in(self._read(version, folder, "pyproject.toml"))
             own[folder] = Own(name, folder, has_metadata=False)
@@ -114,6 +115,14 @@ class Builds:
         settings = read_pyproject(self._read(version, folder, "pyproject.toml"))
         has_setup = _within(folder, "setup.py") in version.files
         return has_setup or "build-system" in settings or "project" in settings
+
+    def _in_its_folder(self, version: Version, own: Own) -> Own:
+        """Find a package that has been moved since."""
+        for path in () if self.can_build(version, own.folder) else sorted(self._changed):
+            folder, _, name = path.rpartition("/")
+            if name == "pyproject.toml" and name_in(self._read(version, folder, name)) == own.name:
+                return replace(own, folder=folder)
+        return own
 
     def _for_metadata(self, version: Version, own: Own) -> Iterator[Build]:
         """Build a pure package unless what is installed is right for every side."""
@@ -168,7 +177,10 @@ class Builds:
         settings = read_pyproject(self._read(version, folder, "pyproject.toml"))
         tools = [settings.get("tool", {}).get(name) for name in _BACKEND_TOOLS]
         scripts = [self._read(version, folder, name) for name in ("setup.py", "setup.cfg")]
-        return repr([settings.get("project"), settings.get("build-system"), tools, scripts])
+        # Back-ends find the modules in `src` by themselves, and an editable install says where.
+        source = _within(folder, "src/")
+        has_src = any(path.startswith(source) for path in version.files)
+        return repr([*map(settings.get, ("project", "build-system")), tools, scripts, has_src])
 
     def _version_key(self, version: Version, own: Own) -> str:
         """Identify all that a dynamic version may be read from."""

@@ -214,8 +214,8 @@ def _install(project: Project, environment: Environment, *places: str) -> None:
         if pin != NOT_INSTALLED
     ]
     options = ["--no-deps", "--no-sources", "--compile-bytecode"]
-    if environment.wheels_only:
-        options.append("--only-binary=:all:")
+    if environment.wheels_only:  # A URL is the repository's own word, and never a result file's.
+        options += [f"--only-binary={n}" for n, pin in environment.pins.items() if ":" not in pin]
     if requirements:
         run_uv("pip", "install", *places, *options, "--", *requirements, settings_from=project.root)
 

@@ -1,6 +1,7 @@
 """Reads a git repository. Nothing here writes to its checkout, index or refs."""
 
 import contextlib
+import json
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
@@ -57,7 +58,7 @@ class Repository:
         return cls.find(folder) if os.path.exists(folder / ".git") else None
 
     def run(self, *words: str, feed: str = "") -> str:
-        return _git(self.folder, *words, feed=feed)
+        return _git(self.folder, *words, feed=feed, variables=self._submodules_objects)
 
     def records(self, *words: str, feed: str = "") -> list[str]:
         """Run a command with `-z`, and split its output."""
@@ -166,7 +167,7 @@ class Repository:
     def check_out(self, entries: Listing, scratch: Path, *, lfs_pointers: bool) -> Path:
         """Write `entries` below `scratch` as a checkout would, and return their folder."""
         # `git archive` would obey export-ignore and export-subst.
-        variables = self._scratch_index(scratch, entries)
+        variables = self._scratch_index(scratch, entries) | self._submodules_objects
         variables["GIT_LFS_SKIP_SMUDGE"] = str(int(lfs_pointers))
         words = ("checkout-index", "--all", "--force", f"--prefix={scratch}/files/")
         _git(self.top, *words, variables=variables)
@@ -203,9 +204,18 @@ class Repository:
     @cached_property
     def common_folder(self) -> Path:
         """Return the `.git` folder that holds the objects, which worktrees share."""
-        return (
-            self.folder / self.run("rev-parse", "--git-common-dir").removesuffix("\n")
-        ).resolve()
+        name = _git(self.folder, "rev-parse", "--git-common-dir").removesuffix("\n")
+        return (self.folder / name).resolve()
+
+    @cached_property
+    def _submodules_objects(self) -> dict[str, str]:
+        """Lets git find the files of a submodule that has since been moved or removed."""
+        found = []
+        for folder, inner, files in os.walk(self.common_folder / "modules"):
+            if "HEAD" in files and "objects" in inner:
+                found.append(json.dumps(f"{folder}/objects", ensure_ascii=False))  # as git quotes
+                inner[:] = {"modules"}.intersection(inner)
+        return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": os.pathsep.join(found)} if found else {}
 
     @cached_property
     def refs(self) -> str:

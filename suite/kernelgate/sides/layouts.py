@@ -35,7 +35,9 @@ class Placement:
                 own.links[path] = self._target(path, entry.link_target)
             else:
                 own.files[path] = contents.file(path, entry)
+        own.folders.add(version.prefix.removesuffix("/"))  # The project may be newer than it.
         self._data, self._made, self._shared = Layout(), Layout(), Layout()
+        self._ignored = Layout()  # data that git ignores, which `prepare` may have made
         self._divide_unversioned()
 
     @property
@@ -44,9 +46,16 @@ class Placement:
         links = self._shared.links | self._made.links
         return [self._today.top / path for path in links if path in self._today.unversioned.shared]
 
-    def lay_out(self, *, with_shared: bool = True, with_made: bool) -> None:
+    @property
+    def has_ignored_data(self) -> bool:
+        return self._ignored != Layout()
+
+    def lay_out(
+        self, *, with_shared: bool = True, with_ignored: bool = True, with_made: bool = False
+    ) -> None:
         """Make the checkout hold the version and nothing that an earlier use left."""
         layout = self._data | self._own
+        layout |= self._ignored if with_ignored else Layout()
         layout |= self._shared if with_shared else Layout()
         layout |= self._made if with_made else Layout()
         files, today = self._version.files, self._today
@@ -61,6 +70,9 @@ class Placement:
         self.stand_ins = missing | {path for path in files if unknown and is_within(path, unknown)}
         if today.repository:
             write_metadata(self.top, today.repository, self._version.identity.commit, files)
+
+    def borrow_ignored_data(self) -> None:
+        self._checkout.fill_gaps(self._ignored)
 
     def borrow_made(self, *, with_code: bool) -> set[str]:
         """Add today's version of what the side has not made, and return the code among it."""
@@ -88,20 +100,24 @@ class Placement:
         def is_free(path: str) -> bool:
             return path not in taken and path not in folders and taken.isdisjoint(ancestors(path))
 
+        def place_of(path: str) -> Layout:
+            if path in found.made:
+                return self._made
+            return self._data if path in self._today.untracked else self._ignored
+
         # `make` must find the side's sources newer than whatever was made from today's.
         makes = project.prepare or any(benchmark.build for benchmark in project.logged)
         for path in filter(is_free, found.files):
             file = found.files[path]
             if makes:
                 file = file._replace(token=f"{file.token} old", modified_seconds=OLDEST_SECONDS)
-            (self._made if path in found.made else self._data).files[path] = file
+            place_of(path).files[path] = file
         for path in filter(is_free, found.links):
-            layout = self._made if path in found.made else self._data
-            layout.links[path] = self._target(path, found.links[path])
+            place_of(path).links[path] = self._target(path, found.links[path])
         for path in filter(is_free, found.shared):
             layout = self._made if path in found.made else self._shared
             layout.links[path] = str(self._today.top / path)
-        self._data.folders.update(filter(is_free, found.folders))
+        self._ignored.folders.update(filter(is_free, found.folders))
 
     def _target(self, path: str, target: str) -> str:
         return link_target(path, target, self._today.top, self.top)

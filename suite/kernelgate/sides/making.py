@@ -56,23 +56,35 @@ def make(
     variables = building.own_build_folders(top)
     is_dirty = False
 
+    def run_prepare() -> None:
+        python, found = str(assembly.python(store, project)), _variables(today, placement, base)
+        # A generator may import the project, of which the environment holds today's copy.
+        root, inherited = top / version.prefix, {**os.environ, **found}.get("PYTHONPATH")
+        sources = (import_folders(root, root / source) for source in version.identity.sources)
+        folders = [*(str(part) for each in sources for part in each), inherited]
+        found["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+        building.prepare(project, version.label, root, python, found)
+
     def prepare() -> None:
-        if project.prepare:
-            announce(f"Preparing the {version.label}")
-            python, found = str(assembly.python(store, project)), _variables(today, placement, base)
-            # A generator may import the project, of which the environment holds today's copy.
-            root, inherited = top / version.prefix, {**os.environ, **found}.get("PYTHONPATH")
-            sources = (import_folders(root, root / source) for source in version.identity.sources)
-            folders = [*(str(part) for each in sources for part in each), inherited]
-            found["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-            building.prepare(project, version.label, root, python, found)
+        """A generator may keep output that it finds, so it gets ignored data only if it must."""
+        announce(f"Preparing the {version.label}")
+        placement.lay_out(with_ignored=False)
+        try:
+            run_prepare()
+            placement.borrow_ignored_data()
+        except BuildFailed:
+            if not placement.has_ignored_data:
+                raise
+            placement.lay_out()
+            run_prepare()
 
     def before_building(build: Build) -> None:
         """A build must find no output of today's, and no link through which it could write."""
         nonlocal is_dirty
-        if not is_dirty:
-            placement.lay_out(with_shared=bool(project.prepare), with_made=False)
+        if project.prepare and not is_dirty:
             prepare()
+        elif not is_dirty:
+            placement.lay_out(with_shared=False)
         if lacking := [
             stand_in for stand_in in placement.stand_ins if is_within(stand_in, [build.own.folder])
         ]:
@@ -95,8 +107,10 @@ def make(
     overlays = [folder for _, folder in folders.values()]
     assembly = replace(assembly, overlays=[*overlays, *pinned])
     makes_more = bool(project.prepare or project.logged)
-    placement.lay_out(with_made=not makes_more)
-    prepare()
+    if project.prepare:
+        prepare()
+    else:
+        placement.lay_out(with_made=not makes_more)
     borrowed = placement.made_code
     if makes_more:  # A logged benchmark's program is built later, or else is today's alone.
         borrowed = placement.borrow_made(with_code=not project.logged)
@@ -122,6 +136,8 @@ def _variables(today: Today, placement: Placement, base: Interpreter) -> dict[st
 
     def moved(text: str) -> str:
         path = Path(text)
+        if path.is_absolute() and not path.is_relative_to(today.top):
+            path = Path(os.path.realpath(path))  # The shell may have come in through a link.
         if not path.is_relative_to(today.top) or any(map(path.is_relative_to, environments)):
             return text
         own = placement.top / path.relative_to(today.top)
@@ -129,8 +145,9 @@ def _variables(today: Today, placement: Placement, base: Interpreter) -> dict[st
 
     variables = {"PWD": str(placement.top / today.prefix)}
     for name, value in os.environ.items():
-        if str(today.top) in value and name != "PWD":
-            variables[name] = os.pathsep.join(map(moved, value.split(os.pathsep)))
+        own = os.pathsep.join(map(moved, value.split(os.pathsep)))
+        if own != value and name != "PWD":
+            variables[name] = own
     variables |= building.own_build_folders(placement.top)
     variables[write_guard.PROTECTED] = str(today.top)
     if placement.shared:  # Then every Python of the side is guarded, and not only the first.

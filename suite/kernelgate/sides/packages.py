@@ -1,10 +1,12 @@
 """Tells which packages an environment has, and which of them a run used."""
 
+import contextlib
 import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlparse
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -15,11 +17,12 @@ from kernelgate.sides.version import NOT_INSTALLED
 from kernelgate.worker.facts import Interpreter
 
 HARNESS = "kernelgate"
+_LEAST_COMMIT_DIGITS = 7
 
 
 def package_versions(interpreter: Interpreter, modules: Collection[str]) -> dict[str, str]:
     """Return the versions of the distributions that provide `modules` and all that they require."""
-    installed = _from_an_index(interpreter)
+    installed = _versioned(interpreter)
     tops = {module.partition(".")[0] for module in modules}
     pending = [(name, "") for name, found in installed.items() if tops & top_level_modules(found)]
     seen = set(pending)
@@ -30,11 +33,11 @@ def package_versions(interpreter: Interpreter, modules: Collection[str]) -> dict
             if required in installed:
                 seen |= wanted
                 pending += wanted
-    return {name: installed[name].version for name in sorted({name for name, _ in seen})}
+    return {name: version_of(installed[name]) for name in sorted({name for name, _ in seen})}
 
 
 def all_package_versions(interpreter: Interpreter) -> dict[str, str]:
-    return {name: found.version for name, found in sorted(_from_an_index(interpreter).items())}
+    return {name: version_of(found) for name, found in sorted(_versioned(interpreter).items())}
 
 
 def conda_packages(interpreter: Interpreter) -> tuple[str, ...]:
@@ -50,23 +53,56 @@ def changed_packages(interpreter: Interpreter, recorded: Mapping[str, str]) -> l
     differences = []
     for name, version in sorted(recorded.items()):
         found = installed.get(canonicalize_name(name))
-        today = found.version if found else NOT_INSTALLED
+        today = version_of(found) if found else NOT_INSTALLED
         if today != version and canonicalize_name(name) != HARNESS:
             differences.append(Difference(name, version, today))
     return differences
 
 
-def _from_an_index(interpreter: Interpreter) -> dict[str, metadata.Distribution]:
-    """Leave out what was installed from a path or URL, as a project under test is.
+def version_of(distribution: metadata.Distribution) -> str:
+    """One from a repository gets its commit as a local version, which no public index can hold."""
+    commit = _origin(distribution).get("vcs_info", {}).get("commit_id", "")
+    separator = "." if "+" in distribution.version else "+"
+    return f"{distribution.version}{separator}g{commit[:12]}" if commit else distribution.version
 
-    That has no version which an index could supply again. conda's packages name the path that they
-    were built from, and are kept all the same.
+
+def is_installed_from(distribution: metadata.Distribution, url: str) -> bool:
+    """The host is left aside, since a mirror or a login changes it."""
+    origin, path = _origin(distribution), unquote(urlparse(url).path)
+    own_path = unquote(urlparse(origin.get("url", "")).path)
+    if not (vcs := origin.get("vcs_info")):
+        return path == own_path
+    place, _, revision = path.partition("@")
+    is_same_place = place.removesuffix(".git") == own_path.removesuffix(".git")
+    is_commit = len(revision) >= _LEAST_COMMIT_DIGITS and vcs["commit_id"].startswith(revision)
+    return is_commit or (is_same_place and revision == vcs.get("requested_revision", ""))
+
+
+def archive_of(distribution: metadata.Distribution) -> Path | None:
+    """Return the local wheel or source archive that it was installed from, if any."""
+    origin = _origin(distribution)
+    url = urlparse(origin.get("url", ""))
+    is_local = "archive_info" in origin and url.scheme == "file"
+    return Path(unquote(url.path)).resolve() if is_local else None
+
+
+def _origin(distribution: metadata.Distribution) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, TypeError):
+        return dict(json.loads(distribution.read_text("direct_url.json") or "{}"))
+    return {}
+
+
+def _versioned(interpreter: Interpreter) -> dict[str, metadata.Distribution]:
+    """Leave out what was installed from a path or an archive, as a project under test is.
+
+    Its version does not identify it. conda's packages name the path that they were built from, and
+    are kept all the same.
     """
     return {
         name: distribution
         for name, distribution in distributions_in(interpreter.path).items()
-        if name != HARNESS
-        and (is_from_conda(distribution) or distribution.read_text("direct_url.json") is None)
+        for origin in [_origin(distribution)]
+        if name != HARNESS and (not origin or "vcs_info" in origin or is_from_conda(distribution))
     }
 
 
@@ -93,12 +129,11 @@ def top_level_modules(distribution: metadata.Distribution) -> set[str]:
 
 def origin_of(distribution: metadata.Distribution) -> tuple[Path | None, bool]:
     """Return the folder that it was installed from, if any, and whether it is editable."""
-    try:
-        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
-        url, editable = urlparse(origin["url"]), origin["dir_info"].get("editable", False)
-    except (ValueError, KeyError, TypeError):
+    origin = _origin(distribution)
+    if "dir_info" not in origin:
         return None, False
-    return Path(unquote(url.path)).resolve(), bool(editable)
+    folder = Path(unquote(urlparse(origin["url"]).path)).resolve()
+    return folder, bool(origin["dir_info"].get("editable"))
 
 
 def requirements_of(

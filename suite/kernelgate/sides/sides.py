@@ -17,7 +17,7 @@ from kernelgate.sides import environments, kinds, packages
 from kernelgate.sides.checkout import Checkout
 from kernelgate.sides.compiled_code import CompiledCode
 from kernelgate.sides.contents import Contents
-from kernelgate.sides.dependencies import Dependencies
+from kernelgate.sides.dependencies import Dependencies, Needs
 from kernelgate.sides.descriptions import UNTRACKED
 from kernelgate.sides.distributions import Builds, Own, own_distributions
 from kernelgate.sides.errors import EnvironmentUnavailable
@@ -37,11 +37,19 @@ _TRACK_IT = (
     "Without git, only `suites` and `sources` are replayed, so a slowdown could pass. "
     "Add it to `sources` in [tool.kernelgate], and record any baseline again"
 )
+_VENDORED = (
+    "it comes from the archive {}. Install the old one in another environment, and name its Python "
+    "with --old-python"
+)
+_LOST = (
+    "this clone lacks that submodule. Run `git submodule update --init` at the old commit, and "
+    "come back"
+)
 
 
 @dataclass(frozen=True)
 class Unmet:
-    """Packages that a side should have had in another version, and why it could not."""
+    """Packages or submodules that a side should have had in another version, and why it has not."""
 
     subjects: tuple[str, ...]
     error: str
@@ -79,9 +87,12 @@ class Sides:
             if old_python:
                 self.old = replace(old, environment=Environment(old_python))
             elif old is not new:
-                self._meet_declarations(only_new=recorded is not None)
+                self._meet_declarations(is_recorded=recorded is not None)
             if recorded and not old_python:
                 self._meet_record(recorded, recorded.python if replay_python else "")
+            self.unmet += [
+                Unmet((path,), _LOST) for path in sorted(old.lost_submodules ^ new.lost_submodules)
+            ]
             self._builds = Builds(today, [self.old, self.new])
             self._stack = stack.pop_all()
 
@@ -204,12 +215,17 @@ class Sides:
     def _own_distributions(self, python: Path | None) -> list[Own]:
         return own_distributions(self.today, interpreter_at(python))
 
-    def _meet_declarations(self, *, only_new: bool) -> None:
+    def _meet_declarations(self, *, is_recorded: bool) -> None:
         folders = {own.name: own.folder for own in self._own(self._project.python)}
         dependencies = Dependencies(self.today, self.old, self.new, folders)
+        self.unmet += [
+            Unmet((name,), _VENDORED.format(path)) for name, path in dependencies.vendored()
+        ]
         met = [self.old, self.new]
-        for index in (1,) if only_new else (0, 1):
-            needs, version = dependencies.needs(index), met[index]
+        for index, version in enumerate(met):
+            needs = dependencies.needs(index)
+            if is_recorded and index == 0:  # The record has the versions, but names no URL.
+                needs = Needs({name: line for name, line in needs.wanted.items() if line.url})
             if needs.wanted:
                 self._announce(f"Installing {', '.join(needs.wanted)} for the {version.label}")
             met[index] = self._if_installable(
@@ -219,18 +235,19 @@ class Sides:
 
     def _meet_record(self, recorded: Run, python: str) -> None:
         project, old = self._project, self.old
+        urls = {name: pin for name, pin in old.environment.pins.items() if ":" in pin}
+        settled = {*urls, *(own.name for own in self._own(project.python))}
+        versions = {name: pin for name, pin in recorded.packages.items() if name not in settled}
         changed = [
-            change.subject
-            for change in packages.changed_packages(project.interpreter, recorded.packages)
+            change.subject for change in packages.changed_packages(project.interpreter, versions)
         ]
+        self.old = old = replace(old, environment=replace(old.environment, pins=urls))
         subjects = changed if python in ("", project.interpreter.name) else [PYTHON, *changed]
 
         def in_environment() -> Version:
             environments.require_not_from_conda(changed, old.identity.conda)
-            found = environments.recorded_environment(
-                self.store, project, python, recorded.packages
-            )
-            return replace(old, environment=found)
+            found = environments.recorded_environment(self.store, project, python, versions)
+            return replace(old, environment=replace(found, pins={**found.pins, **urls}))
 
         if subjects:
             self._announce(

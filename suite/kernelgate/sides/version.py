@@ -40,6 +40,7 @@ class Version:
     prefix: str  # It leads from the top to the project, and is empty or ends in "/".
     environment: Environment
     unknown: frozenset[str] = frozenset()  # What these paths held cannot be found out.
+    lost_submodules: frozenset[str] = frozenset()  # Neither today's checkout nor git has them.
     outer_suites: tuple[str, ...] = ()  # those in the repository but outside the project
     logged: tuple[LoggedBenchmark, ...] = ()
     commands: Commands = field(default_factory=dict)

@@ -299,6 +299,7 @@ def _version(
         prefix,
         Environment(project.python),
         frozenset(others.unknown),
+        frozenset(others.lost_submodules),
         today.outer_suites,
         commands=project.commands,
     )

@@ -64,7 +64,8 @@ def test_requirements_are_followed_where_they_apply(install):
 
 
 def test_what_no_index_supplies_is_left_out(install):
-    (install("mine", "mine.py") / "direct_url.json").write_text("{}")
+    origin = '{"url": "file:///mine", "dir_info": {}}'
+    (install("mine", "mine.py") / "direct_url.json").write_text(origin)
 
     assert package_versions(this_interpreter(), ["mine", "kernelgate"]) == {}
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from kernelgate.judge.model import Difference
+from kernelgate.results.model import Run
 from kernelgate.settings.interpreter import python_in
 from kernelgate.sides.declarations import read_sections
 from tests.pythons import bare_environment, install, metadata_of
@@ -112,6 +113,89 @@ def test_each_side_has_what_it_declares(checkout, site, old, new, installed, cod
     checkout.write({"requirements.txt": new})
 
     assert seen_by_both(sides_of(checkout, site), RELEASE) == seen
+
+
+@pytest.mark.parametrize(("installed", "extras"), [(False, ("[fast]", "")), (True, ("", "[fast]"))])
+def test_an_extra_counts_for_the_side_that_asks_for_it(checkout, site, index, installed, extras):
+    metadata = metadata_of("flexible", "1.0", 'old-library==1.0; extra == "fast"')
+    with zipfile.ZipFile(index / "flexible-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("flexible-1.0.dist-info/METADATA", metadata + "Provides-Extra: fast\n")
+        wheel.writestr("flexible-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+        wheel.writestr("flexible-1.0.dist-info/RECORD", "")
+        wheel.extractall(site)
+    if installed:
+        install(site, "old_library", "1.0", "RELEASE = 1")
+    checkout.commit({"requirements.txt": f"flexible{extras[0]}"})
+    checkout.write({"requirements.txt": f"flexible{extras[1]}"})
+
+    assert seen_by_both(sides_of(checkout, site), RELEASE) == ["1" * bool(it) for it in extras]
+
+
+@pytest.fixture
+def from_git(checkout, site, tmp_path):
+    """`core` is installed at its tag v1.1. Returns its address, and the commit of its tag v1."""
+    library = checkout.at(tmp_path / "core").init()
+    files = {"pyproject.toml": BUILT.format("1.0"), "backend.py": BACKEND}
+    commits = []
+    for tag in ("v1", "v1.1"):
+        commits.append(library.commit({**files, "core.py": f"TAG = {tag!r}"}))
+        library.git("tag", tag)
+    install(site, "core", "1.0", "TAG = 'v1.1'")
+    vcs = {"vcs": "git", "commit_id": commits[1], "requested_revision": "v1.1"}
+    origin = {"url": library.root.as_uri(), "vcs_info": vcs}
+    (site / "core-1.0.dist-info/direct_url.json").write_text(json.dumps(origin))
+    return library.root.as_uri(), commits[0]
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[project]\ndependencies = ['core @ git+{}@{}']",
+        "[project]\ndependencies = ['core']\n[tool.uv.sources]\ncore = {{git = '{}', tag = '{}'}}",
+        "[tool.poetry.dependencies]\ncore = {{git = '{}', tag = '{}'}}",
+    ],
+)
+def test_a_bumped_git_dependency_is_the_old_one_on_the_old_side(
+    checkout, site, from_git, text, is_recorded
+):
+    url, commit = from_git
+    checkout.commit({"pyproject.toml": text.format(url, "v1")})
+    checkout.write({"pyproject.toml": text.format(url, "v1.1")})
+    recorded = Run({}, packages={"core": f"1.0+g{commit[:12]}"}) if is_recorded else None
+
+    sides = sides_of(checkout, site, recorded=recorded)
+
+    assert seen_by_both(sides, "import core; print(core.TAG)") == ["v1", "v1.1"]
+
+
+def test_a_branch_that_has_moved_since_the_baseline_is_unmet(checkout, site, from_git):
+    recorded = Run({}, packages={"core": f"1.0+g{from_git[1][:12]}"})
+
+    assert [it.subjects for it in sides_of(checkout, site, recorded=recorded).unmet] == [("core",)]
+
+
+def test_a_changed_vendored_wheel_is_unmet(checkout, site):
+    old, new = (f"vendor/old_library-{it}-py3-none-any.whl" for it in ("1.0", "2.0"))
+    install(site, "old_library", "2.0")
+    origin = {"url": (checkout.root / new).as_uri(), "archive_info": {}}
+    (site / "old_library-2.0.dist-info/direct_url.json").write_text(json.dumps(origin))
+    checkout.commit({old: "1"})
+    checkout.git("mv", old, new)
+
+    assert [it.subjects for it in sides_of(checkout, site).unmet] == [("old-library",)]
+
+
+def test_a_package_that_was_moved_comes_from_its_old_folder(checkout, site):
+    files = {"pyproject.toml": BUILT.format("1.0"), "backend.py": BACKEND, "core.py": "AT = 1"}
+    checkout.commit({f"libs/core/{name}": text for name, text in files.items()})
+    checkout.git("mv", "libs", "moved")
+    checkout.write({"moved/core/core.py": "AT = 2"})
+    install(site, "core", "1.0")
+    origin = {"url": (checkout.root / "moved/core").as_uri(), "dir_info": {"editable": True}}
+    (site / "core-1.0.dist-info/direct_url.json").write_text(json.dumps(origin))
+
+    assert seen_by_both(sides_of(checkout, site), "import core; print(core.AT)") == ["1", "2"]
 
 
 def test_a_file_that_the_environment_was_not_made_from_changes_nothing(checkout, site):

@@ -1,12 +1,15 @@
 """Each side is a real checkout of its own, and what it does there reaches nobody else."""
 
+import contextlib
 import os
+import sqlite3
 import subprocess
 import sys
 
 import pytest
 
 from kernelgate.errors import KernelgateError
+from kernelgate.measure.processes import environment_for
 from kernelgate.measure.provenance import Provenance
 from kernelgate.sides import compiled_code, unversioned
 from kernelgate.worker.usage import Usage
@@ -164,6 +167,67 @@ def test_prepare_makes_each_sides_own_code_and_finds_none_of_todays(checkout):
     assert not any(side.foreign_files for side in sides)
     with pytest.raises(KernelgateError, match=r"(?s)cannot prepare the commit.*none\.py"):
         both_sides(checkout.project(prepare=("{python}", "none.py")))
+
+
+@pytest.mark.parametrize("needs_data", [False, True])
+def test_prepare_gets_ignored_data_only_if_it_fails_without(checkout, needs_data):
+    command = "cat data.log src/lib/core.py" if needs_data else "cat src/lib/core.py"
+    checkout.write({**SLOWER, "data.log": ""} | ({} if needs_data else {"made.log": "stale"}))
+    script = f"test -e made.log || {command} > made.log"
+
+    sides = both_sides(checkout.project(prepare=("sh", "-c", script)))
+
+    assert [(it.root / "made.log").read_text() for it in sides] == ["SPEED = 1\n", "SPEED = 2\n"]
+    assert all((it.root / "data.log").exists() for it in sides)
+
+
+def test_a_variable_that_leads_into_the_checkout_through_a_link_leads_to_the_side(
+    checkout, tmp_path, monkeypatch
+):
+    (tmp_path / "link").symlink_to(checkout.root)
+    monkeypatch.setenv("OUT", str(tmp_path / "link/src"))
+
+    for side in both_sides(checkout.project()):
+        assert side.variables["OUT"] == str(side.top / "src")
+
+
+def test_a_project_that_is_newer_than_the_old_side_has_a_folder_there(checkout):
+    inner = checkout.at(checkout.root / "app")
+    inner.write({"benches/b.py": "", "src/lib/__init__.py": ""})
+    checkout.git("add", "app")
+
+    assert both_sides(inner.project())[0].root.is_dir()
+
+
+def test_a_removed_submodule_is_on_the_old_side_or_else_unmet(checkout, tmp_path):
+    inner = checkout.at(tmp_path / "inner").init()
+    inner.commit({"table": "old"})
+    checkout.git("-c", "protocol.file.allow=always", "submodule", "add", inner.root, "ext")
+    checkout.commit()
+    clone = checkout.clone(tmp_path / "clone")
+    for repository in (checkout, clone):
+        repository.git("rm", "--force", "ext")
+
+    assert (both_sides(checkout.project())[0].root / "ext/table").read_text() == "old"
+    assert [it.subjects for it in against(clone.project()).unmet] == [("ext",)]
+
+
+def test_sqlite_never_writes_to_the_users_database(checkout, monkeypatch):
+    monkeypatch.setattr(unversioned, "MAX_COPIED_BYTES", 0)
+    with contextlib.closing(sqlite3.connect(users := checkout.root / "rows.log")) as database:
+        database.executescript("create table t(x); insert into t values (1)")
+    before, side = users.read_bytes(), both_sides(checkout.project())[0]
+    assert (side.root / "rows.log").is_symlink()
+
+    def succeeds(name, statement):
+        code = f"import sqlite3; sqlite3.connect({name!r}, uri=True).executescript({statement!r})"
+        environment = environment_for(side) | {"TMPDIR": str(side.root)}
+        return not subprocess.call([sys.executable, "-c", code], cwd=side.root, env=environment)
+
+    assert succeeds("rows.log", "delete from t")
+    assert not succeeds(str(users), "delete from t")
+    assert succeeds(f"{users.as_uri()}?mode=ro", "select * from t")
+    assert users.read_bytes() == before
 
 
 def test_prepare_runs_the_sides_python_on_the_sides_source(checkout, monkeypatch):

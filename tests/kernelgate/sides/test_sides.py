@@ -112,6 +112,7 @@ def test_a_removed_submodule_is_explained(checkout, submodule, remember):
     replay = remember(checkout)
     checkout.git("rm", "src/lib/v")
     checkout.commit()
+    shutil.rmtree(checkout.root / ".git/modules")  # as in a new clone
 
     with pytest.raises(SourceUnavailable, match="git submodule update"):
         replay()
