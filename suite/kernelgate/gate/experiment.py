@@ -18,7 +18,7 @@ from kernelgate.gate.request import Monitor, Request
 from kernelgate.gate.stray_reads import StrayReads
 from kernelgate.gate.unaffected import Scope
 from kernelgate.judge import why
-from kernelgate.judge.paired import LOOKS, SURE_PAIRS, Criteria, Decision, decide
+from kernelgate.judge.paired import LOOKS, SURE_PAIRS, Criteria, Decision, decide, is_in_doubt
 from kernelgate.judge.policy import Policy
 from kernelgate.judge.waivers import wants_more_pairs
 from kernelgate.judge.why import Reason
@@ -31,9 +31,10 @@ from kernelgate.settings.project import Project
 
 # The first pairs share this much time a side, which lets 20 cases show a cost every 100 ms.
 _SCREENING_SECONDS = 3.0
-# Late rounds hold few cases, and starting their workers costs more than watching them for longer.
-_LATE_ROUND_SECONDS = 0.5
-_LATE_CASE_SECONDS = 0.1
+# Most of a pair's noise comes from having few slices, and most of its cost from its processes.
+# So a case in doubt is watched for longer: for its share of a round, within these bounds.
+_DOUBT_ROUND_SECONDS = 0.5
+_DOUBT_LEAST_SECONDS, _DOUBT_MOST_SECONDS = 0.05, 0.1
 _COSTLY_ROUND_SECONDS = 8.0
 _QUICK_PAIR_SECONDS = 0.3
 
@@ -154,9 +155,11 @@ class _Planner:
 
     def plan(self, log: CaseLog, cases_in_round: int) -> Plan:
         first_seconds = min(LONG_SECONDS, _SCREENING_SECONDS / self.measured_count)
-        late_seconds = min(_LATE_CASE_SECONDS, _LATE_ROUND_SECONDS / cases_in_round)
-        seconds = late_seconds if log.rounds >= SURE_PAIRS else 0.0
-        return log.plan_pair(self.criteria(log.task.name), first_seconds, seconds, self.following)
+        criteria, seconds = self.criteria(log.task.name), 0.0
+        if any(is_in_doubt(pairs, criteria) for pairs in log.pairs.values()):
+            share = _DOUBT_ROUND_SECONDS / cases_in_round
+            seconds = min(_DOUBT_MOST_SECONDS, max(_DOUBT_LEAST_SECONDS, share))
+        return log.plan_pair(criteria, first_seconds, seconds, self.following)
 
 
 class _Looks:

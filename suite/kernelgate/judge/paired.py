@@ -157,6 +157,13 @@ def needs_long_pair(pairs: Sequence[Pair], criteria: Criteria) -> bool:
     return not pairs or leaking or _has_rare_costs(pairs, criteria.threshold)
 
 
+def is_in_doubt(pairs: Sequence[Pair], criteria: Criteria) -> bool:
+    """Tell whether a case looks slower so far, or has been measured on past its first look."""
+    times = evidence_on(TIME, pairs)
+    looks_slower = bool(times) and statistics.median(times) > math.log1p(criteria.threshold)
+    return looks_slower or len(pairs) >= LOOKS[0]
+
+
 def needs_memory(pairs: Sequence[Pair], criteria: Criteria) -> bool:
     """Tracing slows an iteration many times over, so it ends once the sides plainly agree."""
     values = [value for name in MEMORY_QUANTITIES for value in evidence_on(name, pairs)]
