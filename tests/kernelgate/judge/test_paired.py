@@ -15,6 +15,7 @@ from kernelgate.judge.paired import (
     Criteria,
     View,
     decide,
+    is_in_doubt,
     needs_long_pair,
     needs_memory,
 )
@@ -63,6 +64,21 @@ def test_cpu_time_stands_in_only_where_wall_time_allows(wall_factor, cpu, verdic
     decision = decide(pairs, SUITE)
 
     assert (decision.verdict, decision.view is View.CPU) == (verdict, by_cpu)
+
+
+@pytest.mark.parametrize(
+    ("ratios", "in_doubt"),
+    [
+        ([], False),
+        ([1.1], True),
+        ([0.8], False),
+        ([1.1, 1.0, 1.0], False),  # one noisy pair, which the next two put right
+        ([1.0, 1.1, 1.1], True),
+        ([1.0, 1.0, 1.0, 1.0], True),  # it is asked only if the first look left the case open
+    ],
+)
+def test_a_case_is_in_doubt_if_it_looks_slower_or_outlasts_its_first_look(ratios, in_doubt):
+    assert is_in_doubt([pair(seen(), seen(ratio)) for ratio in ratios], SUITE) is in_doubt
 
 
 @pytest.mark.parametrize(
