@@ -29,12 +29,12 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install "nox[uv]"
-      - name: Keep compiled code, for pull requests too
+      - name: Keep this shard's compiled code
         uses: actions/cache@v5
         with:
           path: ~/.cache/kernelgate/compiled
-          key: kernelgate-compiled-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}-${{ matrix.shard }}
-          restore-keys: kernelgate-compiled-${{ runner.os }}-${{ runner.arch }}-
+          key: kernelgate-shard-${{ matrix.shard }}-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}
+          restore-keys: kernelgate-shard-${{ matrix.shard }}-${{ runner.os }}-${{ runner.arch }}-
       - name: Compare this shard with the baseline
         continue-on-error: true # the merged whole decides, and refuses a missing shard
         env:
@@ -50,6 +50,25 @@ jobs:
           if-no-files-found: error
           overwrite: true
           retention-days: 7
+
+  # Pull requests need every case's code, compiled by the pinned versions.
+  compile:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: python -m pip install "nox[uv]"
+      - uses: actions/cache@v5
+        with:
+          path: ~/.cache/kernelgate/compiled
+          key: kernelgate-compiled-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}
+          restore-keys: kernelgate-compiled-${{ runner.os }}-${{ runner.arch }}-
+      - run: nox -s benchmarks -- --quick
 
   report:
     needs: measure

@@ -1,33 +1,55 @@
 """Gives each version its own folder for compiled code, since numba misses edits to other files.
 
 The folder is named by all the measured code. numba also compiles in the values of globals, which
-may come from any file, so the folder records what else was read while it was in use.
+may come from anywhere. So the folder records what else was read while it was in use, which files
+there were, and the packages and environment variables.
 """
 
 import contextlib
+import functools
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kernelgate.files import remove
 from kernelgate.measure.provenance import READ_FILES
-from kernelgate.measure.reads import Reads, WasRead
-from kernelgate.settings.interpreter import module_places
+from kernelgate.measure.reads import DOCUMENT_SUFFIXES, Reads, WasRead
+from kernelgate.settings.interpreter import interpreter_at, module_places
 from kernelgate.settings.project import Project
 from kernelgate.sides.hashes import read_record, write_record
 from kernelgate.sides.identity import is_inside
+from kernelgate.sides.packages import all_package_versions
 from kernelgate.sides.store import Kind, Store, key_of
 from kernelgate.sides.today import Today
 from kernelgate.sides.trees import is_within
 from kernelgate.sides.version import Version
 from kernelgate.sides.working_tree import code_paths
+from kernelgate.worker.facts import Interpreter
 from kernelgate.worker.layout import top_level
 
 _BARRIER = Path(__file__).parent.parent / "cases" / "barrier.py"  # Users' loops compile it in.
 _INPUTS = "inputs"
 _MAX_WATCHED = 1000
+# These differ from one shell or CI job to the next, and configure no project.
+_PASSING_VARIABLE = re.compile(
+    r"_|COLUMNS|HOSTNAME|INVOCATION_ID|JOURNAL_STREAM|LINES|OLDPWD|PWD|SHLVL|SYSTEMD_EXEC_PID|"
+    r"WINDOWID|(ACTIONS|CI|GITHUB|GITLAB|KERNELGATE|RUNNER|SSH|TERM|VSCODE|XDG_SESSION)_.*|TMUX.*|"
+    r"GIT_CONFIG_.*|INPUT_(ACCEPT|AGAINST|ANCHOR|ARGS|COMMENT|JOB_INDEX|MODE|NAME|TOKEN)"
+)
+
+
+def surroundings(interpreter: Interpreter) -> str:
+    """Hash the installed packages and the environment variables."""
+    variables = (item for item in os.environ.items() if not _PASSING_VARIABLE.fullmatch(item[0]))
+    return key_of([ascii(all_package_versions(interpreter)), ascii(sorted(variables))])
+
+
+def shared_folder(store: Store) -> Path:
+    """Return the folder for code that is named by its sources, which leave out the harness."""
+    return store.shared_folder(hashlib.sha256(_BARRIER.read_bytes()).hexdigest())
 
 
 class CompiledCode:
@@ -63,8 +85,16 @@ class CompiledCode:
                     )
                 earlier = (read_record(self.folder / _INPUTS) or {}).get("states", {})
                 states = {path: self._state_of(path) for path in read} | earlier
-                write_record(self.folder / _INPUTS, {"top": str(self._top), "states": states})
+                inputs = {"top": str(self._top), "context": self._context, "states": states}
+                write_record(self.folder / _INPUTS, inputs)
             remove(self.folder / READ_FILES)
+
+    @functools.cached_property
+    def _context(self) -> str:
+        """A failed import, or a test of whether a file exists, shows in no record of reads."""
+        paths = self._version.files.keys() | self._today.unversioned.files.keys()
+        names = sorted(path for path in paths if not path.endswith(DOCUMENT_SUFFIXES))
+        return key_of([surroundings(interpreter_at(self._version.environment.python)), *names])
 
     def _code_ids(self) -> Iterator[str]:
         files, hashes = self._version.files, self._today.hashes
@@ -97,9 +127,9 @@ class CompiledCode:
 
     def _is_valid(self, folder: Path) -> bool:
         inputs = read_record(folder / _INPUTS)
-        return bool(inputs) and all(
-            self._state_of(p) == state for p, state in inputs["states"].items()
-        )
+        if not inputs or inputs.get("context") != self._context:
+            return False
+        return all(self._state_of(path) == state for path, state in inputs["states"].items())
 
     def _take_over(self, other: Path) -> None:
         """Copy what the same code compiled at another path, if that is more than is here."""

@@ -15,6 +15,7 @@ from kernelgate.settings.interpreter import interpreter_at
 from kernelgate.settings.project import LoggedBenchmark, Project
 from kernelgate.sides import building, packages
 from kernelgate.sides.checkout import Checkout, File, Layout, link_target
+from kernelgate.sides.compiled_code import shared_folder, surroundings
 from kernelgate.sides.contents import modified_seconds
 from kernelgate.sides.distributions import Build, Own, own_distributions
 from kernelgate.sides.environments import Assembly, pinned_packages, recorded_environment
@@ -216,12 +217,13 @@ def _arrived(
     ]
     lay_out()
     python = replace(assembly, overlays=[*built, *pinned]).python(store, owner)
+    code_key = key_of([key, str(top), str(python), surroundings(base)])
     return replace(
         side,
         python=python,
         root=root,
-        cache_folder=store.obtain(Kind.COMPILED, key_of([key, str(top), str(python)])),
-        shared_folder=store.shared_folder(),
+        cache_folder=store.obtain(Kind.COMPILED, code_key),
+        shared_folder=shared_folder(store),
         installed=built[0] if side.installed else None,
         logged=tuple(_with_own_target(side, logged) for logged in side.logged),
         scripts_folder=Path(base.scripts_folder),

@@ -15,7 +15,7 @@ from kernelgate.settings.interpreter import interpreter_at
 from kernelgate.settings.project import LoggedBenchmark, Project
 from kernelgate.sides import environments, kinds, packages
 from kernelgate.sides.checkout import Checkout
-from kernelgate.sides.compiled_code import CompiledCode
+from kernelgate.sides.compiled_code import CompiledCode, shared_folder
 from kernelgate.sides.contents import Contents
 from kernelgate.sides.dependencies import Dependencies, Needs
 from kernelgate.sides.descriptions import UNTRACKED
@@ -174,7 +174,7 @@ class Sides:
             root,
             identity,
             compiled.folder,
-            self.store.shared_folder(),
+            shared_folder(self.store),
             code_key=compiled.code_key,
             prefix=version.prefix,
             installed=made.installed,

@@ -68,9 +68,9 @@ class Store:
         os.utime(entry)
         return entry / _CONTENT
 
-    def shared_folder(self) -> Path:
+    def shared_folder(self, key: str) -> Path:
         """Return the folder that the project's sides fill themselves. Its oldest files go first."""
-        self._shared = self.obtain(Kind.COMPILED, f"shared-{key_of([str(self._owner)])}")
+        self._shared = self.obtain(Kind.COMPILED, f"shared-{key_of([str(self._owner), key])}")
         return self._shared
 
     def keys(self, kind: Kind, start: str) -> list[str]:

@@ -190,6 +190,7 @@ def test_code_that_is_not_replayed_still_names_the_cache(checkout, tmp_path, mon
         project.suites,
     )
     assert after.cache_folder != before.cache_folder
+    assert (after.shared_folder != before.shared_folder) is (code == "barrier")
     assert "other_suite" not in sys.modules
 
 

@@ -272,18 +272,52 @@ def test_a_read_only_checkout_keeps_its_state_in_the_cache(checkout, cache, monk
     assert checkout.project().state_folder().is_relative_to(cache)
 
 
+def compiled(side):
+    return side.cache_folder / "numba" / compiled_code._numbas_name(side.root / "src/lib") / "f"
+
+
+def compile_in(checkout):
+    side = working_side(checkout.project())
+    compiled(side).parent.mkdir(parents=True)
+    compiled(side).write_text("code")
+    return side
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        ("added module", [True, False]),
+        ("added flag", [True, False]),
+        ("package", [False, False]),
+        ("STEPS", [False, False]),
+        ("GITHUB_RUN_ID", [True, True]),
+    ],
+)
+def test_compiled_code_goes_when_a_global_may_have_changed_unread(
+    checkout, tmp_path, monkeypatch, change, kept
+):
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    compile_in(checkout)
+    end_run()
+    if change.startswith("added"):
+        checkout.write({"tuning.py" if change == "added module" else "precise.flag": ""})
+        checkout.git("add", ".")
+    elif change == "package":
+        (about := tmp_path / "site/helper-2.0.dist-info").mkdir(parents=True)
+        (about / "METADATA").write_text("Name: helper\nVersion: 2.0\n")
+    else:
+        monkeypatch.setenv(change, "2000")
+
+    assert [compiled(side).exists() for side in both_sides(checkout.project())] == kept
+
+
 @pytest.mark.parametrize(
     ("edited", "read", "is_kept"),
     [("README.md", "", True), ("size", "by Python", False), ("size", "natively", False)],
 )
 def test_compiled_code_serves_every_checkout_of_the_same_inputs(checkout, edited, read, is_kept):
-    def compiled(side):
-        return side.cache_folder / "numba" / compiled_code._numbas_name(side.root / "src/lib") / "f"
-
     checkout.commit({"size": "1"})
-    first = working_side(checkout.project())
-    compiled(first).parent.mkdir(parents=True)
-    compiled(first).write_text("code")
+    first = compile_in(checkout)
     if read == "natively":
         (checkout.root / "size").read_text()
     elif read:
