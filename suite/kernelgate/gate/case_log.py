@@ -44,6 +44,7 @@ class CaseLog:
     rounds_short_of_cores: int = 0
     seconds: float | None = None  # that its next round should take
     passing_seconds: float = 0.0  # the part of those for work that seldom goes on, like tracing
+    watching_seconds: float = 0.0  # and the part for a longer watch than usual
     pairs: Mapping[str, tuple[Pair, ...]] = field(default_factory=dict)
     # Each process's results, by side and name.
     seen: tuple[Mapping[str, tuple[CaseResult, ...]], ...] = ({}, {})
@@ -55,6 +56,11 @@ class CaseLog:
     @property
     def is_paired(self) -> bool:
         return None not in self._listings()
+
+    @property
+    def usual_seconds(self) -> float:
+        """Return what a round costs, less any watching that the gate or the user has added."""
+        return (self.seconds or 0) - self.watching_seconds
 
     def results(self, side: int = NEW) -> dict[str, CaseResult]:
         return {name: combine(results) for name, results in self.seen[side].items()}
@@ -109,14 +115,15 @@ class CaseLog:
         plan, count = measurement.plan, len(measurement.sides)
         sides = [*measurement.sides[:NEW], list(map(self._as_today, measurement.sides[NEW]))]
         watched = sum(seen.watched_seconds for side in sides for seen in side)
-        extra = max(0, min(watched, plan.seconds * count) - USUAL_WATCH_SECONDS * count) * plan.long
+        extra = max(0, min(watched, plan.seconds * count) - USUAL_WATCH_SECONDS * count)
         is_long = plan.long or plan.seconds >= LONG_SECONDS
         return dataclasses.replace(
             self,
             rounds=self.rounds + 1,
             habits=measurement.habits,
             rounds_short_of_cores=self.rounds_short_of_cores + measurement.short_of_cores,
-            seconds=max(0.0, measurement.seconds - 0.9 * extra),
+            seconds=max(0.0, measurement.seconds - 0.9 * extra * plan.long),
+            watching_seconds=0.0 if plan.long else extra,
             passing_seconds=max(
                 (observation.passing_seconds for side in sides for observation in side), default=0
             ),

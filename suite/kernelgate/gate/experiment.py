@@ -218,8 +218,8 @@ class _Looks:
 
     def decisions(self, log: CaseLog) -> dict[str, Decision]:
         # Only a suite that takes long as a whole has anything to gain by haste.
-        costly = (log.seconds or 0) * len(self._recorder.logs) > _COSTLY_ROUND_SECONDS
-        quick, criteria = (log.seconds or 0) < _QUICK_PAIR_SECONDS, self._planner.criteria
+        costly = log.usual_seconds * len(self._recorder.logs) > _COSTLY_ROUND_SECONDS
+        quick, criteria = log.usual_seconds < _QUICK_PAIR_SECONDS, self._planner.criteria
         return {
             name: decide(pairs, criteria(name, costly, quick)) for name, pairs in log.pairs.items()
         }

@@ -82,7 +82,9 @@ def _deciding_quantity(case: CaseComparison) -> str:
     if case.verdict is Verdict.REGRESSED and (losses := uncovered_losses(case)):
         return next(iter(losses))
     if case.verdict is Verdict.INCONCLUSIVE and (losses := losses_of(case)):
-        return max(losses, key=lambda quantity: losses[quantity].interval.high)
+        intervals = {quantity: loss.interval for quantity, loss in losses.items()}
+        worse = [name for name in intervals if intervals[name].ratio > 1 + case.threshold]
+        return max(worse or intervals, key=lambda quantity: intervals[quantity].high)
     return quantity_of(case.metrics[0].name) if case.metrics and not is_timed(case) else TIME
 
 

@@ -50,6 +50,16 @@ def test_the_long_first_pair_is_not_expected_again():
     assert run(log, forecast, 0.7, watched=0.3) == pytest.approx(3 * 0.15, rel=0.25)
 
 
+def test_a_longer_watch_is_expected_again_and_makes_no_case_costly():
+    [log], _ = start(1)
+    result = CaseResult("0", wall_seconds=1.0, samples=((1.0,),))
+    watched = Measurement(log.plan(seconds=0.1), [[Observation(result, 0.1)]] * 2, 0.25)
+
+    log = log.after(watched)
+
+    assert (log.seconds, log.usual_seconds) == pytest.approx((0.25, 0.05 + 2 * 0.012))
+
+
 def test_a_case_that_failed_takes_no_more_time():
     logs, forecast = start(2)
     run(logs[0], forecast, 60.0, status=Status.ERROR)

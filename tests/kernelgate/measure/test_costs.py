@@ -154,10 +154,11 @@ def test_memory_that_python_cannot_trace_counts(measure, machine, kind):
     allocate = {"mmap": mapped, "malloc": from_malloc, "pool": lambda n: from_a_pool(n, pool)}[kind]
 
     # malloc maps a block of this size afresh, whatever earlier tests left in this thread's arena.
-    body = looping(machine, lambda: allocate(40 * MIB), ns=60 * MILLISECOND)
+    # It also dwarfs the few MiB by which the rest of pytest's process moves meanwhile.
+    body = looping(machine, lambda: allocate(160 * MIB), ns=60 * MILLISECOND)
     result = measure(body, tracing=True)
 
-    assert result.metrics[PEAK_MEMORY].value == pytest.approx(40 * MIB, abs=3 * MIB)
+    assert result.metrics[PEAK_MEMORY].value == pytest.approx(160 * MIB, rel=0.1)
     assert result.costs[TRACED_MEMORY].value < MIB
 
 

@@ -236,6 +236,14 @@ def test_a_row_shows_the_quantity_that_regressed(case, comparison, report, row):
     assert row in said_in(report, comparison(hungry))
 
 
+def test_a_row_shows_what_looks_worse_and_not_what_is_least_known(case, comparison):
+    memory = MetricComparison(PEAK_MEMORY, 2**23, 2**24, "B", "lower", Verdict.INCONCLUSIVE, 2.1)
+    wide = Interval(1.04, 0.4, 2.7)
+    hungry = case("a", verdict=Verdict.INCONCLUSIVE, interval=wide, metrics=(memory,))
+
+    assert "a 8.00 MiB 16.0 MiB 2.000" in said_in("terminal", comparison(hungry))
+
+
 def test_a_row_shows_a_gated_cost(case, comparison):
     old, new = (CaseResult("a", wall_seconds=1, costs={"setup": Metric(it)}) for it in (0.1, 0.4))
     slow = case("a", verdict=Verdict.REGRESSED, old=old, new=new, reasons=(why.Gated("setup"),))
