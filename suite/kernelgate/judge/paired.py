@@ -159,9 +159,7 @@ def needs_long_pair(pairs: Sequence[Pair], criteria: Criteria) -> bool:
 
 def is_in_doubt(pairs: Sequence[Pair], criteria: Criteria) -> bool:
     """Tell whether a case looks slower so far, or has been measured on past its first look."""
-    times = evidence_on(TIME, pairs)
-    looks_slower = bool(times) and statistics.median(times) > math.log1p(criteria.threshold)
-    return looks_slower or len(pairs) >= LOOKS[0]
+    return _looks_slower(pairs, criteria.threshold) or len(pairs) >= LOOKS[0]
 
 
 def needs_memory(pairs: Sequence[Pair], criteria: Criteria) -> bool:
@@ -215,6 +213,11 @@ def _judge_time(pairs: Sequence[Pair], criteria: Criteria, rate: float) -> tuple
     return finding, View.TYPICAL
 
 
+def _looks_slower(pairs: Sequence[Pair], threshold: float) -> bool:
+    times = evidence_on(TIME, pairs)
+    return bool(times) and statistics.median(times) > math.log1p(threshold)
+
+
 def _has_rare_costs(pairs: Sequence[Pair], threshold: float) -> bool:
     """Return whether the mean ratio disagrees with the median ratio in most long pairs."""
     long = [pair for pair in pairs if pair.long and TIME in pair.log_ratios]
@@ -226,9 +229,8 @@ def _has_rare_costs(pairs: Sequence[Pair], threshold: float) -> bool:
         gaps.append(gap if abs(gap) * pair.watched_seconds > _RARE_COST_SECONDS else 0.0)
     least = math.log1p(max(_RARE_COST_SHARE, threshold))
     # A cost that only the old side saved up matters if the new side now pays it bit by bit.
-    looks_slower = statistics.median(evidence_on(TIME, pairs)) > math.log1p(threshold)
     return statistics.median_low(gaps) > least or (
-        looks_slower and statistics.median_high(gaps) < -least
+        _looks_slower(pairs, threshold) and statistics.median_high(gaps) < -least
     )
 
 
