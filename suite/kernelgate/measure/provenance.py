@@ -14,7 +14,8 @@ from kernelgate.worker import layout
 from kernelgate.worker.startup import write_guard
 from kernelgate.worker.usage import Usage
 
-# This file in a side's cache folder lists the repository's files and folders that workers used.
+# This file in a side's cache folder lists the files and folders that workers used. Those of the
+# repository are named from its top, and others by their absolute paths.
 READ_FILES = "read-files"
 USE_A_RELATIVE_PATH = (
     "That file differs between the sides, so a slowdown could pass. "
@@ -105,10 +106,18 @@ class Provenance:
         is_own = "TMPDIR" in self._side.variables
         return path.is_relative_to(self._scratch) if is_own else path.parent == self._scratch
 
+    def _is_generated(self, path: Path) -> bool:
+        caches = filter(None, (self._side.cache_folder, self._side.shared_folder))
+        return self._is_scratch(path) or any(map(path.is_relative_to, caches))
+
     def _note(self, paths: Iterable[Path], suffix: str = "") -> None:
-        inner = (path for path in paths if path.is_relative_to(self._top))
-        others = (path for path in inner if not any(map(path.is_relative_to, self._measured)))
-        if fresh := {_below(self._top, path) + suffix for path in others} - self._noted:
+        names = (
+            path.relative_to(self._top) if path.is_relative_to(self._top) else path
+            for path in paths
+            if not any(map(path.is_relative_to, self._measured))
+            and (path.is_relative_to(self._top) or not self._is_generated(path))
+        )
+        if fresh := {f"{name}{suffix}" for name in names} - self._noted:
             self._noted |= fresh
             with (self._side.cache_folder / READ_FILES).open("ab") as file:
                 file.write(b"".join(os.fsencode(name) + b"\0" for name in fresh))
@@ -137,9 +146,9 @@ class Provenance:
             )
         if not (installed or is_program):
             # Code that a case generates, as for every `tf.function`, has a new name each time.
-            caches = filter(None, (side.cache_folder, side.shared_folder))
-            if self._is_scratch(path) or any(map(path.is_relative_to, caches)):
+            if self._is_generated(path):
                 return
+            self._note([path])
             self.outside.add(layout.top_level(Path(path.anchor), path))
         self.libraries.add(package)
 

@@ -33,6 +33,7 @@ from kernelgate.worker.layout import top_level
 _BARRIER = Path(__file__).parent.parent / "cases" / "barrier.py"  # Users' loops compile it in.
 _INPUTS = "inputs"
 _MAX_WATCHED = 1000
+_MAX_HASHED_BYTES = 64 << 20  # A case may map a data set from elsewhere, and read little of it.
 # These differ from one shell or CI job to the next, and configure no project.
 _PASSING_VARIABLE = re.compile(
     r"_|COLUMNS|HOSTNAME|INVOCATION_ID|JOURNAL_STREAM|LINES|OLDPWD|PWD|SHLVL|SYSTEMD_EXEC_PID|"
@@ -118,11 +119,14 @@ class CompiledCode:
             return files[path].object_id
         if path.endswith("/"):
             with contextlib.suppress(OSError):
-                names = (name for name in os.listdir(f"{self._top}/{path}") if name[0] not in "._")
+                names = (name for name in os.listdir(self._top / path) if name[0] not in "._")
                 return key_of(sorted(names))
         with contextlib.suppress(OSError):
             if (file := self._top / path).is_file():
-                return self._today.hashes.content_id(str(file), "sha1")
+                status = file.stat()
+                if os.path.isabs(path) and status.st_size > _MAX_HASHED_BYTES:
+                    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+                return self._today.hashes.content_id(str(file), "sha1", status)
         return ""
 
     def _is_valid(self, folder: Path) -> bool:

@@ -331,6 +331,31 @@ def test_compiled_code_serves_every_checkout_of_the_same_inputs(checkout, edited
     assert compiled(working_side(checkout.project())).exists() == is_kept
 
 
+@pytest.mark.parametrize("is_changed", [False, True])
+@pytest.mark.parametrize("kind", ["file", "large file", "missing file", "module", "folder"])
+def test_compiled_code_follows_what_was_read_outside_the_repository(
+    checkout, tmp_path, monkeypatch, kind, is_changed
+):
+    (tmp_path / "elsewhere").mkdir()
+    file = tmp_path / "elsewhere/tuning.py"
+    if kind not in ("missing file", "folder"):
+        file.write_text("STEPS = 1")
+    if kind == "large file":
+        monkeypatch.setattr(compiled_code, "_MAX_HASHED_BYTES", 1)
+    usages = {
+        "module": Usage(modules=[("tuning", str(file), False)]),
+        "folder": Usage(folders=[str(file.parent)]),
+    }
+    Provenance(compile_in(checkout)).take_in(usages.get(kind, Usage(files=[str(file)])))
+    end_run()
+    if is_changed:
+        file.write_text("STEPS = 10")
+
+    assert [compiled(side).exists() for side in both_sides(checkout.project())] == [
+        not is_changed
+    ] * 2
+
+
 @pytest.mark.parametrize(
     ("suites", "sources", "moved"),
     [
