@@ -122,6 +122,7 @@ class CaseLog:
             rounds=self.rounds + 1,
             habits=measurement.habits,
             rounds_short_of_cores=self.rounds_short_of_cores + measurement.short_of_cores,
+            # A long pair is seldom repeated, while a case in doubt is watched again.
             seconds=max(0.0, measurement.seconds - 0.9 * extra * plan.long),
             watching_seconds=0.0 if plan.long else extra,
             passing_seconds=max(

@@ -40,6 +40,12 @@ def losses_of(case: CaseComparison) -> dict[str, Loss]:
     return losses | _gated_costs(case)
 
 
+def likely_losses(case: CaseComparison) -> dict[str, Loss]:
+    """Return the losses whose best estimate lies beyond the threshold."""
+    losses = losses_of(case).items()
+    return {name: loss for name, loss in losses if loss.interval.ratio > 1 + case.threshold}
+
+
 def loss_of_memory(case: CaseComparison) -> Loss | None:
     """Size it by the whole peak. The traced part alone may grow a hundredfold as that doubles."""
     old, new = (side and side.metrics.get(PEAK_MEMORY) for side in (case.old, case.new))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelgate.judge import why
-from kernelgate.judge.losses import Loss, is_timed, losses_of, stands_for_time
+from kernelgate.judge.losses import Loss, is_timed, likely_losses, losses_of, stands_for_time
 from kernelgate.judge.model import CaseComparison, Evidence, MetricComparison, Verdict
 from kernelgate.report.text import printable
 from kernelgate.report.units import (
@@ -81,10 +81,8 @@ def metric_title(name: str) -> str:
 def _deciding_quantity(case: CaseComparison) -> str:
     if case.verdict is Verdict.REGRESSED and (losses := uncovered_losses(case)):
         return next(iter(losses))
-    if case.verdict is Verdict.INCONCLUSIVE and (losses := losses_of(case)):
-        intervals = {quantity: loss.interval for quantity, loss in losses.items()}
-        worse = [name for name in intervals if intervals[name].ratio > 1 + case.threshold]
-        return max(worse or intervals, key=lambda quantity: intervals[quantity].high)
+    if case.verdict is Verdict.INCONCLUSIVE and (losses := likely_losses(case) or losses_of(case)):
+        return max(losses, key=lambda quantity: losses[quantity].interval.high)
     return quantity_of(case.metrics[0].name) if case.metrics and not is_timed(case) else TIME
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from kernelgate.judge.comparison import BLIND_SPOT, Comparison, hidden_slowdown
-from kernelgate.judge.losses import losses_of
+from kernelgate.judge.losses import likely_losses
 from kernelgate.judge.model import CaseComparison, Evidence, Verdict
 from kernelgate.results.model import Status
 
@@ -32,7 +32,7 @@ def standing(case: CaseComparison, comparison: Comparison) -> str:
         return REMOVED if case.verdict in (Verdict.MISSING, Verdict.SKIPPED) else WAIVED
     if case.verdict is not Verdict.INCONCLUSIVE:
         return case.verdict
-    if _looks_worse(case):
+    if likely_losses(case):
         return LOOKS_WORSE
     if comparison.incomparable or blocks_a_pass(case, comparison):
         return case.verdict
@@ -51,7 +51,7 @@ def needs_attention(case: CaseComparison, comparison: Comparison) -> bool:
         return case.verdict is Verdict.REGRESSED
     match case.verdict:
         case Verdict.INCONCLUSIVE:
-            return _looks_worse(case) or blocks_a_pass(case, comparison)
+            return bool(likely_losses(case)) or blocks_a_pass(case, comparison)
         case Verdict.SKIPPED:
             return is_newly_skipped(case)
         case Verdict.NEW:  # It was repaired, so only the old side's failure kept it from a verdict.
@@ -63,10 +63,6 @@ def blocks_a_pass(case: CaseComparison, comparison: Comparison) -> bool:
     """Tell whether an inconclusive case would by itself give the exit status 3."""
     is_blind = case.evidence is not Evidence.SINGLE and hidden_slowdown(case) >= BLIND_SPOT
     return comparison.strict or is_blind
-
-
-def _looks_worse(case: CaseComparison) -> bool:
-    return any(loss.interval.ratio > 1 + case.threshold for loss in losses_of(case).values())
 
 
 def is_newly_skipped(case: CaseComparison) -> bool:
