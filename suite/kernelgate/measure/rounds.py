@@ -127,7 +127,7 @@ class Rounds:
         frameworks = self.runners[-1].side.identity.frameworks.values()
         return self._pool.discover(len(self._cores) if {ASV, PYTEST} & {*frameworks} else 1)
 
-    def run(self, plans: Sequence[Plan]) -> Iterator[Measurement]:
+    def run(self, plans: Sequence[Plan], *, another_follows: bool = False) -> Iterator[Measurement]:
         """Run one round. Cases with equal numbers of threads share workers, whose pools fit."""
         batches: dict[int, list[Plan]] = defaultdict(list)
         for plan in plans:
@@ -136,7 +136,9 @@ class Rounds:
         # The workers that listed the cases are used first.
         order = sorted(batches, key=lambda threads: (threads != self._pool.threads, threads))
         for index, threads in enumerate(order):
-            yield from self._run_batch(batches[threads], threads, with_controls=index == 0)
+            yield from self._run_batch(
+                batches[threads], threads, with_controls=index == 0, starts_ahead=another_follows
+            )
         for plan in filter(_takes_turns, plans):
             self.on_case(plan.name)
             yield self._measure(plan, self._in_turns)[0]
@@ -169,7 +171,7 @@ class Rounds:
         self._pool.retire()
 
     def _run_batch(
-        self, plans: Sequence[Plan], threads: int, *, with_controls: bool
+        self, plans: Sequence[Plan], threads: int, *, with_controls: bool, starts_ahead: bool
     ) -> Iterator[Measurement]:
         needs = self._needs(plans, threads)
         control = Listing(MEMORY_CONTROL.name, control=True)
@@ -187,7 +189,7 @@ class Rounds:
         workers = self._pool.workers(needs)
         # Workers for threaded cases cannot start on spare cores, or their pools would be too small.
         spare = apart_from(self._cores[0], self._cores)
-        if len(self.runners) > 1 and threads == 1 and spare:
+        if starts_ahead and len(self.runners) > 1 and threads == 1 and spare:
             self._pool.start_ahead(dataclasses.replace(needs, audit=False), spare)
         control_seconds: list[float] = []
         forks = True

@@ -120,11 +120,26 @@ def test_workers_that_were_started_ahead_in_vain_run_their_exit_handlers(
 
         @case
         def BM_Only(state):
+            state.skip("so that no second round follows")
+    """)
+    project.commit()
+    assert project.compare_here()["cases"]["BM_Only"]["verdict"] == "skipped"
+    assert list(folder.iterdir()) == []
+
+
+def test_a_decided_comparison_has_imported_the_suite_once_a_side_for_each_pair(project, tmp_path):
+    project.simulated(f"""
+        open({str(tmp_path)!r} + f"/import {{os.getpid()}}", "w").close()
+
+        @case
+        def BM_Only(state):
             loop(state)
     """)
     project.commit()
-    assert project.compare_here()["outcome"] == "pass"
-    assert list(folder.iterdir()) == []
+
+    pairs = project.compare_here()["cases"]["BM_Only"]["pairs"]
+
+    assert len(list(tmp_path.glob("import *"))) == 2 * pairs
 
 
 @pytest.mark.skipif(len(usable_cores()) < 2, reason="needs two cores")

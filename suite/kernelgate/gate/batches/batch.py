@@ -33,7 +33,8 @@ class Batch:
         logs = {log.task.name: log for log in self.logs}
         while due := self.updated(logs.values()).due():
             plans = [self.plan(log, len(due) + self.cases_elsewhere) for log in due]
-            for measurement in rounds.run(plans):
+            another_follows = any(log.rounds + 1 < self.round_count for log in due)
+            for measurement in rounds.run(plans, another_follows=another_follows):
                 name = measurement.plan.name
                 logs[name] = logs[name].after(measurement)
                 yield logs[name]
