@@ -9,7 +9,7 @@ from pathlib import Path
 from kernelgate.cases.paths import without_folders
 from kernelgate.cli.places import with_place
 from kernelgate.errors import KernelgateError
-from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
+from kernelgate.gate.request import BUDGET_SECONDS_PER_CASE, LEAST_BUDGET_SECONDS, Request
 from kernelgate.gate.selection import recorded_costs
 from kernelgate.results.limits import STANDARD_INPUT
 from kernelgate.results.store import read_run
@@ -82,9 +82,9 @@ def add_budget(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--budget",
         type=seconds,
-        default=DEFAULT_BUDGET_SECONDS,
         metavar="SECONDS",
-        help="time for extra pairs on undecided cases (default %(default)g)",
+        help=f"time for extra pairs on undecided cases (default {BUDGET_SECONDS_PER_CASE:g} "
+        f"for each case measured, and at least {LEAST_BUDGET_SECONDS:g})",
     )
 
 

@@ -197,6 +197,7 @@ class _Looks:
     def take(self) -> tuple[Reason, ...]:
         """Measure, and return notes on what was left unchecked."""
         logs, pursues = self._recorder.logs, self._question.pursues
+        budget_seconds = self._request.budget_for(len(logs))
         if pursues:
             self.take_first_pair("Trying each case")
         undecided = list(filter(pursues, logs.values()))
@@ -204,12 +205,12 @@ class _Looks:
             if not undecided:
                 break
             if (seconds_left := self._deadline - self._clock()) <= 0:
-                return (why.OutOfBudget(self._request.budget_seconds, len(undecided)),)
+                return (why.OutOfBudget(budget_seconds, len(undecided)),)
             title = f"Up to {pairs} pairs for {len(undecided)} undecided"
             batch = Batch(undecided, pairs, self._planner.plan, seconds_left)
             self._recorder.measure("Measuring in pairs" if pairs == LOOKS[0] else title, batch)
             if pairs == SURE_PAIRS:
-                self._deadline = self._clock() + self._request.budget_seconds
+                self._deadline = self._clock() + budget_seconds
             # A case that times itself may report several names, each of which is judged.
             further = sum(max(0, len(log.pairs) - 1) for log in logs.values())
             self._case_count = self._listed_count + further

@@ -9,7 +9,8 @@ from kernelgate.cases.paths import without_folders
 from kernelgate.judge.comparison import Comparison
 from kernelgate.results.model import Run
 
-DEFAULT_BUDGET_SECONDS = 120.0
+# A change to shared code leaves every case undecided at once, so the budget grows with the suite.
+LEAST_BUDGET_SECONDS, BUDGET_SECONDS_PER_CASE = 120.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Request:
     changed_only: bool = False  # leave out the cases that no edit can reach
     strict: bool = False
     explain: bool = False  # profile the regressions
-    budget_seconds: float = DEFAULT_BUDGET_SECONDS  # for pairs beyond the first look
+    budget_seconds: float | None = None  # for pairs beyond the first look
     ignore_machine: bool = False
     replay_python: bool = False
     old_python: Path | None = None  # the old side's interpreter, which is used as it is
@@ -30,6 +31,11 @@ class Request:
     jobs: int | None = None  # batches at once on this machine; by default, what is safe
     cluster: str = ""  # the address of a Dask scheduler, whose workers then run the batches
     command: tuple[str, ...] = ()  # repeats this comparison, given a selection
+
+    def budget_for(self, case_count: int) -> float:
+        if self.budget_seconds is not None:
+            return self.budget_seconds
+        return max(LEAST_BUDGET_SECONDS, BUDGET_SECONDS_PER_CASE * case_count)
 
     def command_for(self, name: str) -> str:
         if not self.command:

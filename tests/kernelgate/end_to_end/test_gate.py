@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from kernelgate.gate.request import Request
 from kernelgate.results.store import read_run
 
 pytestmark = pytest.mark.slow
@@ -149,6 +150,13 @@ def test_every_kind_of_change_gets_its_verdict(project):
         "2 cases regressed: Memory (peak memory +200%), Size (size +10%)."
     )
     assert "'Typo' matches no case" in output
+
+
+@pytest.mark.parametrize(
+    ("given", "case_count", "seconds"), [(None, 1, 120), (None, 151, 302), (0, 151, 0)]
+)
+def test_the_default_budget_grows_with_the_suite(given, case_count, seconds):
+    assert Request(budget_seconds=given).budget_for(case_count) == seconds
 
 
 def test_a_noisy_case_gets_more_pairs_within_the_budget(project, tmp_path):

@@ -20,7 +20,7 @@ from kernelgate.cli.reporting import (
 )
 from kernelgate.errors import KernelgateError
 from kernelgate.gate.comparing.stored import compare_runs
-from kernelgate.gate.request import DEFAULT_BUDGET_SECONDS, Request
+from kernelgate.gate.request import LEAST_BUDGET_SECONDS, Request
 from kernelgate.gate.selection import recorded_costs
 from kernelgate.judge.comparison import Comparison
 from kernelgate.results.model import Run
@@ -154,7 +154,8 @@ def _command(arguments: argparse.Namespace, project: Project) -> tuple[str, ...]
     words += [f"--python={arguments.python}"] if arguments.python else []
     words += [f"--old-python={arguments.old_python}"] if arguments.old_python else []
     words += [f"--timeout={arguments.timeout:g}"] if arguments.timeout else []
-    words += [f"--budget={arguments.budget:g}"] if arguments.budget > DEFAULT_BUDGET_SECONDS else []
+    if (arguments.budget or 0) > LEAST_BUDGET_SECONDS:
+        words.append(f"--budget={arguments.budget:g}")
     flags = ("last", "strict", "ignore_machine", "replay_python")
     return (*words, *("--" + flag.replace("_", "-") for flag in flags if getattr(arguments, flag)))
 

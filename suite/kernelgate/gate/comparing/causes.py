@@ -73,7 +73,9 @@ class _Finder:
     ) -> None:
         self._project = project
         self._sides = sides
-        self._request = dataclasses.replace(request, budget_seconds=request.budget_seconds / 4)
+        self._request = dataclasses.replace(
+            request, budget_seconds=request.budget_for(len(cases)) / 4
+        )
         self._monitor = monitor
         self._cases = cases
         self._old, self._new = cases[0].variants
