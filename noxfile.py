@@ -148,7 +148,8 @@ def tests(session: nox.Session) -> None:
     # In a container, `cpu_count` is the host's.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     workers = min(cores, 15) + 1  # Many tests wait for processes that they start.
-    session.run("pytest", f"--numprocesses={workers}", "--dist=loadfile", *session.posargs)
+    spread = [f"--numprocesses={workers}", "--dist=loadfile", "--no-loadscope-reorder"]
+    session.run("pytest", *spread, *session.posargs)
 
 
 @nox.session
