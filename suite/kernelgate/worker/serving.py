@@ -37,7 +37,17 @@ def main() -> None:
     try:
         Server().serve()
     except EOFError:
-        return
+        _skip_collections_at_exit()
+
+
+def _skip_collections_at_exit() -> None:
+    """They take half a second once numba is loaded.
+
+    Python clears the modules that outlive it, which still closes the files that a suite left open.
+    """
+    modules: list[object] = [*sys.modules.values()]
+    modules.append(modules)  # The cycle keeps them alive.
+    gc.freeze()
 
 
 def suite_files(request: Load, announce: Callable[[str], object] = str) -> Iterator[SuiteFile]:

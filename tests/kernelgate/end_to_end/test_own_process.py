@@ -127,6 +127,25 @@ def test_workers_that_were_started_ahead_in_vain_run_their_exit_handlers(
     assert list(folder.iterdir()) == []
 
 
+def test_a_file_that_the_suite_leaves_open_is_flushed_when_its_worker_ends(
+    project, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("kernelgate.measure.client._EXIT_GRACE_SECONDS", 120)
+    project.simulated(f"""
+        log = open({str(tmp_path / "log")!r}, "w")
+        log.write("imported")
+
+        @case
+        def BM_Only(state):
+            loop(state)
+    """)
+
+    with project.rounds() as run:
+        run()
+
+    assert (tmp_path / "log").read_text() == "imported"
+
+
 def test_a_decided_comparison_has_imported_the_suite_once_a_side_for_each_pair(project, tmp_path):
     project.simulated(f"""
         open({str(tmp_path)!r} + f"/import {{os.getpid()}}", "w").close()
